@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.18...4.0)
+project(softhull LANGUAGES CXX)
+
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  message(FATAL_ERROR "softhull needs GCC or Clang, for their vector types")
+endif()
+
+option(SOFTHULL_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+if(SOFTHULL_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+nanobind_add_module(_core NOMINSIZE native/module.cpp native/pool.cpp)
+target_compile_options(_core PRIVATE -Wall -Wextra)
+target_link_libraries(_core PRIVATE Threads::Threads)
+
+# The hot loops are built once for each CPU level, and the module picks one when it loads.
+function(add_level name)
+  add_library(level_${name} OBJECT native/level.cpp)
+  target_compile_definitions(level_${name} PRIVATE LEVEL=level_${name})
+  target_compile_options(level_${name} PRIVATE -Wall -Wextra -ffp-contract=fast ${ARGN})
+  target_link_libraries(_core PRIVATE level_${name})
+endfunction()
+
+add_level(baseline)
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" SOFTHULL_X86)
+if(SOFTHULL_X86)
+  add_level(avx2 -mavx2 -mfma)
+  add_level(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
+  target_compile_definitions(_core PRIVATE SOFTHULL_X86_LEVELS)
+endif()
+
+install(TARGETS _core LIBRARY DESTINATION softhull)

@@ -1,0 +1,89 @@
+// What the bindings and the vectorised loops share: plain views of memory, and a table of
+// routines for each CPU level.
+#pragma once
+#include <cstdint>
+
+namespace softhull {
+
+using Index = std::int64_t;
+
+// Zeros that follow each row of a Gram matrix, so that a vector load may overrun the row.
+constexpr Index gram_padding = 16;
+
+// A kernel value is shape(x.z + bias(x) + bias(z)).
+enum class Shape { exp2, power, tanh };
+
+// Points, one a row: dense if `starts` is null, else CSR with ascending columns.
+template <class T>
+struct Rows {
+  const T* values;
+  const std::int32_t* columns;
+  const Index* starts;
+  const T* bias;
+  Index count, width;
+  Index stored;   // values in all rows
+  Index longest;  // values in the fullest row
+};
+
+struct Indices {
+  const Index* at;
+  Index count;
+};
+
+// The kernel values between targets[rows] and sources[columns].
+template <class T>
+struct Entries {
+  Rows<T> targets, sources;
+  Indices rows, columns;
+  Shape shape;
+  int degree, threads;
+};
+
+// CSR coefficients with a row for each source and a column for each output.
+struct Mixing {
+  const double* values;
+  const Index *outputs, *starts;
+  Index count;
+};
+
+// Variables of a problem, lower <= value <= upper. Those before `split` form the first group.
+struct Variables {
+  double* value;
+  const double *lower, *upper, *residual;
+  Index count, split;
+};
+
+struct StepLimits {
+  double goal;      // stop at this violation,
+  double fraction;  // or at this share of the first one,
+  Index steps;      // or after this many steps
+};
+
+struct StepReport {
+  Index steps;
+  double least_curvature;
+};
+
+template <class T>
+struct Routines {
+  // out[j * stride + i] = K(rows[i], columns[j]). `symmetric` promises that both sides agree.
+  void (*block)(const Entries<T>&, bool symmetric, T* out, Index stride);
+  // out[i] = sum_j K(rows[i], columns[j]) coef[j]
+  void (*product)(const Entries<T>&, const double* coef, double* out);
+  // out[k * rows.count + i] = sum_j K(rows[i], columns[j]) mixing[j, k]
+  void (*products)(const Entries<T>&, const Mixing&, double* out);
+  // out[i] = sum_j matrix[columns[j] * stride + rows[i]] coef[j]
+  void (*stored_product)(const T* matrix, Index stride, Indices rows, Indices columns,
+                         const double* coef, int threads, double* out);
+  // Pair steps on the ascending variables `chosen`, whose padded Gram matrix is given.
+  StepReport (*smo)(const T* gram, Index stride, const Variables&, Indices chosen, StepLimits);
+};
+
+struct Level {
+  Routines<float> single;
+  Routines<double> full;
+};
+
+extern const Level level_baseline, level_avx2, level_avx512;
+
+}  // namespace softhull

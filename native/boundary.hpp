@@ -1,0 +1,90 @@
+// NumPy arrays as the core sees them. Every shape and index is checked here, once.
+#pragma once
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <vector>
+
+#include "api.hpp"
+
+namespace softhull {
+
+namespace nb = nanobind;
+
+template <class T, int dimensions = 1>
+using Array = nb::ndarray<T, nb::ndim<dimensions>, nb::c_contig, nb::device::cpu>;
+using Doubles = Array<const double>;
+using IndexArray = Array<const Index>;
+
+inline void require(bool holds, const char* otherwise) {
+  if (!holds) throw std::invalid_argument(otherwise);
+}
+
+template <class I>
+void require_below(const I* at, Index count, Index limit) {
+  bool inside = true;
+  for (Index i = 0; i < count; i++) inside &= (at[i] >= 0) & (at[i] < limit);
+  require(inside, "an index is out of range");
+}
+
+inline Indices indices(const IndexArray& array, Index limit) {
+  require_below(array.data(), array.size(), limit);
+  return {array.data(), Index(array.size())};
+}
+
+template <class A>
+auto* sized(const A& array, Index count) {
+  require(Index(array.size()) == count, "an array has the wrong size");
+  return array.data();
+}
+
+// Checks the row starts of a CSR matrix, and returns the length of its longest row.
+inline Index longest_row(const IndexArray& starts, Index rows, Index stored) {
+  const Index* at = sized(starts, rows + 1);
+  require(at[0] == 0 && at[rows] == stored, "row starts do not span the values");
+  Index longest = 0;
+  for (Index i = 0; i < rows; i++) {
+    require(at[i] <= at[i + 1], "row starts must ascend");
+    longest = std::max(longest, at[i + 1] - at[i]);
+  }
+  return longest;
+}
+
+inline Variables variables(const Array<double>& value, const Doubles& lower, const Doubles& upper,
+                           const Doubles& residual, Index split) {
+  const Index count = value.size();
+  require(0 <= split && split <= count, "the split between groups is out of range");
+  return {value.data(), sized(lower, count), sized(upper, count), sized(residual, count), count, split};
+}
+
+// Checked points. They keep their arrays alive, and the caller must leave those unchanged.
+template <class T>
+struct Points {
+  Array<const T> values, bias;
+  std::optional<Array<const std::int32_t>> columns;
+  std::optional<IndexArray> starts;
+  Rows<T> rows;
+
+  Points(Array<const T> values_, Array<const T> bias_, Index width,
+         std::optional<Array<const std::int32_t>> columns_, std::optional<IndexArray> starts_)
+      : values(values_), bias(bias_), columns(columns_), starts(starts_) {
+    const Index count = bias.size(), stored = values.size();
+    require(0 < width && width < std::numeric_limits<std::int32_t>::max(), "the width is out of range");
+    require(columns.has_value() == starts.has_value(), "sparse points need columns and starts");
+    rows = {values.data(), nullptr, nullptr, bias.data(), count, width, stored, width};
+    if (starts) {
+      require_below(rows.columns = sized(*columns, stored), stored, width);
+      rows.longest = longest_row(*starts, count, stored);
+      rows.starts = starts->data();
+    } else {
+      require(stored % width == 0 && stored / width == count, "an array has the wrong size");
+    }
+  }
+};
+
+}  // namespace softhull

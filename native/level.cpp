@@ -1,0 +1,15 @@
+// Compiled once for each CPU level, with LEVEL naming its table.
+//
+// All that it includes has internal linkage and calls no template of the standard library.
+// Otherwise the linker could keep an AVX-512 copy of a function for the baseline to call.
+#include "products.hpp"
+#include "smo.hpp"
+
+namespace softhull {
+
+template <class T>
+static constexpr Routines<T> routines{block<T>, product<T>, products<T>, stored_product<T>, smo<T>};
+
+const Level LEVEL{routines<float>, routines<double>};
+
+}  // namespace softhull

@@ -1,0 +1,232 @@
+// The Python face of the core; src/softhull/_core.pyi documents it. Callers allocate the outputs.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <atomic>
+#include <string>
+
+#include "boundary.hpp"
+#include "linear.hpp"
+#include "select.hpp"
+
+namespace softhull {
+namespace {
+
+using namespace nb::literals;
+using Unlocked = nb::gil_scoped_release;
+
+// The levels that this CPU can run, slowest first.
+const std::vector<std::pair<std::string, const Level*>> levels = [] {
+  std::vector<std::pair<std::string, const Level*>> found{{"baseline", &level_baseline}};
+#if defined(SOFTHULL_X86_LEVELS)
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    found.emplace_back("avx2", &level_avx2);
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
+      found.emplace_back("avx512", &level_avx512);
+  }
+#endif
+  return found;
+}();
+
+std::atomic<std::size_t> current{levels.size() - 1};
+
+template <class T>
+const Routines<T>& routines() {
+  if constexpr (std::is_same_v<T, float>) return levels[current].second->single;
+  else return levels[current].second->full;
+}
+
+void set_level(const std::string& name) {
+  const auto found = std::find_if(levels.begin(), levels.end(), [&](auto& level) { return level.first == name; });
+  require(found != levels.end(), "this CPU has no such level");
+  current = found - levels.begin();
+}
+
+template <class T>
+Entries<T> entries(Shape shape, int degree, const Points<T>& targets, const IndexArray& rows,
+                   const Points<T>& sources, const IndexArray& columns, int threads) {
+  require(targets.rows.width == sources.rows.width, "the points differ in width");
+  require(!targets.rows.starts == !sources.rows.starts, "the points differ in layout");
+  require(degree >= 0, "the degree is negative");
+  return {targets.rows, sources.rows, indices(rows, targets.rows.count),
+          indices(columns, sources.rows.count), shape, degree, threads};
+}
+
+template <class T>
+void block(Shape shape, int degree, const Points<T>& targets, IndexArray rows, const Points<T>& sources,
+           IndexArray columns, int threads, Array<T, 2> out) {
+  const Entries<T> e = entries(shape, degree, targets, rows, sources, columns, threads);
+  require(out.shape(0) == columns.size() && out.shape(1) >= rows.size(), "the output has the wrong shape");
+  const bool symmetric = &targets == &sources && e.rows.at == e.columns.at && e.rows.count == e.columns.count;
+  Unlocked unlocked;
+  routines<T>().block(e, symmetric, out.data(), out.shape(1));
+}
+
+template <class T>
+void product(Shape shape, int degree, const Points<T>& targets, IndexArray rows, const Points<T>& sources,
+             IndexArray columns, int threads, Doubles coef, Array<double> out) {
+  const Entries<T> e = entries(shape, degree, targets, rows, sources, columns, threads);
+  Unlocked unlocked;
+  routines<T>().product(e, sized(coef, e.columns.count), sized(out, e.rows.count));
+}
+
+template <class T>
+void products(Shape shape, int degree, const Points<T>& targets, IndexArray rows, const Points<T>& sources,
+              IndexArray columns, int threads, Doubles coef, IndexArray outputs, IndexArray starts,
+              Array<double, 2> out) {
+  const Entries<T> e = entries(shape, degree, targets, rows, sources, columns, threads);
+  longest_row(starts, e.columns.count, coef.size());
+  require_below(sized(outputs, coef.size()), coef.size(), out.shape(0));
+  require(out.shape(1) == rows.size(), "the output has the wrong shape");
+  Unlocked unlocked;
+  routines<T>().products(e, {coef.data(), outputs.data(), starts.data(), Index(out.shape(0))}, out.data());
+}
+
+template <class T>
+void stored_block(Array<const T, 2> matrix, IndexArray rows, IndexArray columns, int threads, Array<T, 2> out) {
+  const Indices across = indices(rows, matrix.shape(1)), down = indices(columns, matrix.shape(0));
+  require(out.shape(0) == columns.size() && out.shape(1) >= rows.size(), "the output has the wrong shape");
+  Unlocked unlocked;
+  each_row(down.count, across.count, threads, [&](Index j) {
+    const T* line = matrix.data() + down.at[j] * matrix.shape(1);
+    T* to = out.data() + j * out.shape(1);
+    for (Index i = 0; i < across.count; i++) to[i] = line[across.at[i]];
+  });
+}
+
+template <class T>
+void stored_product(Array<const T, 2> matrix, IndexArray rows, IndexArray columns, int threads, Doubles coef,
+                    Array<double> out) {
+  Unlocked unlocked;
+  routines<T>().stored_product(matrix.data(), matrix.shape(1), indices(rows, matrix.shape(1)),
+                               indices(columns, matrix.shape(0)), sized(coef, columns.size()), threads,
+                               sized(out, rows.size()));
+}
+
+template <class T>
+std::pair<Index, double> smo(Array<const T, 2> gram, IndexArray chosen, Array<double> value, Doubles lower,
+                             Doubles upper, Doubles residual, Index split, double goal, double fraction,
+                             Index steps) {
+  const Variables x = variables(value, lower, upper, residual, split);
+  const Indices set = indices(chosen, x.count);
+  require(std::is_sorted(set.at, set.at + set.count), "the chosen variables must ascend");
+  require(gram.shape(0) == chosen.size() && gram.shape(1) >= chosen.size() + gram_padding,
+          "the Gram matrix has the wrong shape");
+  Unlocked unlocked;
+  const StepReport report = routines<T>().smo(gram.data(), gram.shape(1), x, set, {goal, fraction, steps});
+  return {report.steps, report.least_curvature};
+}
+
+std::vector<std::pair<double, double>> group_extremes(Array<double> value, Doubles lower, Doubles upper,
+                                                      Doubles residual, Index split) {
+  const Variables x = variables(value, lower, upper, residual, split);
+  std::optional<Unlocked> unlocked;
+  if (x.count > 10000) unlocked.emplace();  // for fewer, winning the lock back costs more
+  if (split == x.count) return {extremes(x, 0, split)};
+  return {extremes(x, 0, split), extremes(x, split, x.count)};
+}
+
+Index select_into(Array<double> value, Doubles lower, Doubles upper, Doubles residual, Index split,
+                  IndexArray kept, Array<Index> out) {
+  const Variables x = variables(value, lower, upper, residual, split);
+  require(kept.size() <= out.size(), "more variables are kept than wanted");
+  Unlocked unlocked;
+  const std::vector<Index> chosen = select(x, indices(kept, x.count), out.size());
+  std::copy(chosen.begin(), chosen.end(), out.data());
+  return chosen.size();
+}
+
+template <class T>
+void count_off_centre(Array<const T, 2> points, Doubles centre, int threads, Array<Index> out) {
+  const Index count = points.shape(0), width = points.shape(1);
+  const double* middle = sized(centre, width);
+  Index* counts = sized(out, count);
+  Unlocked unlocked;
+  each_row(count, width, threads, [&](Index i) {
+    Index found = 0;
+    for (Index k = 0; k < width; k++) found += points.data()[i * width + k] != middle[k];
+    counts[i] = found;
+  });
+}
+
+template <class T>
+void compress(Array<const T, 2> points, Doubles centre, IndexArray starts, int threads, Array<double> values,
+              Array<std::int32_t> columns) {
+  const Index count = points.shape(0), width = points.shape(1);
+  const double* middle = sized(centre, width);
+  longest_row(starts, count, values.size());
+  std::int32_t* features = sized(columns, values.size());
+  Unlocked unlocked;
+  each_row(count, width, threads, [&](Index i) {
+    const T* point = points.data() + i * width;
+    for (Index k = 0, a = starts.data()[i], end = starts.data()[i + 1]; k < width && a < end; k++) {
+      values.data()[a] = point[k] - middle[k];
+      features[a] = std::int32_t(k);
+      a += point[k] != middle[k];
+    }
+  });
+}
+
+// Defines a function that takes its arguments as they are: a converted output would be lost.
+template <class Result, class... Arguments>
+void define(nb::module_& m, const char* name, Result (*function)(Arguments...)) {
+  m.def(name, function, (void(sizeof(Arguments)), nb::arg().noconvert())...);
+}
+
+template <class T>
+void define_typed(nb::module_& m, const char* points) {
+  nb::class_<Points<T>>(m, points)
+      .def(nb::init<Array<const T>, Array<const T>, Index, std::optional<Array<const std::int32_t>>,
+                    std::optional<IndexArray>>(),
+           "values"_a, "bias"_a, "width"_a, "columns"_a.none(), "starts"_a.none());
+  define(m, "block", block<T>);
+  define(m, "product", product<T>);
+  define(m, "products", products<T>);
+  define(m, "stored_block", stored_block<T>);
+  define(m, "stored_product", stored_product<T>);
+  define(m, "smo", smo<T>);
+  define(m, "count_off_centre", count_off_centre<T>);
+  define(m, "compress", compress<T>);
+}
+
+void define_linear(nb::module_& m) {
+  define(m, "combine", +[](const Points<double>& x, IndexArray rows, Doubles coef, Array<double> out) {
+    Unlocked unlocked;
+    combine(x.rows, indices(rows, x.rows.count), sized(coef, rows.size()), sized(out, x.rows.width));
+  });
+  define(m, "project", +[](const Points<double>& x, IndexArray rows, Doubles direction, int threads, Array<double> out) {
+    Unlocked unlocked;
+    project(x.rows, indices(rows, x.rows.count), sized(direction, x.rows.width), threads, sized(out, rows.size()));
+  });
+  define(m, "add_outer_products", +[](const Points<double>& x, IndexArray rows, Doubles weight, Array<double, 2> out) {
+    require(x.rows.starts, "the points must be sparse");
+    Unlocked unlocked;
+    add_outer_products(x.rows, indices(rows, x.rows.count), sized(weight, rows.size()),
+                       sized(out, x.rows.width * x.rows.width));
+  });
+}
+
+}  // namespace
+}  // namespace softhull
+
+NB_MODULE(_core, m) {
+  using namespace softhull;
+  m.attr("GRAM_PADDING") = gram_padding;
+  nb::enum_<Shape>(m, "Shape").value("exp2", Shape::exp2).value("power", Shape::power).value("tanh", Shape::tanh);
+  m.def("levels", [] {
+    std::vector<std::string> names;
+    for (const auto& level : levels) names.push_back(level.first);
+    return names;
+  });
+  m.def("level", [] { return levels[current].first; });
+  m.def("set_level", set_level);
+  define_typed<double>(m, "Points64");
+  define_typed<float>(m, "Points32");
+  define_linear(m);
+  define(m, "extremes", group_extremes);
+  define(m, "select", select_into);
+}

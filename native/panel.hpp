@@ -1,0 +1,195 @@
+// A panel is a few vectors' worth of target points, laid out feature by feature. Sweeping it
+// over the sources yields kernel values in registers, so none has to be stored.
+#pragma once
+#include "pool.hpp"
+#include "simd.hpp"
+
+namespace softhull {
+namespace {
+
+// A sparse sweep takes one source at a time, so it needs more vectors to hide latency.
+constexpr int sparse_vectors = 8;
+
+template <class T>
+double squared_distance(const Rows<T>& x, Index i, const Rows<T>& z, Index j) {
+  double sum = 0;
+  const auto add = [&](double difference) { sum += difference * difference; };
+  if (!x.starts) {
+    for (Index k = 0; k < x.width; k++) add(x.values[i * x.width + k] - z.values[j * x.width + k]);
+    return sum;
+  }
+  Index a = x.starts[i], b = z.starts[j];
+  for (const Index a_end = x.starts[i + 1], b_end = z.starts[j + 1]; a < a_end || b < b_end;) {
+    const Index left = a < a_end ? x.columns[a] : x.width, right = b < b_end ? z.columns[b] : x.width;
+    add((left <= right ? x.values[a++] : 0) - (right <= left ? z.values[b++] : 0));
+  }
+  return sum;
+}
+
+template <class T, int U, bool sparse>
+class Panel {
+ public:
+  using V = Vector<T>;
+  static constexpr int vectors = U, size = U * lanes<T>;
+  const Index first;  // position in entries.rows
+  const int count;
+
+  Panel(const Entries<T>& entries, Index number)
+      : first(number * size),
+        count(int(smaller<Index>(size, entries.rows.count - first))),
+        entries_(entries),
+        rows_(entries.rows.at + first) {
+    for (int l = 0; l < count; l++) {
+      bias_[l] = entries.targets.bias[rows_[l]];
+      if (entries.shape == Shape::exp2 && bias_[l] < -2048) remote_[remote_count_++] = l;
+    }
+    sparse ? scatter() : transpose();
+  }
+
+  ~Panel() {
+    if constexpr (sparse) each_stored([&](int, Index k, T) { slots_[k] = 0; });
+  }
+
+  // Calls use(j, values) for each source j in [begin, end), in order.
+  template <class Use>
+  INLINE void sweep(Index begin, Index end, const Use& use) const {
+    constexpr int R = sparse ? 1 : tile_sources;
+    const bool plain = entries_.shape == Shape::exp2 && remote_count_ == 0;
+    for (Index j = begin; j < end; j += R) {
+      Index source[R];
+      V sum[R][U];
+      UNROLL for (int r = 0; r < R; r++) {
+        source[r] = entries_.columns.at[smaller(j + r, end - 1)];
+        const T bias = entries_.sources.bias[source[r]];
+        UNROLL for (int u = 0; u < U; u++) sum[r][u] = load(bias_ + u * lanes<T>) + bias;
+      }
+      add_dots(source, sum);
+      if (plain) {
+        UNROLL for (int r = 0; r < R; r++) {
+          UNROLL for (int u = 0; u < U; u++) sum[r][u] = exp2<T>(sum[r][u]);
+          if (j + r < end) use(j + r, sum[r]);
+        }
+      } else {
+        V spilled[R][U];
+        UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++) spilled[r][u] = sum[r][u];
+        for (int r = 0; r < R && j + r < end; r++) {
+          apply_shape(source[r], spilled[r]);
+          use(j + r, spilled[r]);
+        }
+      }
+    }
+  }
+
+ private:
+  void transpose() {
+    const Index width = entries_.targets.width;
+    values_ = static_cast<T*>(scratch(Scratch::panel, width * size * sizeof(T)));
+    if (count < size) __builtin_memset(values_, 0, width * size * sizeof(T));
+    for (Index begin = 0; begin < width; begin += 64)  // strips that stay in the nearest cache
+      for (int l = 0; l < count; l++) {
+        const T* point = entries_.targets.values + rows_[l] * width;
+        for (Index k = begin; k < smaller(begin + 64, width); k++) values_[k * size + l] = point[k];
+      }
+  }
+
+  template <class Visit>
+  INLINE void each_stored(const Visit& visit) const {
+    const Rows<T>& x = entries_.targets;
+    for (int l = 0; l < count; l++)
+      for (Index a = x.starts[rows_[l]], end = x.starts[rows_[l] + 1]; a < end; a++)
+        visit(l, x.columns[a], x.values[a]);
+  }
+
+  // Only features that occur in the panel get a slot. All others share slot 0, which is zeros.
+  void scatter() {
+    const Rows<T>& x = entries_.targets;
+    const Index most = 1 + smaller(x.width, count * x.longest);
+    values_ = static_cast<T*>(scratch(Scratch::panel, most * size * sizeof(T)));
+    slots_ = static_cast<std::int32_t*>(scratch(Scratch::slots, x.width * sizeof(std::int32_t)));
+    std::int32_t used = 0;
+    each_stored([&](int, Index k, T) {
+      const bool fresh = slots_[k] == 0;
+      used += fresh;
+      slots_[k] += fresh * used;
+    });
+    __builtin_memset(values_, 0, (used + Index(1)) * size * sizeof(T));
+    each_stored([&](int l, Index k, T value) { values_[Index(slots_[k]) * size + l] = value; });
+  }
+
+  template <int R>
+  INLINE void add_dots(const Index (&source)[R], V (&sum)[R][U]) const {
+    const Rows<T>& z = entries_.sources;
+    if constexpr (sparse) {
+      for (Index a = z.starts[source[0]], end = z.starts[source[0] + 1]; a < end; a++) {
+        const T* feature = values_ + Index(slots_[z.columns[a]]) * size;
+        UNROLL for (int u = 0; u < U; u++) sum[0][u] += load(feature + u * lanes<T>) * z.values[a];
+      }
+    } else {
+      const T* point[R];
+      UNROLL for (int r = 0; r < R; r++) point[r] = z.values + source[r] * z.width;
+      for (Index k = 0; k < z.width; k++) {
+        V x[U];
+        UNROLL for (int u = 0; u < U; u++) x[u] = load(values_ + k * size + u * lanes<T>);
+        UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++) sum[r][u] += x[u] * point[r][k];
+      }
+    }
+  }
+
+  INLINE void apply_shape(Index source, V (&value)[U]) const {
+    if (entries_.shape == Shape::exp2) {
+      repair(source, value);
+      UNROLL for (int u = 0; u < U; u++) value[u] = exp2<T>(value[u]);
+    } else if (entries_.shape == Shape::tanh) {
+      for (int u = 0; u < U; u++) value[u] = tanh<T>(value[u]);
+    } else {
+      V base[U], power[U];
+      UNROLL for (int u = 0; u < U; u++) base[u] = value[u], power[u] = splat(T(1));
+      for (int left = entries_.degree; left; left >>= 1) {
+        if (left & 1) UNROLL for (int u = 0; u < U; u++) power[u] *= base[u];
+        UNROLL for (int u = 0; u < U; u++) base[u] *= base[u];
+      }
+      UNROLL for (int u = 0; u < U; u++) value[u] = power[u];
+    }
+  }
+
+  // x.z - |x|^2/2 - |z|^2/2 cancels for neighbours far from the origin, so subtract them instead.
+  INLINE void repair(Index source, V (&exponent)[U]) const {
+    const T slop = T(entries_.sources.longest + 4) * epsilon<T>;
+    for (int n = 0; n < remote_count_; n++) {
+      const int l = remote_[n], u = l / lanes<T>, lane = l % lanes<T>;
+      if (!(exponent[u][lane] < slop * (bias_[l] + entries_.sources.bias[source]) - 64))
+        exponent[u][lane] = T(-squared_distance(entries_.targets, rows_[l], entries_.sources, source) / 2);
+    }
+  }
+
+  const Entries<T> entries_;
+  const Index* rows_;
+  T* values_ = nullptr;
+  std::int32_t* slots_ = nullptr;
+  T bias_[size] = {};
+  int remote_[size], remote_count_ = 0;
+};
+
+template <class P, class T, class Task>
+void each_panel_of(const Entries<T>& entries, const Task& task) {
+  const double cost = 16 + double(entries.sources.stored) / larger<Index>(entries.sources.count, 1);
+  parallel_for(pieces(entries.rows.count, P::size), entries.threads,
+               cost * entries.rows.count * entries.columns.count,
+               [&](Index number) { task(P(entries, number)); });
+}
+
+// Runs task(panel) over all targets, which needs `outputs` sums for each of them. Panels are one
+// vector wide when there are few targets, or when wider ones would need much memory.
+template <class T, class Task>
+void each_panel(const Entries<T>& entries, Index outputs, const Task& task) {
+  const Rows<T>& x = entries.targets;
+  const Index features = x.starts ? smaller(x.width, sparse_vectors * lanes<T> * x.longest) : x.width;
+  const bool narrow = entries.rows.count <= 2 * lanes<T> || features + outputs > 65536;
+  if (x.starts && narrow) each_panel_of<Panel<T, 1, true>>(entries, task);
+  else if (x.starts) each_panel_of<Panel<T, sparse_vectors, true>>(entries, task);
+  else if (narrow) each_panel_of<Panel<T, 1, false>>(entries, task);
+  else each_panel_of<Panel<T, tile_vectors, false>>(entries, task);
+}
+
+}  // namespace
+}  // namespace softhull

@@ -1,0 +1,97 @@
+// Kernel blocks and products. One task forms each output, in a fixed order, so no result
+// depends on the number of threads.
+#pragma once
+#include "panel.hpp"
+
+namespace softhull {
+namespace {
+
+constexpr Index short_sum = 96;  // terms added in working precision before they join a double
+
+// Fills the rows from `first` on, left of column `first`, from their mirror images.
+template <class T>
+void mirror(T* out, Index stride, Index first, Index count) {
+  for (Index begin = 0; begin < first; begin += 16)
+    for (Index i = first; i < first + count; i++)
+      for (Index j = begin; j < smaller(begin + 16, first); j++) out[i * stride + j] = out[j * stride + i];
+}
+
+template <class T>
+void block(const Entries<T>& entries, bool symmetric, T* out, Index stride) {
+  // Copying a value across the diagonal costs about as much as 32 features do.
+  const bool half = symmetric && entries.sources.stored > 32 * entries.sources.count;
+  each_panel(entries, 0, [&](const auto& panel) {
+    using P = std::decay_t<decltype(panel)>;
+    panel.sweep(0, half ? panel.first + panel.count : entries.columns.count,
+                [&](Index j, const auto& value) INLINED {
+                  T* to = out + j * stride + panel.first;
+                  T tail[P::size];
+                  T* whole = panel.count == P::size ? to : tail;
+                  UNROLL for (int u = 0; u < P::vectors; u++) store(whole + u * lanes<T>, value[u]);
+                  if (whole == tail) for (int l = 0; l < panel.count; l++) to[l] = tail[l];
+                });
+    if (half) mirror(out, stride, panel.first, panel.count);
+  });
+}
+
+template <class T>
+void product(const Entries<T>& entries, const double* coef, double* out) {
+  each_panel(entries, 0, [&](const auto& panel) {
+    using P = std::decay_t<decltype(panel)>;
+    double total[P::size] = {};
+    for (Index begin = 0; begin < entries.columns.count; begin += short_sum) {
+      Vector<T> sum[P::vectors] = {};
+      panel.sweep(begin, smaller(begin + short_sum, entries.columns.count),
+                  [&](Index j, const auto& value) INLINED {
+                    UNROLL for (int u = 0; u < P::vectors; u++) sum[u] += value[u] * T(coef[j]);
+                  });
+      T part[P::size];
+      UNROLL for (int u = 0; u < P::vectors; u++) store(part + u * lanes<T>, sum[u]);
+      for (int l = 0; l < P::size; l++) total[l] += part[l];
+    }
+    for (int l = 0; l < panel.count; l++) out[panel.first + l] = total[l];
+  });
+}
+
+template <class T>
+void products(const Entries<T>& entries, const Mixing& mixing, double* out) {
+  each_panel(entries, mixing.count, [&](const auto& panel) {
+    using P = std::decay_t<decltype(panel)>;
+    const Index bytes = mixing.count * P::size * sizeof(T);
+    T* sums = static_cast<T*>(__builtin_memset(scratch(Scratch::sums, bytes), 0, bytes));
+    panel.sweep(0, entries.columns.count, [&](Index j, const auto& value) INLINED {
+      for (Index a = mixing.starts[j], end = mixing.starts[j + 1]; a < end; a++) {
+        T* sum = sums + mixing.outputs[a] * P::size;
+        const T coef = T(mixing.values[a]);
+        UNROLL for (int u = 0; u < P::vectors; u++)
+          store(sum + u * lanes<T>, load(sum + u * lanes<T>) + value[u] * coef);
+      }
+    });
+    for (Index k = 0; k < mixing.count; k++)
+      for (int l = 0; l < panel.count; l++)
+        out[k * entries.rows.count + panel.first + l] = sums[k * P::size + l];
+  });
+}
+
+template <class T>
+void stored_product(const T* matrix, Index stride, Indices rows, Indices columns,
+                    const double* coef, int threads, double* out) {
+  constexpr Index strip = 512;
+  const double work = 4. * rows.count * columns.count;
+  parallel_for(pieces(rows.count, strip), threads, work, [&](Index number) {
+    const Index* at = rows.at + number * strip;
+    const Index count = smaller(strip, rows.count - number * strip);
+    bool adjacent = true;
+    for (Index i = 0; i < count; i++) adjacent &= at[i] == at[0] + i;
+    double sum[strip] = {};
+    for (Index j = 0; j < columns.count; j++) {
+      const T* line = matrix + columns.at[j] * stride;
+      if (adjacent) for (Index i = 0; i < count; i++) sum[i] += coef[j] * line[at[0] + i];
+      else for (Index i = 0; i < count; i++) sum[i] += coef[j] * line[at[i]];
+    }
+    for (Index i = 0; i < count; i++) out[number * strip + i] = sum[i];
+  });
+}
+
+}  // namespace
+}  // namespace softhull

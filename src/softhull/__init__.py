@@ -1,0 +1,34 @@
+"""Fast, exact support vector machines with a certificate of optimality."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from softhull.estimators.audit import certify
+    from softhull.estimators.classifiers import SVC, NuSVC
+    from softhull.estimators.novelty import SVDD, OneClassSVM
+    from softhull.estimators.regressors import SVR, NuSVR
+
+__version__ = "0.1.0"
+__all__ = ["SVC", "SVDD", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "certify"]
+
+# Names load on first use, since importing scikit-learn takes about a second.
+_HOMES = {
+    "SVC": "estimators.classifiers",
+    "NuSVC": "estimators.classifiers",
+    "SVR": "estimators.regressors",
+    "NuSVR": "estimators.regressors",
+    "OneClassSVM": "estimators.novelty",
+    "SVDD": "estimators.novelty",
+    "certify": "estimators.audit",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'softhull' has no attribute {name!r}")
+    return getattr(import_module(f"softhull.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

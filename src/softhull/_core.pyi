@@ -1,0 +1,157 @@
+"""The compiled loops. Arrays must be C-contiguous and of the stated type; `out` is filled."""
+
+import enum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Doubles = NDArray[np.float64]
+_Indices = NDArray[np.int64]
+_Reals = NDArray[np.floating[Any]]
+
+GRAM_PADDING: int
+
+class Shape(enum.Enum):
+    """A kernel value is shape(x.z + bias(x) + bias(z))."""
+
+    exp2 = 0
+    power = 1
+    tanh = 2
+
+class Points64:
+    """Dense points, or CSR ones if `columns` and `starts` are given."""
+
+    def __init__(
+        self,
+        values: _Reals,
+        bias: _Reals,
+        width: int,
+        columns: NDArray[np.int32] | None,
+        starts: _Indices | None,
+    ) -> None: ...
+
+class Points32(Points64): ...
+
+def levels() -> list[str]:
+    """The builds that this CPU can run, slowest first."""
+
+def level() -> str: ...
+def set_level(name: str, /) -> None: ...
+def block(
+    shape: Shape,
+    degree: int,
+    targets: Points64,
+    rows: _Indices,
+    sources: Points64,
+    columns: _Indices,
+    threads: int,
+    out: _Reals,
+    /,
+) -> None:
+    """out[j, i] = K(rows[i], columns[j]); `out` may be wider."""
+
+def product(
+    shape: Shape,
+    degree: int,
+    targets: Points64,
+    rows: _Indices,
+    sources: Points64,
+    columns: _Indices,
+    threads: int,
+    coef: _Doubles,
+    out: _Doubles,
+    /,
+) -> None:
+    """out = K[rows, columns] @ coef"""
+
+def products(
+    shape: Shape,
+    degree: int,
+    targets: Points64,
+    rows: _Indices,
+    sources: Points64,
+    columns: _Indices,
+    threads: int,
+    coef: _Doubles,
+    outputs: _Indices,
+    starts: _Indices,
+    out: _Doubles,
+    /,
+) -> None:
+    """out = (K[rows, columns] @ M).T for the CSR matrix M = (coef, outputs, starts)."""
+
+def stored_block(
+    matrix: _Reals, rows: _Indices, columns: _Indices, threads: int, out: _Reals, /
+) -> None:
+    """out[j, i] = matrix[columns[j], rows[i]]; `out` may be wider."""
+
+def stored_product(
+    matrix: _Reals,
+    rows: _Indices,
+    columns: _Indices,
+    threads: int,
+    coef: _Doubles,
+    out: _Doubles,
+    /,
+) -> None:
+    """out = coef @ matrix[columns, rows]"""
+
+def smo(
+    gram: _Reals,
+    chosen: _Indices,
+    value: _Doubles,
+    lower: _Doubles,
+    upper: _Doubles,
+    residual: _Doubles,
+    split: int,
+    goal: float,
+    fraction: float,
+    steps: int,
+    /,
+) -> tuple[int, float]:
+    """Improve value[chosen] in place. Return the steps taken and the least curvature met."""
+
+def extremes(
+    value: _Doubles, lower: _Doubles, upper: _Doubles, residual: _Doubles, split: int, /
+) -> list[tuple[float, float]]:
+    """For each group, the greatest residual that can rise and the least that can fall."""
+
+def select(
+    value: _Doubles,
+    lower: _Doubles,
+    upper: _Doubles,
+    residual: _Doubles,
+    split: int,
+    kept: _Indices,
+    out: _Indices,
+    /,
+) -> int:
+    """Fill `out` with `kept` and then the worst violators. Return how many it holds."""
+
+def count_off_centre(points: _Reals, centre: _Doubles, threads: int, out: _Indices, /) -> None:
+    """The nonzeros in each row of points - centre."""
+
+def compress(
+    points: _Reals,
+    centre: _Doubles,
+    starts: _Indices,
+    threads: int,
+    values: _Doubles,
+    columns: NDArray[np.int32],
+    /,
+) -> None:
+    """Fill `values` and `columns` with points - centre as CSR."""
+
+def combine(points: Points64, rows: _Indices, coef: _Doubles, out: _Doubles, /) -> None:
+    """out += coef @ points[rows]"""
+
+def project(
+    points: Points64, rows: _Indices, direction: _Doubles, threads: int, out: _Doubles, /
+) -> None:
+    """out = points[rows] @ direction"""
+
+def add_outer_products(
+    points: Points64, rows: _Indices, weight: _Doubles, out: _Doubles, /
+) -> None:
+    """The lower triangle of out += P.T @ diag(weight) @ P, for sparse P = points[rows]."""

@@ -1,0 +1,117 @@
+"""A certificate recomputed from a fitted model's public attributes and its training data."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import svm
+from sklearn.utils.validation import check_is_fitted
+
+from softhull._arrays import Table, count_rows, dot
+from softhull.estimators import inputs
+from softhull.estimators.base import BaseSVM
+from softhull.estimators.classifiers import SVC, NuSVC
+from softhull.estimators.novelty import SVDD, OneClassSVM
+from softhull.estimators.regressors import SVR, NuSVR
+from softhull.estimators.running import computing
+from softhull.models import pairs
+from softhull.models.audit import Claim, audit
+from softhull.models.training import Space
+from softhull.solver.certificate import Certificate, combined
+
+_TWINS = {
+    svm.SVC: SVC,
+    svm.NuSVC: NuSVC,
+    svm.SVR: SVR,
+    svm.NuSVR: NuSVR,
+    svm.OneClassSVM: OneClassSVM,
+}
+
+
+def certify(model: Any, X: Table, y: Any = None, sample_weight: Any = None) -> Certificate:
+    """Recompute a model's certificate from scratch, in float64.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        One of softhull's, or an SVC, NuSVC, SVR, NuSVR or OneClassSVM of scikit-learn's.
+    X, y, sample_weight
+        As they were passed to `fit`.
+
+    Returns
+    -------
+    Certificate
+        It judges the model's coefficients and intercept as they stand, against the problem that
+        its parameters state.
+    """
+    twin = _unfitted_twin(model)
+    check_is_fitted(model)
+    X = inputs.table(twin, X, twin.kernel, fitting=True)
+    shape = X.shape if hasattr(X, "shape") else (len(X),)
+    if shape[0] != model.shape_fit_[0] or (not callable(twin.kernel) and shape != model.shape_fit_):
+        raise ValueError(f"X has shape {shape}, but the model was fitted on {model.shape_fit_}.")
+    sample = twin._sample(y, inputs.weights(sample_weight, count_rows(X)))
+    if hasattr(twin, "classes_") and not np.array_equal(twin.classes_, model.classes_):
+        raise ValueError(
+            f"The classes with weight are {twin.classes_}, but the model has {model.classes_}."
+        )
+    twin.gamma_, twin._kernel = (
+        float(model._gamma),
+        (twin.kernel, int(twin.degree), float(twin.coef0)),
+    )
+
+    support = np.asarray(model.support_, np.int64)
+    if not isinstance(model, BaseSVM):  # scikit-learn counts only the rows with sample weight
+        support = np.flatnonzero(inputs.weights(sample_weight, count_rows(X)))[support]
+    dual_coef = model.dual_coef_.toarray() if sp.issparse(model.dual_coef_) else model.dual_coef_
+    by_contest = pairs.mixing(dual_coef, model.n_support_.astype(np.int64)).T.tocsr()
+    formulation, contests, parts = twin._formulation(), twin._contests(sample), []
+    sign = -1 if hasattr(twin, "classes_") and len(contests) == 1 else 1
+    with computing(twin.n_jobs):
+        space = Space.of(
+            twin._choice(), X, sample.rows, formulation.movable, twin.cache_size * 2**20
+        )
+        for k, contest in enumerate(contests):
+            terms = slice(by_contest.indptr[k], by_contest.indptr[k + 1])
+            coef = np.zeros(count_rows(X))
+            coef[support[by_contest.indices[terms]]] = sign * by_contest.data[terms]
+            own = coef[sample.rows[contest.rows]]
+            claim = Claim(
+                own,
+                sign * float(model.intercept_[k]),
+                stray=np.count_nonzero(coef) > np.count_nonzero(own),
+            )
+            if twin.kernel == "linear":
+                claim = _in_frame(claim, model, k, sign, space)
+            parts.append(audit(formulation, space.kernel, contest, claim, float(twin.tol)))
+    return combined(parts)
+
+
+def _unfitted_twin(model: Any) -> Any:
+    kinds = [twin for kind, twin in _TWINS.items() if isinstance(model, kind | twin)]
+    if not kinds and not isinstance(model, SVDD):
+        raise TypeError(
+            f"certify takes an SVM of softhull's or scikit-learn's, not {type(model).__name__}. For "
+            "a pipeline, pass its last step and the data that this step saw."
+        )
+    twin = kinds[0]() if kinds else SVDD()
+    twin.set_params(
+        **{name: getattr(model, name) for name in twin.get_params() if hasattr(model, name)}
+    )
+    twin._validate_params()
+    return twin
+
+
+def _in_frame(claim: Claim, model: Any, k: int, sign: int, space: Space) -> Claim:
+    """A linear model's claim, relative to the centre that the audit's kernel has."""
+    assert space.frame is not None
+    if isinstance(model, SVDD):
+        features = space.kernel.features()
+        assert features is not None
+        centre = features[0].combine(features[1], claim.coef)
+        return replace(claim, intercept=-float(model.offset_[0]) - dot(centre, centre))
+    normal = sign * space.frame.direction(model.coef_[[k]])
+    return replace(
+        claim, intercept=claim.intercept + dot(normal, space.frame.centre), normal=normal
+    )

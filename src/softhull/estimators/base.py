@@ -1,0 +1,273 @@
+"""What all estimators share: the course of a fit, its attributes, and prediction in batches."""
+
+import math
+import time
+import warnings
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+import sklearn
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from softhull._arrays import Floats, Indices, Table, count_rows, spans, take_rows
+from softhull.estimators import inputs
+from softhull.estimators.explanations import warn_of_doubts
+from softhull.estimators.inputs import Sample
+from softhull.estimators.running import computing, progress_bar
+from softhull.kernels import expansions
+from softhull.kernels.formula import Formula, overflow
+from softhull.models import pairs
+from softhull.models.formulations import Formulation
+from softhull.models.training import Contest, KernelChoice, Machine, Space, run_all, train
+from softhull.solver.certificate import Certificate, combined
+from softhull.solver.problem import Settings
+
+STATE_FORMAT = 1  # of pickles, which hold plain data only and so outlive any internal class
+
+POSITIVE_C = [Interval(Real, 0, None, closed="right")]
+FRACTION = [Interval(Real, 0, 1, closed="right")]
+
+
+class BaseSVM(BaseEstimator, metaclass=ABCMeta):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
+        "degree": [Interval(Integral, 0, 2**31, closed="left")],
+        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
+        "coef0": [Interval(Real, None, None, closed="neither")],
+        "tol": [Interval(Real, 0, None, closed="neither")],
+        "shrinking": ["boolean"],
+        "cache_size": [Interval(Real, 0, None, closed="neither")],
+        "verbose": ["verbose"],
+        "max_iter": [Interval(Integral, -1, None, closed="left")],
+        "max_time": [Interval(Real, 0, None, closed="right"), None],
+        "n_jobs": [
+            Interval(Integral, 1, None, closed="left"),
+            Interval(Integral, None, -1, closed="right"),
+            None,
+        ],
+    }
+
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """Takes a constructor's locals()."""
+        for name in self._parameter_constraints.keys() & arguments.keys():
+            setattr(self, name, arguments[name])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    @abstractmethod
+    def _formulation(self) -> Formulation: ...
+
+    @abstractmethod
+    def _sample(self, y: Any, weight: Floats) -> Sample:
+        """Check the targets, and pick the rows that take part."""
+
+    def _contests(self, sample: Sample) -> Sequence[Contest]:
+        offset = float(np.median(sample.y))
+        return [Contest(np.arange(len(sample.rows)), sample.y - offset, sample.weight, offset)]
+
+    def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If that fails or is interrupted, an earlier fit stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            For kernel="precomputed", the Gram matrix.
+        y : array-like of shape (n_samples,)
+            Labels or targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k acts as k copies of the row, and 0 as leaving it out.
+        """
+        former = self.__dict__.copy()
+        try:
+            machines = self._fit(X, y, sample_weight)
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(former)
+            raise
+        warn_of_doubts(self, machines)
+        return self
+
+    def _fit(self, X: Table, y: Any, sample_weight: Any) -> list[Machine]:
+        started = time.monotonic()
+        self._validate_params()
+        X = inputs.table(self, X, self.kernel, fitting=True)
+        sample = self._sample(y, inputs.weights(sample_weight, count_rows(X)))
+        title = f"Fitting {type(self).__name__}"
+        with computing(self.n_jobs), progress_bar(title, self.verbose) as progress:
+            settings = Settings(
+                tol=float(self.tol),
+                max_steps=math.inf if self.max_iter == -1 else int(self.max_iter),
+                deadline=started + (self.max_time or math.inf),
+                shrinking=bool(self.shrinking),
+                cache_bytes=float(self.cache_size) * 2**20,
+                progress=progress,
+            )
+            built_in = not callable(self.kernel) and self.kernel != "precomputed"
+            self.gamma_ = inputs.resolve_gamma(self.gamma, X, sample) if built_in else 0.0
+            self._kernel = self.kernel, int(self.degree), float(self.coef0)
+            movable = self._formulation().movable
+            space = Space.of(self._choice(), X, sample.rows, movable, settings.cache_bytes)
+            machines = self._train(space, sample, settings)
+            self._publish(X, sample, space, machines)
+        if self.kernel == "rbf" and 0 < space.reach < 1e-13:
+            message = (
+                f"gamma={self.gamma_:.3g} is so small for this data that rounding in float64 hides "
+                "the differences between kernel values. Raise gamma, or use gamma='scale'."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return machines
+
+    def _choice(self) -> KernelChoice:
+        """The kernel as it was fitted, whatever has been set since."""
+        kernel, degree, coef0 = self._kernel
+        if callable(kernel) or kernel == "precomputed":
+            return kernel  # type: ignore[no-any-return]
+        return Formula.of(kernel, self.gamma_, degree, coef0)
+
+    def _train(self, space: Space, sample: Sample, settings: Settings) -> list[Machine]:
+        formulation, contests = self._formulation(), self._contests(sample)
+
+        def job(index: int, settings: Settings) -> Machine:
+            return train(formulation, space.kernel, contests[index], settings)
+
+        return run_all(job, len(contests), space.kernel, settings)
+
+    def _layout(self, sample: Sample, machines: list[Machine]) -> tuple[Indices, Indices, Floats]:
+        """The support rows, their number in each class, and their coefficients."""
+        return machines[0].rows, np.array([len(machines[0].rows)]), machines[0].coef[None]
+
+    def _publish(self, X: Table, sample: Sample, space: Space, machines: list[Machine]) -> None:
+        support, n_support, dual_coef = self._layout(sample, machines)
+        support, choice = sample.rows[support], self._choice()
+        intercept = np.array([machine.intercept for machine in machines])
+        if not (np.isfinite(dual_coef).all() and np.isfinite(intercept).all()):
+            raise overflow()
+        sparse = sp.issparse(X) and isinstance(choice, Formula)
+        self.support_, self.n_support_ = support.astype(np.int32), n_support.astype(np.int32)
+        self.dual_coef_ = _as_configured(_every_entry_stored(dual_coef)) if sparse else dual_coef
+        self.support_vectors_ = np.empty((0, 0))
+        self._normals = self._kept = None
+        if isinstance(choice, Formula):
+            vectors = X[support].astype(np.float64, copy=False)
+            self.support_vectors_ = (
+                _as_configured(vectors) if sparse else np.ascontiguousarray(vectors)
+            )
+            if choice.name == "linear":
+                normals, shifts = space.normals(machines, X.shape[1] if sparse else None)
+                self._normals, intercept = (
+                    _as_configured(normals) if sparse else normals,
+                    intercept - shifts,
+                )
+        elif callable(choice):
+            # Rows of other kinds are opaque, so the function gets them whole, as it did in fit.
+            self._kept = take_rows(X, support) if hasattr(X, "shape") else X
+        self.intercept_ = intercept
+        self.shape_fit_ = X.shape if hasattr(X, "shape") else (len(X),)
+        self.n_iter_: Any = machines[0].steps
+        self.certificate_ = combined([machine.certificate for machine in machines])
+        reasons = {part.reason for part in self.certificate_.parts}
+        self.fit_status_ = int(not reasons <= {"optimal", "indefinite"})
+        self._cache: dict[str, expansions.Expansion] = {}
+
+    @property
+    def coef_(self) -> Table:
+        """The normal vectors of a linear kernel, one row for each decision function."""
+        if getattr(self, "_normals", None) is None:
+            raise AttributeError("coef_ is only available after a fit with the linear kernel.")
+        coef: Any = self._normals
+        (coef.data if sp.issparse(coef) else coef).flags.writeable = False
+        return coef
+
+    @property
+    def _gamma(self) -> float:
+        """Where code written for scikit-learn looks for the resolved gamma."""
+        return self.gamma_
+
+    def _mixing(self) -> Table:
+        dual_coef = self.dual_coef_.toarray() if sp.issparse(self.dual_coef_) else self.dual_coef_
+        return pairs.mixing(dual_coef, self.n_support_.astype(np.int64))
+
+    def _build_expansion(self) -> expansions.Expansion:
+        choice = self._choice()
+        if self._normals is not None:
+            return expansions.LinearExpansion(self._normals)
+        if isinstance(choice, Formula):
+            return expansions.ComputedExpansion(choice, self.support_vectors_, self._mixing())
+        support = self.support_.astype(np.int64)
+        if isinstance(choice, str):
+            return expansions.PrecomputedExpansion(support, self._mixing())
+        if hasattr(self._kept, "shape"):
+            support = np.arange(len(support))
+        return expansions.FunctionExpansion(choice, self._kept, support, self._mixing())
+
+    def _decisions(self, expansion: expansions.Expansion, X: Table) -> Floats:
+        """A row for each decision function, and a column for each row of X."""
+        sums = expansion.sums(X)
+        sums += self.intercept_[:, None]
+        return sums
+
+    def _predict_with(self, X: Table, finish: Callable[[Floats], Any]) -> Any:
+        """Turn each batch's decision values into results, which have a row for each row of X."""
+        check_is_fitted(self)
+        X = inputs.table(self, X, self._kernel[0], fitting=False)
+        count, out = count_rows(X), None
+        with computing(self.n_jobs):
+            if "expansion" not in self._cache:
+                self._cache["expansion"] = self._build_expansion()
+            expansion = self._cache["expansion"]
+            for batch in spans(count, expansion.batch):
+                decisions = self._decisions(
+                    expansion, X if count <= expansion.batch else take_rows(X, batch)
+                )
+                if not np.isfinite(decisions).all():
+                    raise ValueError(
+                        "Decision values overflow float64: X has values too large for this model."
+                    )
+                result = finish(decisions)
+                if out is None:
+                    out = np.empty((count, *result.shape[1:]), result.dtype)
+                out[batch] = result
+        return out
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {**self.__dict__, "_format": STATE_FORMAT}
+        if state.pop("_cache", None) is not None:
+            state["certificate_"] = asdict(self.certificate_)["parts"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if state.pop("_format") > STATE_FORMAT:
+            raise ValueError("This model was stored by a newer softhull. Upgrade to open it.")
+        if "certificate_" in state:
+            state["certificate_"] = combined(
+                [Certificate(**part) for part in state["certificate_"]]
+            )
+            state["_cache"] = {}
+        self.__dict__.update(state)
+
+
+def _every_entry_stored(matrix: Floats) -> Table:
+    """As scikit-learn stores a sparse `dual_coef_`, whose `data` exporters read directly."""
+    rows, columns = matrix.shape
+    indices = np.tile(np.arange(columns, dtype=np.int32), rows)
+    return sp.csr_matrix(
+        (matrix.ravel(), indices, np.arange(rows + 1) * columns), shape=matrix.shape
+    )
+
+
+def _as_configured(matrix: Table) -> Table:
+    as_array = sklearn.get_config()["sparse_interface"] == "sparray"
+    return sp.csr_array(matrix) if as_array else sp.csr_matrix(matrix)

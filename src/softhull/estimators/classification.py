@@ -1,0 +1,168 @@
+"""What the classifiers share: labels, pairs of classes, votes and probabilities."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state, compute_class_weight
+from sklearn.utils._param_validation import Hidden, StrOptions
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from softhull._arrays import Floats, Indices, Table
+from softhull.estimators import inputs
+from softhull.estimators.base import BaseSVM
+from softhull.estimators.inputs import Sample
+from softhull.models import calibration, pairs
+from softhull.models.training import Contests, Machine, Space, run_all
+from softhull.solver.problem import Settings
+
+
+class BaseClassifier(ClassifierMixin, BaseSVM):
+    """A pair's decision value is positive for its first class. With only two classes, the
+    fitted attributes and `decision_function` have the opposite sign, as in scikit-learn."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseSVM._parameter_constraints,
+        "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
+        "break_ties": ["boolean"],
+        "random_state": ["random_state"],
+    }
+
+    def _sample(self, y: Any, weight: Floats) -> Sample:
+        y = inputs.targets(self, y, len(weight), None)
+        check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError("The number of classes has to be greater than one; got 1 class.")
+        totals, factors = np.bincount(labels, weight), np.ones(len(classes))
+        if self.class_weight == "balanced":
+            np.divide(
+                totals.sum() / np.count_nonzero(totals), totals, out=factors, where=totals > 0
+            )
+        elif self.class_weight:
+            factors = compute_class_weight(self.class_weight, classes=classes, y=y)
+            if not (np.isfinite(factors) & (factors >= 0)).all():
+                raise ValueError(
+                    f"class_weight must be finite and not negative: {self.class_weight}"
+                )
+        rows = np.flatnonzero(weight * factors[labels])
+        labels, weight = labels[rows], weight[rows]
+        present = np.bincount(labels, minlength=len(classes)) > 0
+        self.classes_, self.class_weight_ = classes[present], factors[present]
+        self._check_classes((totals * factors)[present])
+        return Sample(rows, (np.cumsum(present) - 1)[labels], weight, weight * factors[labels])
+
+    def _check_classes(self, totals: Floats) -> None:
+        """Refuse classes of these total weights, before any work on the kernel."""
+        if len(totals) < 2:
+            raise ValueError(
+                "Invalid input - all samples with positive weights belong to the same class."
+            )
+
+    def _contests(self, sample: Sample) -> Contests:
+        return Contests(sample.y, sample.weight)
+
+    def _calibrates(self) -> bool:
+        return self.probability != "deprecated" and bool(self.probability)
+
+    def _train(self, space: Space, sample: Sample, settings: Settings) -> list[Machine]:
+        if self._calibrates():
+            machines = self._train_and_calibrate(space, sample, settings)
+        else:
+            machines = super()._train(space, sample, settings)
+            self.probA_ = self.probB_ = np.empty(0)
+        return [machines[0].negated()] if len(machines) == 1 else machines
+
+    def _train_and_calibrate(
+        self, space: Space, sample: Sample, settings: Settings
+    ) -> list[Machine]:
+        formulation, contests = self._formulation(), self._contests(sample)
+        fold = calibration.stratified_folds(contests.members, check_random_state(self.random_state))
+
+        def job(index: int, settings: Settings) -> tuple[Machine, calibration.HeldOut]:
+            contest = contests[index]
+            machine, decisions = calibration.train_with_folds(
+                formulation, space.kernel, contest, settings, fold
+            )
+            return machine, calibration.HeldOut(
+                decisions, (contest.y + 1) / 2, sample.sample_weight[contest.rows]
+            )
+
+        results = run_all(job, len(contests), space.kernel, settings)
+        slopes, biases = calibration.fit_sigmoids([held for _, held in results], len(self.classes_))
+        self.probA_, self.probB_ = -slopes, -biases
+        return [machine for machine, _ in results]
+
+    def _layout(self, sample: Sample, machines: list[Machine]) -> tuple[Indices, Indices, Floats]:
+        return pairs.pack(machines, sample.y)
+
+    def _publish(self, X: Table, sample: Sample, space: Space, machines: list[Machine]) -> None:
+        super()._publish(X, sample, space, machines)
+        self.n_iter_ = np.array([min(machine.steps, 2**31 - 1) for machine in machines], np.int32)
+
+    def _for_first_classes(self, decisions: Floats) -> Floats:
+        return -decisions if len(decisions) == 1 else decisions
+
+    def decision_function(self, X: Table) -> Floats:
+        """Decision values, in float64.
+
+        With two classes, one for each row, positive for `classes_[1]`. With more, a column for
+        each class, or for each pair under decision_function_shape="ovo".
+        """
+
+        def finish(decisions: Floats) -> Floats:
+            if len(decisions) == 1:
+                return decisions.ravel()
+            if self.decision_function_shape == "ovo":
+                return decisions.T
+            return pairs.one_against_rest(decisions, len(self.classes_)).T
+
+        return self._predict_with(X, finish)
+
+    def predict(self, X: Table) -> Any:
+        """The class that wins the most contests, for each row."""
+        check_is_fitted(self)
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+        classes = len(self.classes_)
+        tally = pairs.one_against_rest if self.break_ties and classes > 2 else pairs.votes
+        winners = self._predict_with(
+            X, lambda d: tally(self._for_first_classes(d), classes).argmax(axis=0)
+        )
+        return self.classes_[winners]
+
+    def _has_probabilities(self) -> bool:
+        if not self._calibrates():
+            raise AttributeError("predict_proba is not available when probability=False.")
+        return True
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Table) -> Floats:
+        """A column of probabilities for each of `classes_`.
+
+        Near a boundary the most probable class can differ from that of `predict`, since the
+        calibration also fits the point at which the odds are even.
+        """
+        check_is_fitted(self)
+        if not len(self.probA_):
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False."
+            )
+
+        def finish(decisions: Floats) -> Floats:
+            logits = (
+                -self.probA_[:, None] * self._for_first_classes(decisions) - self.probB_[:, None]
+            )
+            return calibration.probabilities(logits, len(self.classes_))
+
+        return self._predict_with(X, finish)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Table) -> Floats:
+        """The logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))

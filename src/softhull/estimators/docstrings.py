@@ -1,0 +1,63 @@
+"""The parts of the estimators' docstrings that they have in common."""
+
+from typing import TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+_PARTS = {
+    "{kernel parameters}": """\
+kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, default="rbf"
+        A callable takes two collections of rows and returns their matrix of kernel values.
+    degree : int, default=3
+        The power of the "poly" kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The coefficient of "rbf", "poly" and "sigmoid". "scale" is 1 / (n_features * X.var()),
+        with rows counted by their sample weights, and "auto" is 1 / n_features.
+    coef0 : float, default=0.0
+        The constant in "poly" and "sigmoid".
+    tol : float, default=1e-3
+        The greatest KKT violation to accept. It is relative to the model's own scale where that
+        is below 1.
+    shrinking : bool, default=True
+        Whether to set aside rows that seem settled. All rows are checked at the end.
+    cache_size : float, default=200
+        Megabytes that the solver may spend on stored kernel values.
+    verbose : bool, default=False
+        Whether to show a progress bar on standard error.
+    max_iter : int, default=-1
+        The most steps for each problem, or -1 for no limit. A fit that stalls ends by itself.
+    max_time : float, default=None
+        Seconds after which the fit finishes its current round, and returns with a warning.
+    n_jobs : int, default=None
+        Threads, which never change the result. None is all cores that the process may use,
+        within the limits of joblib and OMP_NUM_THREADS; -1 is all, and -2 all but one.""",
+    "{classifier parameters}": """\
+probability : bool, default=False
+        Whether to calibrate probabilities for `predict_proba`, by five-fold cross-validation.
+    class_weight : dict or "balanced", default=None
+        Factors on the sample weights of each class. "balanced" gives classes equal total weight.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        With more than two classes, a decision value for each class or for each pair.
+    break_ties : bool, default=False
+        Whether tied votes go to the class with the greatest decision value, and not the first.
+    random_state : int or RandomState, default=None
+        Seeds the folds of `probability`. Nothing else is random.""",
+    "{attributes}": """\
+certificate_ : Certificate
+        The evidence that the fit is optimal: converged, primal, dual, gap and violation.
+    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_
+        As in scikit-learn. `support_` indexes the rows that were passed to `fit`.
+    gamma_ : float
+        The value of gamma that was used.
+    n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
+        As in scikit-learn.""",
+}
+
+
+def with_common_parts(estimator: Class) -> Class:
+    for mark, text in _PARTS.items():
+        # Python 3.13 and later take the indentation off docstrings.
+        indented = f"    {mark}" in (estimator.__doc__ or "")
+        part = text if indented else text.replace("\n    ", "\n")
+        estimator.__doc__ = (estimator.__doc__ or "").replace(mark, part)
+    return estimator

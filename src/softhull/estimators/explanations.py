@@ -1,0 +1,47 @@
+"""What to tell users about a fit that is not certified."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
+
+from softhull.models.training import Machine
+
+_ADVICE = {
+    "max_iter": "Solver terminated early (max_iter={max_iter}).  Consider pre-processing your data "
+    "with StandardScaler or MinMaxScaler. Or raise max_iter.",
+    "max_time": "The fit ran out of time (max_time={max_time}). Raise max_time, or scale the data.",
+    "stalled": "The solver stalled on an ill-conditioned problem. Scale the data, or {relax}.",
+    "precision": "Rounding in float64 keeps the fit from reaching tol={tol}. Scale the data, "
+    "{relax}, or raise tol.",
+    "unbounded": "No model fits these rows without error, as C={C} demands, so this one is for a "
+    "large finite C. Choose a smaller C.",
+    "trivial": "At nu={nu} the soft hull of the rows contains the origin, so the model is trivial. "
+    "Raise nu, or use the rbf kernel or SVDD.",
+}
+
+_INDEFINITE = (
+    "The kernel is not symmetric and positive semidefinite: the fit saw negative curvature. The "
+    "problem is not convex, so the model may not be its optimum and the duality gap is unbounded. "
+    "Use a positive semidefinite kernel, such as rbf."
+)
+
+
+def warn_of_doubts(estimator: Any, machines: Sequence[Machine]) -> None:
+    """One warning for each kind of trouble, with the figures of its worst case."""
+    messages = [_INDEFINITE] if any(machine.negative_curvature for machine in machines) else []
+    for reason, advice in _ADVICE.items():
+        parts = [m.certificate for m in machines if m.certificate.reason == reason]
+        if not parts:
+            continue
+        worst = max(parts, key=lambda part: part.gap)
+        settings = estimator.get_params(deep=False)
+        where = f" in the worst of {len(parts)} such pairs of classes" if len(machines) > 1 else ""
+        messages.append(
+            f"{advice.format(**settings, relax='lower C' if 'C' in settings else 'raise nu')} "
+            f"The relative duality gap is {worst.gap:.2g} and the KKT violation "
+            f"{worst.violation:.2g}{where}."
+        )
+    for message in messages:
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)

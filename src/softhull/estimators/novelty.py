@@ -1,0 +1,159 @@
+"""OneClassSVM and SVDD."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from softhull._arrays import Floats, Indices, Table
+from softhull.estimators.base import FRACTION, BaseSVM
+from softhull.estimators.docstrings import with_common_parts
+from softhull.estimators.inputs import Sample
+from softhull.kernels import expansions
+from softhull.kernels.formula import Formula
+from softhull.kernels.function import Function
+from softhull.models.formulations import Ball, OneClass
+from softhull.models.training import Machine, Space
+from softhull.solver.problem import Settings
+
+
+class BaseDetector(OutlierMixin, BaseSVM):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseSVM._parameter_constraints,
+        "nu": FRACTION,
+    }
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: str | Function = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the region that holds the rows of X. y is ignored.
+
+        A sample weight of k acts as k copies of the row, and 0 as leaving it out.
+        """
+        return super().fit(X, None, sample_weight)
+
+    def _sample(self, y: Any, weight: Floats) -> Sample:
+        rows = np.flatnonzero(weight)
+        return Sample(rows, np.zeros(len(rows)), weight[rows], weight[rows])
+
+    def decision_function(self, X: Table) -> Floats:
+        """Negative for a row outside the region."""
+        return self._predict_with(X, lambda decisions: decisions[0])
+
+    def score_samples(self, X: Table) -> Floats:
+        """The decision value plus `offset_`: the lower, the more unusual the row."""
+        return np.asarray(self.decision_function(X) + self.offset_)
+
+    def predict(self, X: Table) -> Indices:
+        """+1 for a row inside the region or on its boundary, and -1 for one outside."""
+        return self._predict_with(X, lambda decisions: np.where(decisions[0] >= 0, 1, -1))
+
+
+@with_common_parts
+class OneClassSVM(BaseDetector):
+    """Novelty detection by a plane that parts the rows from the origin in feature space.
+
+    It takes the place of `sklearn.svm.OneClassSVM`.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most this share of the training weight is rejected.
+    {kernel parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    offset_ : ndarray of shape (1,)
+        The least score of a row inside the region.
+    """
+
+    def _formulation(self) -> OneClass:
+        return OneClass(float(self.nu))
+
+    def _publish(self, X: Table, sample: Sample, space: Space, machines: list[Machine]) -> None:
+        super()._publish(X, sample, space, machines)
+        self.offset_ = -self.intercept_
+
+
+@with_common_parts
+class SVDD(BaseDetector):
+    """Novelty detection by the smallest ball around most rows in feature space.
+
+    A row's score is minus its squared distance from the centre, which is the mean of the support
+    vectors under `dual_coef_`. The decision value is that plus the squared radius:
+    2 K(x, support vectors) @ dual_coef_ - K(x, x) + intercept_. For the linear kernel, `coef_` is
+    the centre. A precomputed kernel must have a constant diagonal, which is taken for K(x, x).
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most this share of the training weight lies outside the ball.
+    {kernel parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    radius_ : float
+        The radius of the ball.
+    offset_ : ndarray of shape (1,)
+        Minus the squared radius.
+    """
+
+    def _formulation(self) -> Ball:
+        return Ball(float(self.nu))
+
+    def _train(self, space: Space, sample: Sample, settings: Settings) -> list[Machine]:
+        self._diagonal = np.nan
+        if self.kernel == "precomputed":
+            diagonal = space.kernel.diagonal
+            if np.ptp(diagonal) > 1e-6 * np.abs(diagonal).max():
+                raise ValueError(
+                    "SVDD needs K(x, x) for new rows, which a precomputed kernel gives only if its "
+                    "diagonal is constant. Pass the kernel as a function, or normalise it."
+                )
+            self._diagonal = float(diagonal.min())
+        return super()._train(space, sample, settings)
+
+    def _publish(self, X: Table, sample: Sample, space: Space, machines: list[Machine]) -> None:
+        super()._publish(X, sample, space, machines)
+        squared_radius = machines[0].intercept + machines[0].squared_norm
+        self.radius_ = max(squared_radius, 0.0) ** 0.5
+        self.offset_ = np.array([-squared_radius])
+        if self._normals is not None:  # the fit was in a frame with another origin
+            vectors = self.support_vectors_
+            self._normals = (
+                self.dual_coef_ @ vectors
+                if sp.issparse(vectors)
+                else np.einsum("ki,ij->kj", self.dual_coef_, vectors)
+            )
+            centre = self._normals.data if sp.issparse(vectors) else self._normals
+            self.intercept_ = np.array([squared_radius - (centre**2).sum()])
+
+    def _build_expansion(self) -> expansions.Expansion:
+        choice = self._choice()
+        if self._normals is not None and isinstance(choice, Formula):
+            return expansions.DistanceExpansion(choice, self.support_vectors_, self._mixing())
+        return super()._build_expansion()
+
+    def _decisions(self, expansion: expansions.Expansion, X: Table) -> Floats:
+        if self._normals is not None:
+            return np.asarray(-self.offset_ - expansion.sums(X))
+        own = self._diagonal if self._kernel[0] == "precomputed" else expansion.self_similarity(X)
+        return np.asarray(2 * expansion.sums(X) - own + self.intercept_)

@@ -1,0 +1,118 @@
+"""SVR and NuSVR."""
+
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils._param_validation import Interval
+
+from softhull._arrays import Floats, Table
+from softhull.estimators import inputs
+from softhull.estimators.base import FRACTION, POSITIVE_C, BaseSVM
+from softhull.estimators.docstrings import with_common_parts
+from softhull.kernels.function import Function
+from softhull.models.formulations import EpsilonRegression, NuRegression
+
+
+class BaseRegressor(RegressorMixin, BaseSVM):
+    def _sample(self, y: Any, weight: Floats) -> inputs.Sample:
+        rows = np.flatnonzero(weight)
+        targets = inputs.targets(self, y, len(weight), np.float64)[rows]
+        return inputs.Sample(rows, targets, weight[rows], weight[rows])
+
+    def predict(self, X: Table) -> Floats:
+        """The predicted target of each row."""
+        return self._predict_with(X, lambda decisions: decisions[0])
+
+
+@with_common_parts
+class SVR(BaseRegressor):
+    """Support vector regression, in place of `sklearn.svm.SVR`.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of a unit of error outside the tube. Infinity allows none.
+    epsilon : float, default=0.1
+        The half-width of the tube within which errors cost nothing.
+    {kernel parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseSVM._parameter_constraints,
+        "C": POSITIVE_C,
+        "epsilon": [Interval(Real, 0, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: str | Function = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _formulation(self) -> EpsilonRegression:
+        return EpsilonRegression(float(self.C), float(self.epsilon))
+
+
+@with_common_parts
+class NuSVR(BaseRegressor):
+    """Support vector regression that finds its own tube, in place of `sklearn.svm.NuSVR`.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most this share of the weight lies outside the tube.
+    C : float, default=1.0
+        The cost of a unit of error outside the tube.
+    {kernel parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseSVM._parameter_constraints,
+        "nu": FRACTION,
+        "C": POSITIVE_C,
+    }
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: str | Function = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _formulation(self) -> NuRegression:
+        return NuRegression(float(self.C), float(self.nu))

@@ -1,0 +1,59 @@
+"""The surroundings of a fit or a prediction: its threads, and its progress bar."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import joblib
+import numpy as np
+
+from softhull import _threads
+
+
+@cache
+def _cores(affinity: int) -> int:
+    """joblib also reads the container's quota, which is slow, so ask once for each affinity."""
+    return int(joblib.cpu_count())
+
+
+def thread_count(n_jobs: int | None) -> int:
+    cores = _cores(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
+    if n_jobs is None:
+        backend, configured = joblib.parallel.get_active_backend()
+        limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+        limited = limit.isdecimal() and int(limit) > 0
+        if limited:  # joblib's worker processes get their share this way
+            cores = min(cores, int(limit))
+        if backend.nesting_level:
+            return cores if limited and backend.nesting_level == 1 else 1
+        n_jobs = configured or -1
+    return max(1, cores + 1 + int(n_jobs)) if n_jobs < 0 else min(int(n_jobs), 8 * cores)
+
+
+@contextmanager
+def computing(n_jobs: int | None) -> Iterator[None]:
+    """Overflow is found by checking results, so NumPy need not warn of it on the way."""
+    with _threads.allow(thread_count(n_jobs)), np.errstate(all="ignore"):
+        yield
+
+
+@contextmanager
+def progress_bar(title: str, shown: bool) -> Iterator[Callable[[float], None] | None]:
+    """Yield a function that takes the share done. The bar goes to standard error."""
+    if not shown:
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=1.0)
+        yield lambda share: bar.update(task, completed=share)
+        bar.update(task, completed=1.0)

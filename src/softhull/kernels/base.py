@@ -1,0 +1,111 @@
+"""All that the solver knows about a kernel."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from softhull import _core
+from softhull._arrays import Floats, Indices, Reals
+from softhull.kernels.points import Points
+
+# Whether every Gram matrix is positive semidefinite. Users' kernels are trusted until disproved.
+Definite = Literal["proven", "trusted", "no"]
+
+
+class Kernel(ABC):
+    """A symmetric matrix K that is read in small blocks and in products."""
+
+    size: int  # its rows
+    cost: float  # multiply-adds that one entry takes
+    definite: Definite
+    dtype: np.dtype[Any] = np.dtype(np.float64)
+
+    @abstractmethod
+    def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
+        """Set out[j, i] = K[rows[i], columns[j]]. `out` may be wider than `rows` is long."""
+
+    @abstractmethod
+    def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
+        """K[rows, columns] @ coef"""
+
+    @cached_property
+    @abstractmethod
+    def diagonal(self) -> Floats: ...
+
+    @cached_property
+    def magnitude(self) -> Floats:
+        """m such that rounding moves K[i, j] by about m[i] m[j] times the epsilon of `dtype`."""
+        return np.sqrt(np.abs(self.diagonal))
+
+    def rough(self) -> "Kernel":
+        """The same kernel in float32, if that is faster."""
+        return self
+
+    def features(self) -> tuple[Points, Indices] | None:
+        """Points P and rows with K = P[rows] @ P[rows].T, if they are at hand."""
+        return None
+
+    def block(self, rows: Indices, columns: Indices) -> Reals:
+        """K[columns, rows]"""
+        out = np.empty((len(columns), len(rows)), self.dtype)
+        self.fill(rows, columns, out)
+        return out
+
+    def gram(self, rows: Indices) -> Reals:
+        """K[rows, rows], aligned and followed by columns of zeros, as the core's SMO needs it."""
+        count = len(rows)
+        # An odd number of cache lines to a row keeps a column from falling into one cache set.
+        width = (-(-(count + _core.GRAM_PADDING) // 16) | 1) * 16
+        memory = np.empty(count * width + 16, self.dtype)
+        skip = -memory.__array_interface__["data"][0] % 64 // memory.itemsize
+        out = memory[skip : skip + count * width].reshape(count, width)
+        self.fill(rows, rows, out)
+        out[:, count:] = 0
+        return out
+
+
+class Subset(Kernel):
+    """K[index, index] of another kernel. With `repeats`, a row listed twice is computed once."""
+
+    def __init__(self, whole: Kernel, index: Indices, repeats: bool = False) -> None:
+        self._whole, self._index, self._repeats = whole, index, repeats
+        self.size, self.cost = len(index), whole.cost
+        self.definite, self.dtype = whole.definite, whole.dtype
+
+    def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
+        across = self._index[rows]
+        self._whole.fill(across, across if columns is rows else self._index[columns], out)
+
+    def gram(self, rows: Indices) -> Reals:
+        return self._whole.gram(self._index[rows])
+
+    def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
+        rows, columns = self._index[rows], self._index[columns]
+        if not self._repeats:
+            return self._whole.product(rows, columns, coef)
+        net = np.bincount(columns, coef).astype(np.float64, copy=False)
+        columns = np.flatnonzero(net)
+        wanted = np.zeros(self._whole.size, bool)
+        wanted[rows] = True
+        distinct = np.flatnonzero(wanted)
+        out = np.empty(self._whole.size)
+        out[distinct] = self._whole.product(distinct, columns, net[columns])
+        return out[rows]
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return self._whole.diagonal[self._index]
+
+    @cached_property
+    def magnitude(self) -> Floats:
+        return self._whole.magnitude[self._index]
+
+    def rough(self) -> Kernel:
+        rough = self._whole.rough()
+        return self if rough is self._whole else Subset(rough, self._index, self._repeats)
+
+    def features(self) -> tuple[Points, Indices] | None:
+        found = self._whole.features()
+        return found and (found[0], found[1][self._index])

@@ -1,0 +1,83 @@
+"""Built-in kernels, whose entries are computed when needed and not kept."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from softhull import _core, _threads
+from softhull._arrays import Floats, Indices, Reals, spans
+from softhull.kernels.base import Kernel
+from softhull.kernels.formula import Formula, Placed
+from softhull.kernels.points import Points
+
+_WORK = 1.5e9  # multiply-adds for a thread in one call of the core, which Ctrl-C cannot stop
+
+
+def entry_cost(points: Points) -> float:
+    return 12 + points.filled * (1 if points.starts is None else 2)
+
+
+def pieces(rows: int, columns: int, cost: float) -> Iterator[tuple[slice, slice]]:
+    """Cut a product into short calls. The cuts of a row's sum depend on `cost` alone."""
+    for down in spans(columns, max(96, _WORK / (1024 * cost))):
+        share = max(1, int(_WORK / (cost * (down.stop - down.start))) // 128) * 128
+        for across in spans(rows, share * _threads.count()):
+            _threads.checkpoint()
+            yield across, down
+
+
+class ComputedKernel(Kernel):
+    def __init__(self, formula: Formula, placed: Placed, single: bool = False) -> None:
+        self._formula, self._placed, self._single = formula, placed, single
+        self.size, self.cost = placed.points.count, entry_cost(placed.points)
+        self.definite = formula.definite
+        self.dtype = np.dtype(np.float32 if single else np.float64)
+        self._native = placed.single if single else placed.double
+
+    def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
+        shape, degree, points = self._formula.shape, self._formula.degree, self._native
+        threads = _threads.count()
+        for down in spans(len(columns), _WORK * threads / (self.cost * max(len(rows), 1))):
+            _threads.checkpoint()
+            _core.block(shape, degree, points, rows, points, columns[down], threads, out[down])
+
+    def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
+        shape, degree, points = self._formula.shape, self._formula.degree, self._native
+        threads = _threads.count()
+        out, part = np.zeros(len(rows)), np.empty(len(rows))
+        unit = float(np.abs(coef).max(initial=0)) if self._single else 1.0  # for float32's range
+        coef = coef / (unit or 1.0)
+        for i, j in pieces(len(rows), len(columns), self.cost):
+            _core.product(
+                shape, degree, points, rows[i], points, columns[j], threads, coef[j], part[i]
+            )
+            out[i] += part[i]
+        out *= unit
+        return out
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return self._placed.diagonal
+
+    @cached_property
+    def magnitude(self) -> Floats:
+        return self._placed.magnitude
+
+    def rough(self) -> Kernel:
+        if not self._placed.fits_float32:
+            return self
+        return ComputedKernel(self._formula, self._placed, single=True)
+
+
+class LinearKernel(ComputedKernel):
+    """Products go through the normal vector, which takes one pass over the rows."""
+
+    def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
+        return self._placed.points.project(rows, self._placed.points.combine(columns, coef))
+
+    def rough(self) -> Kernel:
+        return self
+
+    def features(self) -> tuple[Points, Indices]:
+        return self._placed.points, np.arange(self.size)

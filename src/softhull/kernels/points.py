@@ -1,0 +1,88 @@
+"""Points in the two layouts that the core reads."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softhull import _core, _threads
+from softhull._arrays import Floats, Indices, spans
+
+
+@dataclass(frozen=True)
+class Points:
+    """Dense rows laid end to end, or CSR rows if there are `columns` and `starts`."""
+
+    values: Floats
+    count: int
+    width: int
+    columns: NDArray[np.int32] | None = None
+    starts: Indices | None = None
+
+    @classmethod
+    def dense(cls, matrix: Floats) -> "Points":
+        return cls(matrix.ravel(), matrix.shape[0], matrix.shape[1])
+
+    @property
+    def filled(self) -> float:
+        """Values stored in an average row."""
+        return len(self.values) / max(self.count, 1)
+
+    @cached_property
+    def squared_norms(self) -> Floats:
+        if self.starts is None:
+            matrix = self.values.reshape(self.count, self.width)
+            norms: Floats = np.einsum("ij,ij->i", matrix, matrix)
+            return norms
+        norms = np.zeros(self.count)
+        used = np.flatnonzero(np.diff(self.starts))
+        norms[used] = np.add.reduceat(self.values * self.values, self.starts[used])
+        return norms
+
+    def native(self, bias: Floats, single: bool = False) -> _core.Points64:
+        if not single:
+            return _core.Points64(self.values, bias, self.width, self.columns, self.starts)
+        values, rounded = self.values.astype(np.float32), bias.astype(np.float32)
+        return _core.Points32(values, rounded, self.width, self.columns, self.starts)
+
+    @cached_property
+    def _unbiased(self) -> _core.Points64:
+        return self.native(np.zeros(self.count))
+
+    def combine(self, rows: Indices, coef: Floats) -> Floats:
+        """coef @ P[rows]"""
+        out = np.zeros(self.width)
+        _core.combine(self._unbiased, rows, coef, out)
+        return out
+
+    def project(self, rows: Indices, direction: Floats) -> Floats:
+        """P[rows] @ direction"""
+        out = np.empty(len(rows))
+        _core.project(self._unbiased, rows, direction, _threads.count(), out)
+        return out
+
+    def scatter(self, rows: Indices, weight: Floats) -> Floats:
+        """A matrix with the lower triangle of P[rows].T @ diag(weight) @ P[rows]."""
+
+        def add(part: slice) -> Floats:
+            out = np.zeros((self.width, self.width))
+            for strip in spans(part.stop - part.start, max(256, 2**17 / self.filled)):
+                _threads.checkpoint()
+                some, their = rows[part][strip], weight[part][strip]
+                if self.starts is None:
+                    root = self.values.reshape(self.count, self.width)[some]
+                    root *= np.sqrt(their)[:, None]
+                    out += root.T @ root
+                else:
+                    _core.add_outer_products(self._unbiased, some, their, out)
+            return out
+
+        # The cuts depend on the data alone, so the sum does not depend on the threads.
+        work = len(rows) * self.filled**2 * (1 if self.starts is None else 16)
+        parts = max(1, min(8, int(work / 2e7), 2**22 // self.width**2))
+        if not self.filled:
+            return np.zeros((self.width, self.width))
+        with _threads.serial_blas:
+            sums = _threads.side_by_side(add, list(spans(len(rows), -(-len(rows) // parts))))
+        return sum(sums, np.zeros((self.width, self.width)))

@@ -1,0 +1,1 @@
+"""Each model as a problem and back, pairs of classes, and calibration. Internal."""

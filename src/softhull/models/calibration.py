@@ -1,0 +1,145 @@
+"""Probabilities: a sigmoid for each pair of classes, fitted to held-out decision values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from softhull import _threads
+from softhull._arrays import Floats, Indices
+from softhull.kernels.base import Kernel, Subset
+from softhull.kernels.stored import StoredKernel
+from softhull.models.formulations import Formulation
+from softhull.models.training import Contest, Machine
+from softhull.solver.problem import Settings
+from softhull.solver.solve import solve
+
+FOLDS = 5
+_LEAST_SLOPE = 1e-3  # positive, so that a probability always rises with its decision value
+_LEAST_PROBABILITY = 1e-7
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    decisions: Floats
+    first: Floats  # 1 for a row of the pair's first class, else 0
+    weight: Floats
+
+
+def stratified_folds(members: Sequence[Indices], random: np.random.RandomState) -> Indices:
+    """A fold for each row. A class's only row gets -1, and is never held out."""
+    fold, dealt = np.full(sum(map(len, members)), -1), 0
+    for rows in members:
+        if len(rows) > 1:
+            fold[random.permutation(rows)] = (dealt + np.arange(len(rows))) % FOLDS
+            dealt += len(rows)
+    return fold
+
+
+def train_with_folds(
+    formulation: Formulation, kernel: Kernel, contest: Contest, settings: Settings, fold: Indices
+) -> tuple[Machine, Floats]:
+    """The contest's machine, and each row's decision value from a fit without the row's fold.
+
+    Held-out rows stay in the problem with no weight, so their residuals give those values.
+    """
+    own: Kernel = Subset(kernel, contest.rows)
+    problem = formulation.problem(own, contest.y, contest.weight)
+    solution = solve(problem, settings)
+    machine = Machine.of(formulation, contest, problem, solution)
+    factor, intercept = formulation.model(problem, solution.standing)
+    decisions = factor * (problem.target - solution.residual) + intercept
+
+    if own.size <= 2048 and 8 * own.size**2 <= settings.cache_bytes and own.features() is None:
+        own = StoredKernel(own.gram(np.arange(own.size)), own.definite)
+    rough = replace(settings, tol=max(settings.tol, 0.02), polish=False, progress=None)
+    fold = fold[contest.rows]
+    for number in range(FOLDS):
+        held = fold == number
+        if solution.value[held].any():  # without support vectors, the fold changes nothing
+            part = formulation.problem(own, contest.y, np.where(held, 0, contest.weight))
+            part = replace(part, start=part.feasible_near(solution.value))
+            refit = solve(part, rough)
+            factor, intercept = formulation.model(part, refit.standing)
+            decisions[held] = factor * (part.target - refit.residual)[held] + intercept
+    return machine, decisions
+
+
+def fit_sigmoids(pairs: Sequence[HeldOut], classes: int) -> tuple[Floats, Floats]:
+    """Slopes and biases with P(first class) = expit(slope * decision + bias), by Newton's method.
+
+    As in Platt's method, targets are drawn in by one imagined row of each class. That row is
+    shared among a class's pairs, or the doubt would grow with the number of classes.
+    """
+    sizes = np.array([len(pair.decisions) for pair in pairs])
+    starts = np.cumsum(sizes) - sizes
+
+    def total(terms: Floats) -> Floats:
+        return np.add.reduceat(terms, starts)
+
+    def spread(each: Floats) -> Floats:
+        return np.repeat(each, sizes)
+
+    f = np.concatenate([pair.decisions for pair in pairs])
+    first = np.concatenate([pair.first for pair in pairs])
+    weight = np.concatenate([pair.weight for pair in pairs])
+    weight = weight * spread(np.maximum(sizes / total(weight), 1))  # a row counts at least once
+    imagined, ones, zeros = 1 / (classes - 1), total(weight * first), total(weight * (1 - first))
+    doubt = np.where(first, *(spread(imagined / (n + 2 * imagined)) for n in (ones, zeros)))
+    target = np.abs(first - doubt)
+    weight /= spread(total(weight))
+    mean = total(weight * f)
+    f = f - spread(mean)
+    deviation = np.sqrt(total(weight * f * f))
+    deviation[deviation <= 1e-12 * np.abs(mean)] = 1
+    f /= spread(deviation)
+
+    def loss(slope: Floats, bias: Floats) -> Floats:
+        z = spread(slope) * f + spread(bias)
+        return total(weight * (np.log1p(np.exp(-np.abs(z))) + np.maximum(z, 0) - target * z))
+
+    prior = total(weight * target)
+    slope, bias = np.ones(len(pairs)), np.log(prior / (1 - prior))
+    best = loss(slope, bias)
+    for _ in range(100):
+        p = expit(spread(slope) * f + spread(bias))
+        error, curve = weight * (p - target), weight * p * (1 - p)
+        g_slope, g_bias = total(error * f), total(error)
+        h_slope, h_both, h_bias = (
+            total(curve * f * f) + 1e-12,
+            total(curve * f),
+            total(curve) + 1e-12,
+        )
+        d_slope = (h_both * g_bias - h_bias * g_slope) / (h_slope * h_bias - h_both**2)
+        d_slope = np.maximum(d_slope, _LEAST_SLOPE - slope)
+        d_bias = -(g_bias + h_both * d_slope) / h_bias
+        step = np.where(g_slope * d_slope + g_bias * d_bias < -1e-9 * best, 1.0, 0.0)
+        if not step.any():
+            break
+        for _ in range(40):
+            worse = (tried := loss(slope + step * d_slope, bias + step * d_bias)) > best
+            if not worse.any():
+                break
+            step[worse] /= 2
+        slope, bias, best = slope + step * d_slope, bias + step * d_bias, tried
+    return slope / deviation, bias - slope * mean / deviation
+
+
+def probabilities(logits: Floats, classes: int) -> Floats:
+    """Class probabilities, a row for each sample, from a row of logits for each pair.
+
+    With r[i, j] = P(i | i or j), they minimise the sum of (r[j, i] p[i] - r[i, j] p[j])^2, the
+    second method of Wu, Lin and Weng. That is p' Q p, so p is proportional to (Q + 1)^-1 1.
+    """
+    wins = np.clip(expit(logits.T), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    if classes == 2:
+        return np.hstack([wins, 1 - wins])
+    r = np.zeros((len(wins), classes, classes))
+    first, second = np.triu_indices(classes, 1)
+    r[:, first, second], r[:, second, first] = wins, 1 - wins
+    system = 1 - r * r.transpose(0, 2, 1)
+    system[:, range(classes), range(classes)] += (r * r).sum(axis=1)
+    with _threads.serial_blas:
+        p = np.maximum(np.linalg.solve(system, np.ones(classes)), 1e-16)
+    return np.asarray(p / p.sum(axis=1, keepdims=True))

@@ -1,0 +1,66 @@
+"""Many classes, one against one: scikit-learn's layout of the coefficients, and voting.
+
+Support vectors are grouped by class. One of class c has its coefficient against class d in row
+d of `dual_coef` if d < c, and otherwise in row d - 1. It is positive for a pair's first class.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+
+from softhull._arrays import Floats, Indices, Table
+from softhull.models.training import Machine
+
+
+def pack(machines: Sequence[Machine], labels: Indices) -> tuple[Indices, Indices, Floats]:
+    """The support rows, their number in each class, and `dual_coef`."""
+    classes = int(labels.max()) + 1
+    rows = np.concatenate([machine.rows for machine in machines])
+    used = np.zeros(len(labels), bool)
+    used[rows] = True
+    support = np.flatnonzero(used)
+    support = support[np.argsort(labels[support], kind="stable")]
+    position = np.empty(len(labels), np.int64)
+    position[support] = np.arange(len(support))
+    first, second = np.repeat(np.triu_indices(classes, 1), [len(m.rows) for m in machines], axis=1)
+    dual_coef = np.zeros((classes - 1, len(support)))
+    line = np.where(labels[rows] == first, second - 1, first)
+    dual_coef[line, position[rows]] = np.concatenate([machine.coef for machine in machines])
+    return support, np.bincount(labels[support], minlength=classes), dual_coef
+
+
+def mixing(dual_coef: Floats, n_support: Indices) -> Table:
+    """The coefficients as a CSR matrix, with a row per support vector and a column per pair."""
+    if len(dual_coef) == 1:
+        return sp.csr_array(dual_coef.T)
+    classes = len(n_support)
+    vector, line = np.nonzero(dual_coef.T)
+    own = np.repeat(np.arange(classes), n_support)[vector]
+    low, high = np.minimum(own, line), np.maximum(own, line + 1)
+    pair = low * (2 * classes - low - 1) // 2 + high - low - 1
+    starts = np.searchsorted(vector, np.arange(dual_coef.shape[1] + 1))
+    shape = dual_coef.shape[1], classes * (classes - 1) // 2
+    return sp.csr_array((dual_coef[line, vector], pair, starts), shape=shape)
+
+
+def by_class(to_first: Table, to_second: Table, classes: int) -> Floats:
+    """Each class's total over its pairs. The arrays have a row for each pair."""
+    total, start = np.zeros((classes, to_first.shape[1]), np.result_type(to_first, np.int32)), 0
+    for first in range(classes - 1):
+        pairs = slice(start, start + classes - 1 - first)
+        total[first] += to_first[pairs].sum(axis=0, dtype=total.dtype)
+        total[first + 1 :] += to_second[pairs]
+        start = pairs.stop
+    return total
+
+
+def votes(decisions: Floats, classes: int) -> Floats:
+    wins = decisions > 0
+    return by_class(wins, ~wins, classes)
+
+
+def one_against_rest(decisions: Floats, classes: int) -> Floats:
+    """Votes, plus less than a third of a vote that grows with the summed decision values."""
+    wins, confidence = decisions >= 0, by_class(decisions, -decisions, classes)
+    return by_class(wins, ~wins, classes) + confidence / (3 * (np.abs(confidence) + 1))

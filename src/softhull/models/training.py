@@ -1,0 +1,163 @@
+"""From rows and a formulation to fitted decision functions, one for each contest."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from softhull import _threads
+from softhull._arrays import Floats, Indices, Table, count_rows, dot, take_rows
+from softhull.kernels import function
+from softhull.kernels.base import Kernel, Subset
+from softhull.kernels.computed import ComputedKernel, LinearKernel
+from softhull.kernels.formula import Formula, Placed
+from softhull.kernels.frame import Frame
+from softhull.kernels.stored import StoredKernel
+from softhull.models.formulations import Formulation
+from softhull.solver.certificate import Certificate
+from softhull.solver.problem import Problem, Settings
+from softhull.solver.solve import Solution, solve
+
+KernelChoice: TypeAlias = Formula | function.Function | Literal["precomputed"]
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The rows of one problem: a pair of classes, or all rows for the other models."""
+
+    rows: Indices
+    y: Floats
+    weight: Floats
+    offset: float = 0.0  # taken off the targets, to spare their digits
+
+
+class Contests(Sequence[Contest]):
+    """The pairs (0, 1), (0, 2), ..., (1, 2), ... of classes, each built when it is asked for."""
+
+    def __init__(self, labels: Indices, weight: Floats) -> None:
+        order = np.argsort(labels, kind="stable")
+        self.members = np.split(order, np.cumsum(np.bincount(labels))[:-1])
+        self.pairs = list(itertools.combinations(range(len(self.members)), 2))
+        self._weight = weight
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, index: int) -> Contest:  # type: ignore[override]
+        first, second = (self.members[c] for c in self.pairs[index])
+        rows, y = np.concatenate([first, second]), np.ones(len(first) + len(second))
+        y[len(first) :] = -1
+        return Contest(rows, y, self._weight[rows])
+
+
+@dataclass(frozen=True)
+class Space:
+    """The kernel over the training rows, and the frame that they were placed in, if any."""
+
+    kernel: Kernel
+    frame: Frame | None = None
+    reach: float = 0.0  # the greatest squared norm of a placed row
+
+    @classmethod
+    def of(
+        cls, choice: KernelChoice, X: Table, rows: Indices, movable: bool, cache_bytes: float
+    ) -> "Space":
+        if isinstance(choice, str):
+            return cls(Subset(StoredKernel(np.ascontiguousarray(X), "trusted", exact=True), rows))
+        if len(rows) < count_rows(X):
+            X = take_rows(X, rows)
+        if isinstance(choice, Formula):
+            frame = choice.frame(X, movable)
+            kind = LinearKernel if choice.name == "linear" else ComputedKernel
+            points = frame.place(X)
+            return cls(kind(choice, Placed(choice, points)), frame, points.squared_norms.max())
+        if 8 * len(rows) ** 2 <= cache_bytes:
+            return cls(StoredKernel(function.evaluate(choice, X, X), "trusted"))
+        return cls(function.FunctionKernel(choice, X))
+
+    def normals(
+        self, machines: Sequence["Machine"], sparse_width: int | None
+    ) -> tuple[Table, Floats]:
+        """For a linear kernel, the normal vectors and their inner products with the centre."""
+        features = self.kernel.features()
+        assert features is not None and self.frame is not None
+        rows, shifts = [], []
+        for machine in machines:
+            normal = machine.normal
+            if normal is None:
+                normal = features[0].combine(machine.rows, machine.coef)
+            shifts.append(dot(normal, self.frame.centre))
+            rows.append(self.frame.sparse_row(normal, sparse_width) if sparse_width else normal)
+        return sp.vstack(rows, format="csr") if sparse_width else np.array(rows), np.array(shifts)
+
+
+@dataclass(frozen=True)
+class Machine:
+    """One decision function: sum_j coef[j] K(rows[j], x) + intercept, in the space's frame."""
+
+    rows: Indices
+    coef: Floats
+    intercept: float
+    squared_norm: float  # of the sum, in feature space
+    normal: Floats | None  # the sum as a vector, if that is more accurate than `coef`
+    certificate: Certificate
+    steps: int
+    negative_curvature: bool
+
+    @classmethod
+    def of(
+        cls, formulation: Formulation, contest: Contest, problem: Problem, solution: Solution
+    ) -> "Machine":
+        factor, intercept = formulation.model(problem, solution.standing)
+        coef = solution.value.reshape(-1, len(contest.rows)).sum(axis=0)
+        support = np.flatnonzero(coef)
+        return cls(
+            contest.rows[support],
+            factor * coef[support],
+            intercept + contest.offset,
+            factor * solution.standing.squared_norm * factor,
+            None if solution.normal is None else factor * solution.normal,
+            solution.certificate,
+            solution.steps,
+            solution.negative_curvature,
+        )
+
+    def negated(self) -> "Machine":
+        normal = None if self.normal is None else -self.normal
+        return replace(self, coef=-self.coef, intercept=-self.intercept, normal=normal)
+
+
+def train(
+    formulation: Formulation, kernel: Kernel, contest: Contest, settings: Settings
+) -> Machine:
+    problem = formulation.problem(Subset(kernel, contest.rows), contest.y, contest.weight)
+    return Machine.of(formulation, contest, problem, solve(problem, settings))
+
+
+def run_all(
+    job: Callable[[int, Settings], Result], count: int, kernel: Kernel, settings: Settings
+) -> list[Result]:
+    """Run `count` jobs, side by side if there are enough, and report their joint progress."""
+    report, shares, total = settings.progress, [0.0] * count, 0.0
+    # A user's function is called from the user's thread only.
+    together = count >= 3 * _threads.count() and not isinstance(kernel, function.FunctionKernel)
+
+    def run(index: int) -> Result:
+        if report is None:
+            return job(index, settings)
+
+        def advance(share: float) -> None:
+            nonlocal total
+            total += max(share - shares[index], 0)
+            shares[index] = max(share, shares[index])
+            report(total / count)
+
+        result = job(index, replace(settings, progress=advance))
+        advance(1.0)
+        return result
+
+    return _threads.side_by_side(run, range(count)) if together else [run(i) for i in range(count)]

@@ -1,0 +1,1 @@
+"""One quadratic programme and its solver. Internal."""

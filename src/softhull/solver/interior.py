@@ -1,0 +1,186 @@
+"""A primal-dual interior-point method for a kernel of low rank, K = V V'.
+
+With w = V'b, levels L and multipliers s, z >= 0 of the bounds, the optimum satisfies
+
+    V w + L - target = s - z,    s (b - lower) = 0,    z (upper - b) = 0.
+
+Eliminating all but u = (w, L) from a Newton step leaves (E + U'DU) du = U'(b + D p) - (w, sums),
+where U is V beside the groups' indicators, E is 1 on w and 0 on L, D is diagonal, and p is the
+step's right-hand side. So a step costs rows x rank^2, however ill-conditioned K is.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from softhull import _threads
+from softhull._arrays import EPSILON, Floats, Indices, Mask, dot
+from softhull.kernels.points import Points
+from softhull.solver.problem import Problem
+
+MOST_STEPS = 150
+
+
+class _Breakdown(ArithmeticError):
+    """The Newton system cannot be solved in float64."""
+
+
+class _Newton:
+    """The Newton system for the variables `moving`, with the others held at `value`."""
+
+    def __init__(
+        self, problem: Problem, points: Points, rows: Indices, value: Floats, moving: Mask
+    ) -> None:
+        self.points, self.rows, self.rank = points, rows[moving], points.width
+        split = int(np.count_nonzero(moving[: problem.split]))
+        self.groups = [slice(0, split), slice(split, None)][: len(problem.groups)]
+        self.target = problem.target[moving]
+        held = np.where(moving, 0, value)
+        sums = [held[g].sum() - problem.start[g].sum() for g in problem.groups]
+        self._held = np.append(points.combine(rows[~moving], value[~moving]), sums)
+
+    def gradient(self, u: Floats) -> Floats:
+        return self._apply(u) - self.target
+
+    def factorise(self, weight: Floats) -> None:
+        rank, size = self.rank, self.rank + len(self.groups)
+        matrix = np.zeros((size, size))
+        matrix[:rank, :rank] = self.points.scatter(self.rows, weight)
+        matrix[range(rank), range(rank)] += 1
+        for k, group in enumerate(self.groups, rank):
+            matrix[k, :rank] = self.points.combine(self.rows[group], weight[group])
+            matrix[k, k] = weight[group].sum() or 1.0
+        self._weight, diagonal = weight, matrix.diagonal().copy()
+        for ridge in (4 * EPSILON, 1e-14, 1e-12, 1e-9):  # collinear features leave it singular
+            matrix[range(size), range(size)] = diagonal * (1 + ridge)
+            self._factor, failed = lapack.dpotrf(matrix, lower=True)
+            if not failed and np.isfinite(self._factor.diagonal()).all():
+                return
+        raise _Breakdown
+
+    def step(self, u: Floats, value: Floats, pull: Floats) -> tuple[Floats, Floats]:
+        """The changes of u and of the moving variables."""
+        aimed = value + self._weight * pull
+        sums = [aimed[group].sum() for group in self.groups]
+        defect = np.append(self.points.combine(self.rows, aimed) - u[: self.rank], sums)
+        du = np.asarray(lapack.dpotrs(self._factor, defect + self._held, lower=True)[0], np.float64)
+        return du, self._weight * (pull - self._apply(du))
+
+    def _apply(self, u: Floats) -> Floats:
+        out = self.points.project(self.rows, u[: self.rank])
+        for k, group in enumerate(self.groups, self.rank):
+            out[group] += u[k]
+        return out
+
+
+class _Path:
+    """A point near the central path, advanced by Mehrotra's predictor and corrector."""
+
+    def __init__(self, newton: _Newton, lower: Floats, upper: Floats, value: Floats) -> None:
+        self.newton, self.lower, self.upper = newton, lower, upper
+        # The distances to the bounds are kept apart, since near a bound they would cancel.
+        self.below, self.above = value - lower, upper - value
+        self.u = np.zeros(newton.rank + len(newton.groups))
+        pull = float(np.abs(newton.target).max())
+        if not pull:
+            norms = newton.points.squared_norms[newton.rows]
+            pull = float(norms.mean() * np.abs(value).mean()) or 1.0
+        self.s, self.z = np.full(len(value), pull), np.full(len(value), pull)
+        self.infeasibility = 1.0  # of the linear equations, relative to the start
+
+    @property
+    def value(self) -> Floats:
+        return np.where(self.below < self.above, self.lower + self.below, self.upper - self.above)
+
+    @property
+    def complementarity(self) -> float:
+        return dot(self.below, self.s) + dot(self.above, self.z)
+
+    @property
+    def weight(self) -> Floats:
+        return 1 / (self.s / self.below + self.z / self.above)
+
+    def advance(self) -> None:
+        below, above, s, z, value = self.below, self.above, self.s, self.z, self.value
+        self.newton.factorise(self.weight)
+        gradient = self.newton.gradient(self.u)
+
+        def direction(low: Floats | float, high: Floats | float) -> tuple[Floats, ...]:
+            du, db = self.newton.step(self.u, value, low - high - gradient)
+            shrink_below, shrink_above = db / below, db / above
+            ds, dz = low - s * (1 + shrink_below), high - z * (1 - shrink_above)
+            fastest = max(-shrink_below.min(), shrink_above.max(), -(ds / s).min(), -(dz / z).min())
+            if not np.isfinite(fastest):
+                raise _Breakdown
+            return du, db, ds, dz, 0.995 / np.maximum(fastest, 0.995)
+
+        du, db, ds, dz, t = direction(0.0, 0.0)
+        now = self.complementarity
+        reached = dot(below + t * db, s + t * ds) + dot(above - t * db, z + t * dz)
+        aim = (reached / now) ** 3 * now / (2 * len(s))
+        du, db, ds, dz, t = direction((aim - db * ds) / below, (aim + db * dz) / above)
+        self.u, self.s, self.z = self.u + t * du, s + t * ds, z + t * dz
+        self.below, self.above = below + t * db, above - t * db
+        self.infeasibility *= 1 - float(t)
+
+
+def interior_point(
+    problem: Problem, points: Points, rows: Indices, interrupted: Callable[[], bool]
+) -> tuple[Floats, Floats, int]:
+    """Solve the problem with V = points[rows]. Return a feasible b, w, and the steps taken."""
+    value = problem.start.copy()
+    width = problem.upper - problem.lower
+    moving = width > 0
+    for group in problem.groups:
+        share = (value - problem.lower)[group].sum() / (width[group].sum() or 1.0)
+        if share > 0 and (value < problem.upper)[group].any():
+            value[group] = problem.lower[group] + share * width[group]
+        else:  # the sum holds the whole group at its bounds
+            moving[group] = False
+    moving &= (value > problem.lower) & (value < problem.upper)
+    if not moving.any():
+        return value, points.combine(rows, value), 0
+    newton = _Newton(problem, points, rows, value, moving)
+    path = _Path(newton, problem.lower[moving], problem.upper[moving], value[moving])
+    steps, closeness = 0, 1.0
+    with _threads.serial_blas:
+        while steps < MOST_STEPS and closeness > 1e-11:
+            _threads.checkpoint()
+            try:
+                path.advance()
+            except _Breakdown:
+                break
+            steps += 1
+            value[moving], normal = path.value, path.u[: points.width]
+            if interrupted():
+                return problem.feasible_near(value), normal, steps
+            size = max(dot(normal, normal), abs(dot(problem.target, value)), problem.negligible)
+            closeness = path.complementarity / (size or 1.0)
+        return *_rounded(problem, points, rows, value, moving, path), steps
+
+
+def _rounded(
+    problem: Problem, points: Points, rows: Indices, value: Floats, moving: Mask, path: _Path
+) -> tuple[Floats, Floats]:
+    """Put variables on the bounds that they tend to, and let the free ones make up for it."""
+    scale = np.minimum(path.upper - path.lower, np.abs(value).max())
+    pull = np.abs(path.newton.gradient(path.u) + path.newton.target).max() or 1.0
+    at_lower = (path.below / scale < path.s / pull) & (path.below < path.above)
+    at_upper = (path.above / scale < path.z / pull) & (path.above <= path.below)
+    value[moving] = np.where(at_lower, path.lower, np.where(at_upper, path.upper, path.value))
+    weight, u = np.zeros(len(value)), path.u
+    weight[moving] = path.weight
+    for _ in range(3):
+        free = moving & (value > problem.lower) & (value < problem.upper)
+        if not free.any():
+            break
+        newton = _Newton(problem, points, rows, value, free)
+        try:
+            newton.factorise(weight[free])
+        except _Breakdown:
+            break
+        du, db = newton.step(u, value[free], np.zeros(len(newton.rows)))
+        u = u + du
+        value[free] = np.clip(value[free] + db, problem.lower[free], problem.upper[free])
+    return problem.feasible_near(value), u[: points.width]

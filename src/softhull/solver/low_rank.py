@@ -1,0 +1,91 @@
+"""When the interior-point method is worth its cost, and the factor that it runs on."""
+
+import math
+
+import numpy as np
+
+from softhull import _threads
+from softhull._arrays import EPSILON, Indices, dot
+from softhull.kernels.base import Kernel
+from softhull.kernels.points import Points
+from softhull.solver.certificate import assess
+from softhull.solver.interior import MOST_STEPS, interior_point
+from softhull.solver.iterate import Iterate
+from softhull.solver.problem import Settings
+
+_LARGEST_RANK = 2500  # keeps one factorisation, which Ctrl-C cannot stop, well under a second
+
+
+def _cost(count: int, rank: float, filled: float) -> float:
+    """Nominal nanoseconds for the whole method."""
+    return 25 * (count * (0.03 * filled**2 + 2 * filled + 60) + 0.02 * rank**3 + 2e5)
+
+
+def suits(iterate: Iterate) -> bool:
+    """Whether the kernel's features are so few that pair steps need not be tried first."""
+    features, count = iterate.problem.kernel.features(), len(iterate.value)
+    if features is None or count < 1000:
+        return False
+    return _cost(count, features[0].width, features[0].filled) < 5e4 * count
+
+
+def leap(iterate: Iterate, settings: Settings, budget: float = math.inf) -> bool:
+    """Try the interior-point method within `budget` nanoseconds of work. Say whether it ran."""
+    problem, count = iterate.problem, len(iterate.value)
+    if problem.kernel.definite == "no" or settings.max_steps - iterate.steps < 2 * MOST_STEPS:
+        return False
+    features = problem.kernel.features()
+    if features and features[0].width <= min(_LARGEST_RANK, max(count, 100)):
+        if _cost(count, features[0].width, features[0].filled) > budget:
+            return False
+        factor: tuple[Points, Indices] | None = features
+    else:
+        rank = int(min(count, _LARGEST_RANK, max(settings.cache_bytes, 2**24) / (8 * count)))
+        while rank and _cost(count, rank, rank) > budget:
+            rank = int(rank * 0.8)
+        factor, features = _pivoted_cholesky(problem.kernel, rank, settings), None
+    if factor is None:
+        return False
+
+    value, normal, steps = interior_point(problem, *factor, settings.out_of_time)
+    iterate.steps += steps
+    if not np.isfinite(value).all():
+        return True
+    former = iterate.value
+    before = assess(problem, former, iterate.residual, settings.tol)
+    iterate.kernel = problem.kernel
+    slip = normal - factor[0].combine(factor[1], value)
+    size = dot(normal, normal) + abs(dot(problem.target, value))
+    consistent = dot(slip, slip) <= 1e-10 * size or settings.out_of_time()
+    iterate.move_to(value, normal if features and consistent else None)
+    after = assess(problem, value, iterate.residual, settings.tol, iterate.normal())
+    if not (after.objective <= before.objective or after.gap <= before.gap):
+        iterate.move_to(former)
+    return True
+
+
+def _pivoted_cholesky(
+    kernel: Kernel, most: int, settings: Settings
+) -> tuple[Points, Indices] | None:
+    """V with K = V V' up to rounding, if `most` columns are enough."""
+    everything = np.arange(kernel.size)
+    columns = np.empty((most, kernel.size))
+    left = kernel.diagonal.copy()
+    noise = 4 * EPSILON * kernel.magnitude**2
+    with _threads.serial_blas:
+        for rank in range(most + 1):
+            _threads.checkpoint()
+            left[left <= noise * math.sqrt(rank + 1)] = 0
+            pivot = int(left.argmax())
+            if not left[pivot]:
+                factor = columns[:rank].T if rank else np.zeros((kernel.size, 1))
+                return Points.dense(factor), everything
+            if rank == most or settings.out_of_time():
+                break
+            column = kernel.block(everything, everything[pivot : pivot + 1])[0]
+            columns[rank] = (column - columns[:rank, pivot] @ columns[:rank]) / math.sqrt(
+                left[pivot]
+            )
+            left -= columns[rank] ** 2
+            left[pivot] = 0
+    return None

@@ -1,0 +1,83 @@
+"""The one problem that every model reduces to, and what the solver returns for it.
+
+    minimise    1/2 b' K b - target . b
+    subject to  lower <= b <= upper,  and each group of variables keeps its starting sum.
+
+The residual r = target - K b is the negative gradient. b is optimal when each group has a
+level L with r <= L wherever b can rise, and r >= L wherever it can fall.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from softhull._arrays import EPSILON, Floats, Indices
+from softhull.kernels.base import Kernel
+
+
+@dataclass(frozen=True)
+class Problem:
+    kernel: Kernel  # with a row for each variable
+    target: Floats
+    lower: Floats
+    upper: Floats
+    start: Floats  # feasible
+    split: int  # the size of the first group; the rest, if any, are the second
+    # The size of residual that the model lives on, such as its margin, from levels and residuals.
+    unit: Callable[[Sequence[float], Floats], float]
+    objective_scale: float = 1.0  # to the units in which the model's objective is reported
+    inclusive: bool = False  # put the level above the residual of every variable that can rise
+    hard: bool = False  # the nonzero bounds stand in for infinite ones
+    negligible: float = -math.inf  # once b' K b is this small, the model is trivial
+
+    @property
+    def groups(self) -> list[slice]:
+        size = len(self.target)
+        return [slice(0, self.split), slice(self.split, size)][: 1 + (self.split < size)]
+
+    def feasible_near(self, value: Floats) -> Floats:
+        """`value` brought into the box and to the groups' sums, with few new nonzeros."""
+        value = np.clip(value, self.lower, self.upper)
+        for group in self.groups:
+            lower, upper, own = self.lower[group], self.upper[group], value[group]
+            defect = float(self.start[group].sum() - own.sum())
+            if abs(defect) <= EPSILON * np.abs(own).sum():
+                continue
+            room = upper - own if defect > 0 else own - lower
+            for share in (np.minimum(upper - own, own - lower), room * (own != 0)):
+                if share.sum() >= abs(defect):
+                    own += defect * (share / share.sum())
+                    break
+            else:
+                own += math.copysign(1, defect) * fill(room, abs(defect))
+            np.clip(own, lower, upper, out=own)
+        return value
+
+
+def fill(room: Floats, total: float, order: Indices | None = None) -> Floats:
+    """Fill the rooms in turn until they hold `total`; by default in a fixed, scattered order."""
+    if order is None:
+        order = np.argsort(np.arange(len(room)) * 0.6180339887498949 % 1)
+    ordered = np.minimum(room[order], total)
+    left = total - (np.cumsum(ordered) - ordered)
+    crumb = np.minimum(1e-13 * total, ordered / 2)  # rounding must not leave a room all but full
+    out = np.empty(len(room))
+    out[order] = np.where(left >= ordered - crumb, ordered, np.where(left > crumb, left, 0))
+    return out
+
+
+@dataclass(frozen=True)
+class Settings:
+    tol: float = 1e-3
+    max_steps: float = math.inf
+    deadline: float = math.inf  # on the clock of time.monotonic
+    shrinking: bool = True
+    polish: bool = True  # go beyond the tolerance where that is cheap and tightens the gap
+    cache_bytes: float = 200 * 2**20
+    progress: Callable[[float], None] | None = None  # told the share done, from 0 to 1
+
+    def out_of_time(self) -> bool:
+        return time.monotonic() > self.deadline
