@@ -215,6 +215,7 @@ void define_linear(nb::module_& m) {
 
 NB_MODULE(_core, m) {
   using namespace softhull;
+  nb::set_leak_warnings(false);  // a model may well live until the interpreter ends
   m.attr("GRAM_PADDING") = gram_padding;
   nb::enum_<Shape>(m, "Shape").value("exp2", Shape::exp2).value("power", Shape::power).value("tanh", Shape::tanh);
   m.def("levels", [] {

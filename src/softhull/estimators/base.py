@@ -60,6 +60,11 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
         for name in self._parameter_constraints.keys() & arguments.keys():
             setattr(self, name, arguments[name])
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("softhull.") and not cls.__name__.startswith("Base"):
+            cls.__module__ = "softhull"  # pickles then name it where it will always be
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"

@@ -1,11 +1,12 @@
 """OneClassSVM and SVDD."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from softhull._arrays import Floats, Indices, Table
+from softhull._arrays import Floats, Indices, Table, dot
 from softhull.estimators.base import FRACTION, BaseSVM
 from softhull.estimators.docstrings import with_common_parts
 from softhull.estimators.inputs import Sample
@@ -132,19 +133,15 @@ class SVDD(BaseDetector):
         return super()._train(space, sample, settings)
 
     def _publish(self, X: Table, sample: Sample, space: Space, machines: list[Machine]) -> None:
-        super()._publish(X, sample, space, machines)
-        squared_radius = machines[0].intercept + machines[0].squared_norm
+        (ball,) = machines
+        squared_radius = ball.intercept + ball.squared_norm
+        if self.kernel == "linear" and space.frame:  # whose origin is not the data's
+            ball = replace(ball, normal=space.normal(ball) + space.frame.centre)
+        super()._publish(X, sample, space, [ball])
         self.radius_ = max(squared_radius, 0.0) ** 0.5
         self.offset_ = np.array([-squared_radius])
-        if self._normals is not None:  # the fit was in a frame with another origin
-            vectors = self.support_vectors_
-            self._normals = (
-                self.dual_coef_ @ vectors
-                if sp.issparse(vectors)
-                else np.einsum("ki,ij->kj", self.dual_coef_, vectors)
-            )
-            centre = self._normals.data if sp.issparse(vectors) else self._normals
-            self.intercept_ = np.array([squared_radius - (centre**2).sum()])
+        if ball.normal is not None:
+            self.intercept_ = np.array([squared_radius - dot(ball.normal, ball.normal)])
 
     def _build_expansion(self) -> expansions.Expansion:
         choice = self._choice()

@@ -92,7 +92,7 @@ class NuSVR(BaseRegressor):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseSVM._parameter_constraints,
         "nu": FRACTION,
-        "C": POSITIVE_C,
+        "C": [Interval(Real, 0, None, closed="neither")],
     }
 
     def __init__(

@@ -69,7 +69,7 @@ class NuClassification(Formulation):
             np.append(fill(first, total), -fill(second, total)),
             split,
             lambda levels, _: (levels[1] - levels[0]) / 2,
-            objective_scale=0.5 / total / total,
+            objective_scale=1 / total / total,
             negligible=_negligible(kernel, total),
         )
 

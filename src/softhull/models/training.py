@@ -79,17 +79,19 @@ class Space:
             return cls(StoredKernel(function.evaluate(choice, X, X), "trusted"))
         return cls(function.FunctionKernel(choice, X))
 
+    def normal(self, machine: "Machine") -> Floats:
+        features = self.kernel.features()
+        assert features is not None
+        given = machine.normal
+        return features[0].combine(machine.rows, machine.coef) if given is None else given
+
     def normals(
         self, machines: Sequence["Machine"], sparse_width: int | None
     ) -> tuple[Table, Floats]:
         """For a linear kernel, the normal vectors and their inner products with the centre."""
-        features = self.kernel.features()
-        assert features is not None and self.frame is not None
+        assert self.frame is not None
         rows, shifts = [], []
-        for machine in machines:
-            normal = machine.normal
-            if normal is None:
-                normal = features[0].combine(machine.rows, machine.coef)
+        for normal in map(self.normal, machines):
             shifts.append(dot(normal, self.frame.centre))
             rows.append(self.frame.sparse_row(normal, sparse_width) if sparse_width else normal)
         return sp.vstack(rows, format="csr") if sparse_width else np.array(rows), np.array(shifts)

@@ -124,7 +124,8 @@ def assess(
 
     extremes = _core.extremes(value, problem.lower, problem.upper, residual, problem.split)
     if levels is None:
-        levels = [_level(problem, group, value, residual) for group in problem.groups]
+        full = any(math.isinf(top - bottom) for top, bottom in extremes)
+        levels = [_level(problem, group, value, residual, full) for group in problem.groups]
         if problem.inclusive:  # with room for the rounding of a later prediction
             levels = [max(levels[0], extremes[0][0]) + 8 * noise]
     violation, gap = 0.0, mismatch
@@ -145,8 +146,23 @@ def assess(
     return Standing(list(levels), violation, tolerance, noise, objective, gap, squared_norm)
 
 
-def _level(problem: Problem, group: slice, value: Floats, residual: Floats) -> float:
-    """The mean residual of the free variables, or else the middle of the optimal interval."""
+def best_levels(problem: Problem, residual: Floats) -> list[float]:
+    """The levels of least gap, which are weighted quantiles. They matter far from the optimum."""
+    levels = []
+    for group in problem.groups:
+        order = np.argsort(-residual[group], kind="stable")
+        filled = np.cumsum((problem.upper - problem.lower)[group][order])
+        last = np.searchsorted(filled, (problem.start - problem.lower)[group].sum())
+        levels.append(float(residual[group][order[min(last, len(order) - 1)]]))
+    return levels
+
+
+def _level(problem: Problem, group: slice, value: Floats, residual: Floats, full: bool) -> float:
+    """The mean residual of the free variables, or else the middle of the optimal interval.
+
+    When a group is `full`, as at the largest nu, its interval is unbounded. Each group then takes
+    the end that its support vectors set, which is the limit as nu rises.
+    """
     lower, upper, value, residual = (
         a[group] for a in (problem.lower, problem.upper, value, residual)
     )
@@ -155,6 +171,8 @@ def _level(problem: Problem, group: slice, value: Floats, residual: Floats) -> f
     free = residual[rising & falling]
     if len(free):
         return float(free.sum()) / len(free)
+    if full and value.any():
+        rising, falling = rising & (value != 0), falling & (value != 0)
     ends = residual[rising].max(initial=-math.inf), residual[falling].min(initial=math.inf)
     finite = [float(end) for end in ends if math.isfinite(end)]
     return sum(finite) / max(len(finite), 1)

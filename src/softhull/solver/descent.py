@@ -65,23 +65,24 @@ class _Active:
 
 def descend(
     iterate: Iterate, goal: float, until: float, settings: Settings, watch: Callable[[float], None]
-) -> None:
+) -> bool:
     """Take rounds until the active variables violate by at most `goal`, or `until` steps in all.
 
-    It also ends when time is up or rounding prevents progress. All residuals are then current.
+    It also ends when time is up, and with False when rounding prevents progress. All residuals
+    are then current.
     """
     magnitude = iterate.problem.kernel.magnitude
     active = _Active(iterate, iterate.everything, iterate.kernel)
     parked: list[_Parked] = []
     # Below a small part of the typical rounding error, progress is no longer real.
     resolution = 0.05 * iterate.epsilon * float(magnitude.mean())
-    accumulated, rounds, iterate.exhausted = 0.0, 0, False
+    accumulated, rounds, unhindered = 0.0, 0, True
     while iterate.steps < until:
         _threads.checkpoint()
         violation, enough = active.violation(), max(goal, resolution * accumulated)
         watch(violation)
         if not violation > enough or (rounds and settings.out_of_time()):
-            iterate.exhausted = goal < violation <= enough
+            unhindered = not goal < violation <= enough
             break
         if settings.shrinking and rounds % _SHRINK_EVERY == 0:
             active = _shrunk(iterate, active, parked)
@@ -101,7 +102,7 @@ def descend(
         iterate.steps += steps
         iterate.least_curvature = min(iterate.least_curvature, curvature)
         if not len(moved):
-            iterate.exhausted = True
+            unhindered = False
             break
         members, change = members[moved], change[moved]
         active.residual -= active.kernel.product(active.variables, members, change)
@@ -121,6 +122,7 @@ def descend(
         STATS["catch"] += len(moved) * len(group.variables)
     iterate.note_rounding(accumulated)
     STATS["descents"] += 1
+    return unhindered and rounds > 0
 
 
 import collections

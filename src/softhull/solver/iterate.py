@@ -41,7 +41,6 @@ class Iterate:
         self.steps = 0
         self.work = 0.0  # nominal nanoseconds, counted and not timed so that fits repeat exactly
         self.least_curvature = 0.0
-        self.exhausted = False  # whether rounding ended the last descent
         self.move_to(problem.start)
 
     @property

@@ -48,18 +48,19 @@ def leap(iterate: Iterate, settings: Settings, budget: float = math.inf) -> bool
         return False
 
     value, normal, steps = interior_point(problem, *factor, settings.out_of_time)
+    cut_short, first = settings.out_of_time(), iterate.steps == 0
     iterate.steps += steps
-    if not np.isfinite(value).all():
+    if not np.isfinite(value).all() or (cut_short and not first):
         return True
     former = iterate.value
     before = assess(problem, former, iterate.residual, settings.tol)
     iterate.kernel = problem.kernel
     slip = normal - factor[0].combine(factor[1], value)
     size = dot(normal, normal) + abs(dot(problem.target, value))
-    consistent = dot(slip, slip) <= 1e-10 * size or settings.out_of_time()
+    consistent = dot(slip, slip) <= 1e-10 * size or cut_short
     iterate.move_to(value, normal if features and consistent else None)
     after = assess(problem, value, iterate.residual, settings.tol, iterate.normal())
-    if not (after.objective <= before.objective or after.gap <= before.gap):
+    if not (cut_short or after.objective <= before.objective or after.gap <= before.gap):
         iterate.move_to(former)
     return True
 

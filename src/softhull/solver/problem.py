@@ -61,7 +61,7 @@ def fill(room: Floats, total: float, order: Indices | None = None) -> Floats:
     """Fill the rooms in turn until they hold `total`; by default in a fixed, scattered order."""
     if order is None:
         order = np.argsort(np.arange(len(room)) * 0.6180339887498949 % 1)
-    ordered = np.minimum(room[order], total)
+    ordered = np.minimum(room[order], 2 * total)
     left = total - (np.cumsum(ordered) - ordered)
     crumb = np.minimum(1e-13 * total, ordered / 2)  # rounding must not leave a room all but full
     out = np.empty(len(room))

@@ -1,7 +1,6 @@
 """The solver's outer loop: what to aim for, which method to use, and when to stop."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +8,13 @@ import numpy as np
 from softhull._arrays import Floats
 from softhull.kernels.formula import overflow
 from softhull.solver import curvature, low_rank
-from softhull.solver.certificate import Certificate, Standing, assess
+from softhull.solver.certificate import Certificate, Standing, assess, best_levels
 from softhull.solver.descent import descend
 from softhull.solver.iterate import Iterate
 from softhull.solver.problem import Problem, Settings
 
 _TINY = 256  # variables; so few are solved almost exactly, as that costs next to nothing
-_MOST_RECHECKS = 8
+_MOST_SETBACKS = 8  # times that rounding may undo or halt progress
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,10 @@ class Solution:
     certificate: Certificate
     steps: int
     negative_curvature: bool
+
+
+def solve(problem: Problem, settings: Settings) -> Solution:
+    return _Run(problem, settings).finish()
 
 
 class _Patience:
@@ -50,92 +53,125 @@ class _Patience:
         return self._strikes < 3
 
 
-def solve(problem: Problem, settings: Settings) -> Solution:
-    iterate = Iterate(problem)
-    patience = _Patience(len(iterate.value))
-    leapt = low_rank.suits(iterate) and low_rank.leap(iterate, settings)
-    watch = _progress(settings)
-    polish_until = math.inf if settings.polish else 0
-    stop, rechecks = "", 0
-    while True:
-        standing = assess(problem, iterate.value, iterate.residual, settings.tol, iterate.normal())
+class _Run:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self.problem, self.settings = problem, settings
+        self.iterate = Iterate(problem)
+        self.patience = _Patience(len(problem.target))
+        self.leapt = low_rank.suits(self.iterate) and low_rank.leap(self.iterate, settings)
+        self.polish_until = math.inf if settings.polish else 0.0
+        self.setbacks = 0
+        self.stop = ""  # why the solver gave up, if it did
+        self.first_violation = 0.0
+
+    def finish(self) -> Solution:
+        iterate, settings = self.iterate, self.settings
+        while True:
+            standing = self._assess(iterate.value, iterate.residual, iterate.normal())
+            wanted = self._wanted(standing)
+            if iterate.steps >= settings.max_steps:
+                self.stop = "max_iter"
+            elif iterate.steps and settings.out_of_time():
+                self.stop = "max_time"
+            trivial = abs(standing.squared_norm) <= self.problem.negligible
+            if not (self.stop or trivial or standing.violation <= wanted):
+                self._advance(standing, wanted)
+            elif iterate.verify(wanted / 100):
+                self._note_setback()
+            else:
+                return self._conclude(standing)
+
+    def _assess(
+        self,
+        value: Floats,
+        residual: Floats,
+        normal: Floats | None,
+        levels: list[float] | None = None,
+    ) -> Standing:
+        standing = assess(self.problem, value, residual, self.settings.tol, normal, levels)
         if not math.isfinite(standing.gap + standing.objective):
             raise overflow()
-        wanted = standing.tolerance
-        if standing.violation <= wanted or len(iterate.value) <= _TINY:
-            if standing.violation <= wanted:
-                polish_until = min(polish_until, 2 * iterate.steps + 50_000)
-            if iterate.steps < polish_until:
-                wanted = _polished(iterate, standing, settings.tol)
-        if iterate.steps >= settings.max_steps:
-            stop = "max_iter"
-        elif iterate.steps and settings.out_of_time():
-            stop = "max_time"
-        trivial = abs(standing.squared_norm) <= problem.negligible
+        return standing
 
-        if stop or trivial or standing.violation <= wanted:
-            if not iterate.verify(wanted / 100):
-                break
-            rechecks += 1
-            stop = stop or ("precision" if rechecks > _MOST_RECHECKS else "")
-        elif iterate.steps >= patience.until:
-            stop = "" if patience.renew(iterate.steps, standing) else "stalled"
-            leapt = leapt or low_rank.leap(iterate, settings, budget=4 * iterate.work + 1e7)
-        else:
-            steps, until = iterate.steps, min(patience.until, settings.max_steps)
-            if standing.violation <= standing.tolerance:
-                until = min(until, polish_until)
-            descend(iterate, wanted / 2, until, settings, watch(standing.violation, wanted / 2))
-            if iterate.steps == steps or iterate.exhausted:  # rounding is in the way
-                rough = iterate.kernel is not problem.kernel
-                rechecks += 1
-                if not (iterate.verify(wanted / 100) or rough) or rechecks > _MOST_RECHECKS:
-                    if leapt or not low_rank.leap(iterate, settings, budget=4 * iterate.work + 1e9):
-                        stop = "precision"
-                    leapt, rechecks = True, 0
-    return _conclude(iterate, standing, settings, stop)
+    def _wanted(self, standing: Standing) -> float:
+        """The tolerance, or a smaller violation while reaching it takes little more work.
 
-
-def _polished(iterate: Iterate, standing: Standing, tol: float) -> float:
-    """A violation below the tolerance, to be reached if that takes little more work.
-
-    The tolerance alone would pass a large gap when C is large, and any direction at all when C
-    is so small that the decision values hardly differ.
-    """
-    wanted = standing.tolerance
-    if standing.violation <= wanted:
-        wanted = min(wanted, tol * float(np.ptp(iterate.problem.target - iterate.residual)))
-        if standing.relative_gap > tol:
+        The tolerance alone would pass a large gap when C is large, and any direction at all when
+        C is so small that the decision values hardly differ.
+        """
+        iterate, tol, wanted = self.iterate, self.settings.tol, standing.tolerance
+        met = standing.violation <= standing.tolerance
+        if met:
+            self.polish_until = min(self.polish_until, 2 * iterate.steps + 50_000)
+        if iterate.steps >= self.polish_until:
+            return wanted
+        if len(iterate.value) <= _TINY:
+            wanted *= 1e-7
+        if met:
+            wanted = min(wanted, tol * float(np.ptp(self.problem.target - iterate.residual)))
+        if met and standing.relative_gap > tol:
             wanted = min(wanted, standing.violation * tol / standing.relative_gap)
-    if len(iterate.value) <= _TINY:
-        wanted = min(wanted, 1e-7 * standing.tolerance)
-    floor = 32 * standing.noise + 1e-15 * max(map(abs, standing.levels))
-    return min(standing.tolerance, max(wanted, floor))
+        floor = 32 * standing.noise + 1e-15 * max(map(abs, standing.levels))
+        return min(standing.tolerance, max(wanted, floor))
 
+    def _advance(self, standing: Standing, wanted: float) -> None:
+        iterate, steps = self.iterate, self.iterate.steps
+        if steps >= self.patience.until:
+            if not self.patience.renew(steps, standing):
+                self.stop = "stalled"
+            self._leap(1e7)
+            return
+        until = min(self.patience.until, self.settings.max_steps)
+        if standing.violation <= standing.tolerance:
+            until = min(until, self.polish_until)
+        self.first_violation = self.first_violation or standing.violation
+        goal = wanted / 2  # which leaves room for the error that verifying may reveal
+        if not descend(iterate, goal, until, self.settings, lambda now: self._report(now, goal)):
+            iterate.verify(wanted / 100)
+            self._note_setback()
 
-def _progress(settings: Settings) -> Callable[[float, float], Callable[[float], None]]:
-    """The violation falls about geometrically, so its logarithm measures the share done."""
-    first = 0.0
+    def _leap(self, allowance: float) -> bool:
+        """Try the interior-point method, unless it has run or would cost far more than all so far."""
+        if self.leapt:
+            return False
+        self.leapt = low_rank.leap(self.iterate, self.settings, 4 * self.iterate.work + allowance)
+        return self.leapt
 
-    def watch(violation: float, goal: float) -> Callable[[float], None]:
-        nonlocal first
-        first = first or violation
+    def _note_setback(self) -> None:
+        self.setbacks += 1
+        if self.setbacks > _MOST_SETBACKS and not self.stop:
+            self.setbacks = 0
+            self.stop = "" if self._leap(1e9) else "precision"
 
-        def report(now: float) -> None:
-            if settings.progress and 0 < goal < now < first:
-                settings.progress(math.log(first / now) / math.log(first / goal))
+    def _report(self, violation: float, goal: float) -> None:
+        """The violation falls about geometrically, so its logarithm measures the share done."""
+        first = self.first_violation
+        if self.settings.progress and 0 < goal < violation < first:
+            self.settings.progress(math.log(first / violation) / math.log(first / goal))
 
-        return report
-
-    return watch
-
-
-def _conclude(iterate: Iterate, standing: Standing, settings: Settings, stop: str) -> Solution:
-    problem, value = iterate.problem, iterate.value
-    negative = curvature.is_negative(problem.kernel, value, iterate.least_curvature)
-    reason = standing.verdict(problem, value, stop)
-    convex = not negative and problem.kernel.definite != "no"
-    certificate = standing.certificate(problem, settings.tol, reason, convex)
-    return Solution(
-        value, iterate.residual, iterate.normal(), standing, certificate, iterate.steps, negative
-    )
+    def _conclude(self, standing: Standing) -> Solution:
+        problem, iterate = self.problem, self.iterate
+        value, residual, normal = iterate.value, iterate.residual, iterate.normal()
+        if standing.violation > standing.tolerance:
+            levels = best_levels(problem, residual)
+            if problem.inclusive:
+                levels[0] += 8 * standing.noise
+            standing = self._assess(value, residual, normal, levels)
+        elif standing.relative_gap > self.settings.tol and not problem.start.any():
+            # A huge C magnifies the least shortfall of a margin. A slight stretch removes those.
+            stretch = 1 + 2 * standing.violation + 32 * standing.noise
+            expansion = stretch * (problem.target - residual)
+            stretched = (
+                stretch * value,
+                problem.target - expansion,
+                None if normal is None else stretch * normal,
+            )
+            if (np.clip(stretched[0], problem.lower, problem.upper) == stretched[0]).all():
+                better = self._assess(*stretched)
+                if better.gap < standing.gap and better.violation <= better.tolerance:
+                    standing, (value, residual, normal) = better, stretched
+        negative = curvature.is_negative(problem.kernel, value, iterate.least_curvature)
+        convex = not negative and problem.kernel.definite != "no"
+        reason = standing.verdict(problem, value, self.stop)
+        certificate = standing.certificate(problem, self.settings.tol, reason, convex)
+        return Solution(value, residual, normal, standing, certificate, iterate.steps, negative)

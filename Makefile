@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV := .venv
+SOURCES := pyproject.toml CMakeLists.txt $(wildcard native/*)
+
+.PHONY: demo test lint bench fuzz sanitize clean
+
+demo: $(VENV)/with-nothing
+	$(VENV)/bin/python examples/demo.py
+
+test: $(VENV)/with-test
+	$(VENV)/bin/python -m pytest -q $(ARGS)
+
+lint: $(VENV)/with-lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+bench: $(VENV)/with-benchmark
+	$(VENV)/bin/python benchmarks/run.py $(ARGS)
+
+fuzz: $(VENV)/with-test
+	SOFTHULL_DRAWS=5000 $(VENV)/bin/python -m pytest -q tests/test_random_problems.py
+
+# Python itself is not instrumented, so the runtime is preloaded, and its leaks are not ours.
+sanitize:
+	$(PYTHON) -m venv $(VENV)-sanitize
+	$(VENV)-sanitize/bin/pip install -q -Ccmake.define.SOFTHULL_SANITIZE=ON '.[test]'
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0 $(VENV)-sanitize/bin/python -m pytest -q --capture=sys $(ARGS)
+
+clean:
+	rm -rf $(VENV) $(VENV)-sanitize build dist
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+# Python files are used in place; a change to the core rebuilds it.
+$(VENV)/with-nothing: $(SOURCES) | $(VENV)/bin/python
+	$(VENV)/bin/pip install -q -e .
+	touch $@
+
+# An extra's packages alone, so that the core is not built again.
+$(VENV)/with-%: $(VENV)/with-nothing
+	$(VENV)/bin/python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+	print(*project['optional-dependencies']['$*'], sep='\n')" > $@.txt
+	$(VENV)/bin/pip install -q -r $@.txt
+	touch $@

@@ -1,0 +1,16 @@
+"""The tests of scikit-learn's that softhull fails on purpose, and why. They must fail."""
+
+_PRIVATE = "It changes a private attribute."
+_DEPRECATION = "`probability` is kept, so nothing warns of its deprecation."
+
+EXPECTED_FAILURES = {
+    "test_svm__tweak_params": _PRIVATE,
+    "test_svm__svc_raises_error_internal_representation": _PRIVATE,
+    "test_svm__probability_raises_futurewarning": _DEPRECATION,
+    "test_svm__svc_nusvc_probA_probB_deprecated": _DEPRECATION,
+    "test_svm__bad_input": "A model fitted on dense rows predicts on sparse ones too.",
+    "test_svm__svr_errors": "A kernel function of the wrong shape is refused in fit, not predict.",
+    "test_estimator_checks[NuSVC(nu=0.25)-check_class_weight_classifiers]": (
+        "NuSVC honours class_weight, and a ratio of 1e7 between classes makes this nu infeasible."
+    ),
+}

@@ -1,0 +1,158 @@
+"""The native loops against NumPy, on every CPU level, and the checks at their boundary."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+from softhull import _core
+from softhull.kernels.computed import ComputedKernel
+from softhull.kernels.expansions import ComputedExpansion
+from softhull.kernels.formula import Formula, Placed
+from softhull.kernels.stored import StoredKernel
+
+FORMULAS = {
+    Formula("rbf", 0.05): lambda A, B: np.exp(-0.05 * cdist(A, B, "sqeuclidean")),
+    Formula("poly", 0.02, 5, 0.7): lambda A, B: (0.02 * A @ B.T + 0.7) ** 5,
+    Formula("sigmoid", 0.1, 1, -0.01): lambda A, B: np.tanh(0.1 * A @ B.T - 0.01),
+    Formula("linear"): lambda A, B: A @ B.T,
+}
+
+
+def kernel_of(formula, X):
+    return ComputedKernel(formula, Placed(formula, formula.frame(X, movable=False).place(X)))
+
+
+def random_rows(count, width, density, seed=0):
+    random = np.random.default_rng(seed)
+    return random.normal(size=(count, width)) * (random.random((count, width)) < density)
+
+
+@pytest.mark.parametrize("formula", FORMULAS, ids=lambda formula: formula.name)
+@pytest.mark.parametrize("single", [False, True])
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1), (7, 3, 1), (203, 45, 1), (9, 30, 0.1), (333, 400, 0.1)]
+)
+def test_blocks_and_products(level, formula, single, shape):
+    X = random_rows(*shape)
+    kernel, K = kernel_of(formula, X), FORMULAS[formula](X, X)
+    kernel = kernel.rough() if single else kernel
+    assert kernel.dtype == (np.float32 if single else np.float64)
+    error = (3e-6 if single else 1e-14) * np.abs(K).max()
+    random = np.random.default_rng(1)
+    rows, columns = random.permutation(len(X)), random.integers(len(X), size=101)
+    coef = random.normal(size=101)
+    assert_allclose(kernel.block(rows, columns), K[np.ix_(columns, rows)], 0, error)
+    gram = kernel.gram(rows)
+    assert_allclose(gram[:, : len(X)], K[np.ix_(rows, rows)], 0, error)
+    assert not gram[:, len(X) :].any()
+    assert_allclose(
+        kernel.product(rows, columns, coef), K[np.ix_(rows, columns)] @ coef, 0, 10 * error
+    )
+    assert_allclose(kernel.diagonal, K.diagonal(), 0, error)
+
+
+@pytest.mark.parametrize("density", [1, 0.1])
+def test_many_sums_from_one_pass(level, density):
+    formula = Formula("rbf", 0.05)
+    support, X = random_rows(150, 40, density), random_rows(301, 40, density, seed=1)
+    mixing = sp.csr_array(random_rows(150, 11, 0.3))
+    sums = ComputedExpansion(formula, support, mixing).sums(X)
+    assert_allclose(sums.T, FORMULAS[formula](X, support) @ mixing, 0, 1e-13)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_stored_kernel(level, dtype):
+    K = random_rows(700, 700, 1).astype(dtype)
+    kernel, columns, coef = (
+        StoredKernel(K, "trusted"),
+        np.array([5, 699, 0]),
+        np.array([1, -2, 0.5]),
+    )
+    for rows in (np.arange(700), np.arange(700)[::-3].copy()):
+        assert_array_equal(kernel.block(rows, columns), K[np.ix_(columns, rows)])
+        assert_allclose(
+            kernel.product(rows, columns, coef), coef @ K[np.ix_(columns, rows)], 0, 1e-14
+        )
+
+
+def test_the_exponential_is_accurate_over_its_range(level):
+    X = np.r_[0, 0, np.linspace(0, 30, 3001)][:, None]
+    formula = Formula("rbf", 1.0)
+    values = kernel_of(formula, X).block(np.arange(len(X)), np.array([0]))[0]
+    assert_allclose(values, np.exp(-(X[:, 0] ** 2)), rtol=1e-12, atol=1e-280)
+
+
+@pytest.mark.parametrize("density", [1, 0.1])
+def test_neighbours_far_from_the_centre_keep_their_distance(level, density):
+    X = random_rows(90, 30, density)
+    X[:20, 0] += 1e7
+    formula = Formula("rbf", 0.05)
+    everything = np.arange(90)
+    assert_allclose(
+        kernel_of(formula, X).block(everything, everything), FORMULAS[formula](X, X), 0, 1e-8
+    )
+
+
+def test_selection_takes_the_worst_violators_of_each_group():
+    residual = np.random.default_rng(0).normal(size=5000)
+    value, lower, upper = np.tile([0.0, 1.0], 2500), np.zeros(5000), np.ones(5000)
+    out = np.empty(41, np.int64)
+    assert _core.select(value, lower, upper, residual, 2000, np.array([4999]), out) == 41
+    expected = {4999}
+    for group in (np.arange(2000), np.arange(2000, 4999)):
+        rising, falling = group[value[group] == 0], group[value[group] == 1]
+        expected |= {
+            *rising[np.argsort(-residual[rising])[:10]],
+            *falling[np.argsort(residual[falling])[:10]],
+        }
+    assert set(out) == expected
+
+
+def test_the_boundary_refuses_what_does_not_fit():
+    points = _core.Points64(np.zeros(6), np.zeros(3), 2, None, None)
+    wider = _core.Points64(np.zeros(9), np.zeros(3), 3, None, None)
+    rows, three = np.arange(3), np.zeros(3)
+
+    def product(targets=points, rows=rows, coef=three, out=three):
+        _core.product(_core.Shape.power, 1, targets, rows, points, np.arange(3), 1, coef, out)
+
+    def sparse(columns, starts):
+        _core.Points64(np.zeros(2), np.zeros(2), 4, np.array(columns, np.int32), np.array(starts))
+
+    product()
+    sparse([0, 3], [0, 1, 2])
+    for call in (
+        lambda: product(rows=rows + 1),
+        lambda: product(rows=rows - 1),
+        lambda: product(coef=np.zeros(2)),
+        lambda: product(out=np.zeros(2)),
+        lambda: product(targets=wider),
+        lambda: sparse([0, 4], [0, 1, 2]),
+        lambda: sparse([0, 3], [0, 3, 2]),
+        lambda: _core.Points64(np.zeros(5), np.zeros(3), 2, None, None),
+        lambda: _core.block(_core.Shape.power, 1, points, rows, points, rows, 1, np.zeros((3, 2))),
+        lambda: _core.smo(np.eye(3), rows, three, three, three, three, 3, 0.0, 0.0, 1),
+        lambda: _core.extremes(three, three, three, three, 4),
+    ):
+        with pytest.raises(ValueError):
+            call()
+    for out in (np.zeros(3, np.float32), np.zeros(6)[::2]):
+        with pytest.raises(TypeError):
+            product(out=out)
+
+
+@pytest.mark.parametrize("name", [*_core.levels(), "quantum"])
+def test_the_environment_forces_a_level(name):
+    code = "import softhull.kernels as k; print(k._core.level())"
+    env = {**os.environ, "SOFTHULL_CPU": name}
+    done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+    if name in _core.levels():
+        assert done.stdout.strip() == name
+    else:
+        assert "SOFTHULL_CPU is 'quantum'" in done.stderr
