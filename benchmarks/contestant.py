@@ -36,12 +36,14 @@ def peak_megabytes() -> float:
     return peak / 1e6 * (1 if sys.platform == "darwin" else 1024)
 
 
-def measure(contestant: str, name: str, folder: Path | None) -> dict[str, float]:
+def measure(contestant: str, name: str, folder: Path | None) -> dict[str, float] | str:
     module, dtype, arguments = CONTESTANTS[contestant]
     workload = WORKLOADS[name]
     data = workload.load(folder)
     X, X_test = (part.astype(dtype, copy=False) for part in (data.X, data.X_test))
-    kind = getattr(importlib.import_module(module), workload.estimator)
+    kind = getattr(importlib.import_module(module), workload.estimator, None)
+    if kind is None:
+        return f"has no {workload.estimator}"
     kind().fit(np.eye(4, dtype=dtype), [0, 0, 1, 1]).predict(np.eye(4, dtype=dtype))  # start-up
     model = kind(**workload.params, **arguments)
     result = {

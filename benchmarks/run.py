@@ -13,6 +13,15 @@ from workloads import GENERATED, STANDARD, WORKLOADS
 
 Results = dict[str, dict[str, float]]  # by contestant
 
+COLUMNS = {
+    "fit": ("fit s", ".4f"),
+    "predict": ("predict s", ".4f"),
+    "memory": ("peak MB", ".0f"),
+    "score": ("score", ".4f"),
+    "gap": ("gap", ".1e"),
+    "support": ("SVs", "d"),
+}
+
 
 def run(contestant: str, name: str, folder: Path | None, timeout: float) -> dict[str, float] | str:
     """The measurements, or why there are none."""
@@ -67,7 +76,8 @@ def main() -> int:
         print("scikit-learn-intelex is not installed, so it does not take part.")
         contestants = [name for name in contestants if not name.startswith("intelex")]
     print(
-        f"{'workload':20}{'contestant':11}{'fit s':>9}{'predict s':>11}{'peak MB':>9}{'score':>8}{'gap':>9}{'SVs':>8}"
+        f"{'workload':20}{'contestant':11}"
+        + "".join(f"{title:>10}" for title, _ in COLUMNS.values())
     )
     table: dict[str, Results] = {name: {} for name in arguments.workloads}
     for name, results in table.items():
@@ -75,7 +85,7 @@ def main() -> int:
             r = run(contestant, name, arguments.data, arguments.timeout)
             if not isinstance(r, str):
                 results[contestant] = r
-                r = f"{r['fit']:9.4f}{r['predict']:11.4f}{r['memory']:9.0f}{r['score']:8.4f}{r['gap']:9.1e}{r['support']:8}"
+                r = "".join(f"{r[key]:10{style}}" for key, (_, style) in COLUMNS.items())
             print(f"{name:20}{contestant:11}{r}", flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(table, indent=1))

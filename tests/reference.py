@@ -96,7 +96,7 @@ def dual_point(model, s):
     return np.r_[np.maximum(coef, 0) + both, np.maximum(-coef, 0) + both]
 
 
-def primal(model, K, X, y, s):
+def primal(model, K, X, y, s, forgiven=0.0):
     """The objective of the fitted model, with losses from its own decision values."""
     name, f, coef, S = (
         type(model).__name__,
@@ -107,7 +107,7 @@ def primal(model, K, X, y, s):
     norm = (model.coef_**2).sum() if model.kernel == "linear" else float(coef @ K @ coef)
 
     def loss(excess):
-        return s @ np.maximum(excess, 0)
+        return s @ np.maximum(excess - forgiven, 0)
 
     if name.endswith("SVC"):
         hinge = loss(1 - np.where(y == model.classes_[1], f, -f))

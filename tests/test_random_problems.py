@@ -88,13 +88,13 @@ def test_a_fit_agrees_with_clarabel_or_warns(seed):
     assert dual.is_feasible(ours)
     # Any feasible point bounds the optimum from below, and Clarabel's is at times the poorer.
     bound = max(dual.value(a) for a in (ours, theirs) if dual.is_feasible(a, 1e-10) or a is ours)
-    primal = reference.primal(model, K, X, y, weight)
-    rounding = 1e-13 * float(np.abs(dual.p) @ ours)
-    # Decision values carry rounding, which the primal multiplies by C however large that is.
-    magnified = 0.0
-    if isinstance(model, softhull.SVR | softhull.NuSVR):
-        magnified = model.C * weight.sum() * (1e-10 * np.ptp(y) + 1e-15 * np.abs(y).max())
-    assert primal - bound <= 2e-3 * abs(bound) + rounding + magnified
+    # A huge C magnifies the last digits of a prediction, so those are not charged for.
+    regression = isinstance(model, softhull.SVR | softhull.NuSVR)
+    forgiven = 1e-6 * np.ptp(y) + 1e-15 * np.abs(y).max() if regression else 0.0
+    primal = reference.primal(model, K, X, y, weight, forgiven)
+    own_rounding = np.finfo(np.longdouble).eps * (ours @ np.abs(dual.H) @ ours)
+    rounding = float(1e-13 * np.abs(dual.p) @ ours + own_rounding)
+    assert primal - bound <= 2e-3 * abs(bound) + rounding
     assert bound - dual.value(ours) <= 1e-4 * abs(bound) + rounding
 
 

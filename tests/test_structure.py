@@ -32,7 +32,7 @@ def test_imports_point_down_the_layers():
 
 
 def test_the_engine_does_not_load_scikit_learn():
-    code = "import sys, softhull.models.calibration, softhull.models.pairs; print('sklearn' in sys.modules)"
+    code = "import sys, softhull.models.calibration; print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn import svm
 from sklearn.utils.validation import check_is_fitted
 
-from softhull._arrays import Table, count_rows, dot
+from softhull._arrays import Indices, Table, count_rows, dot
 from softhull.estimators import inputs
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.classifiers import SVC, NuSVC
@@ -80,10 +80,10 @@ def certify(model: Any, X: Table, y: Any = None, sample_weight: Any = None) -> C
             claim = Claim(
                 own,
                 sign * float(model.intercept_[k]),
-                stray=np.count_nonzero(coef) > np.count_nonzero(own),
+                stray=bool(np.count_nonzero(coef) > np.count_nonzero(own)),
             )
             if twin.kernel == "linear":
-                claim = _in_frame(claim, model, k, sign, space)
+                claim = _in_frame(claim, model, k, sign, space, contest.rows)
             parts.append(audit(formulation, space.kernel, contest, claim, float(twin.tol)))
     return combined(parts)
 
@@ -92,8 +92,8 @@ def _unfitted_twin(model: Any) -> Any:
     kinds = [twin for kind, twin in _TWINS.items() if isinstance(model, kind | twin)]
     if not kinds and not isinstance(model, SVDD):
         raise TypeError(
-            f"certify takes an SVM of softhull's or scikit-learn's, not {type(model).__name__}. For "
-            "a pipeline, pass its last step and the data that this step saw."
+            f"certify takes an SVM of softhull's or scikit-learn's, not {type(model).__name__}. "
+            "For a pipeline, pass its last step and the data that this step saw."
         )
     twin = kinds[0]() if kinds else SVDD()
     twin.set_params(
@@ -103,15 +103,18 @@ def _unfitted_twin(model: Any) -> Any:
     return twin
 
 
-def _in_frame(claim: Claim, model: Any, k: int, sign: int, space: Space) -> Claim:
+def _in_frame(claim: Claim, model: Any, k: int, sign: int, space: Space, rows: Indices) -> Claim:
     """A linear model's claim, relative to the centre that the audit's kernel has."""
     assert space.frame is not None
+    features = space.kernel.features()
+    assert features is not None
+    combination = features[0].combine(rows, claim.coef)
     if isinstance(model, SVDD):
-        features = space.kernel.features()
-        assert features is not None
-        centre = features[0].combine(features[1], claim.coef)
-        return replace(claim, intercept=-float(model.offset_[0]) - dot(centre, centre))
-    normal = sign * space.frame.direction(model.coef_[[k]])
+        return replace(claim, intercept=-float(model.offset_[0]) - dot(combination, combination))
+    if isinstance(model, BaseSVM):
+        normal = sign * space.frame.direction(model.coef_[[k]])
+    else:  # scikit-learn predicts with the support vectors
+        normal = combination + claim.coef.sum() * space.frame.centre
     return replace(
         claim, intercept=claim.intercept + dot(normal, space.frame.centre), normal=normal
     )

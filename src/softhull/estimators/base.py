@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 import sklearn
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -161,7 +162,7 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
             raise overflow()
         sparse = sp.issparse(X) and isinstance(choice, Formula)
         self.support_, self.n_support_ = support.astype(np.int32), n_support.astype(np.int32)
-        self.dual_coef_ = _as_configured(_every_entry_stored(dual_coef)) if sparse else dual_coef
+        self.dual_coef_: Table = _as_configured(_every_entry_stored(dual_coef)) if sparse else dual_coef
         self.support_vectors_ = np.empty((0, 0))
         self._normals = self._kept = None
         if isinstance(choice, Formula):
@@ -223,11 +224,11 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
         sums += self.intercept_[:, None]
         return sums
 
-    def _predict_with(self, X: Table, finish: Callable[[Floats], Any]) -> Any:
+    def _predict_with(self, X: Table, finish: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
         """Turn each batch's decision values into results, which have a row for each row of X."""
         check_is_fitted(self)
         X = inputs.table(self, X, self._kernel[0], fitting=False)
-        count, out = count_rows(X), None
+        count, out = count_rows(X), np.empty(0)
         with computing(self.n_jobs):
             if "expansion" not in self._cache:
                 self._cache["expansion"] = self._build_expansion()
@@ -241,7 +242,7 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
                         "Decision values overflow float64: X has values too large for this model."
                     )
                 result = finish(decisions)
-                if out is None:
+                if batch.start == 0:
                     out = np.empty((count, *result.shape[1:]), result.dtype)
                 out[batch] = result
         return out

@@ -165,4 +165,4 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Table) -> Floats:
         """The logarithm of `predict_proba`."""
-        return np.log(self.predict_proba(X))
+        return np.asarray(np.log(self.predict_proba(X)))

@@ -122,6 +122,6 @@ class NuSVC(BaseClassifier):
             first, second = self.classes_[[lightest, heaviest]].tolist()
             raise ValueError(
                 f"The specified nu is infeasible: nu={self.nu} exceeds {limit:.12g}, the limit for "
-                f"classes {first!r} and {second!r}, which is twice the lighter one's share of their "
-                'weight. Lower nu, or use class_weight="balanced", which allows any nu up to 1.'
+                f"classes {first!r} and {second!r}, which is twice the lighter one's share of "
+                'their weight. Lower nu, or use class_weight="balanced", which allows any nu.'
             )

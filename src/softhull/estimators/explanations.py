@@ -21,6 +21,11 @@ _ADVICE = {
     "Raise nu, or use the rbf kernel or SVDD.",
 }
 
+_WIDE_GAP = (
+    "The KKT conditions hold to tol, but the relative duality gap is {gap:.2g}: the problem is so "
+    "ill-conditioned that the least error weighs heavily. Scale the data, or {relax}."
+)
+
 _INDEFINITE = (
     "The kernel is not symmetric and positive semidefinite: the fit saw negative curvature. The "
     "problem is not convex, so the model may not be its optimum and the duality gap is unbounded. "
@@ -30,18 +35,25 @@ _INDEFINITE = (
 
 def warn_of_doubts(estimator: Any, machines: Sequence[Machine]) -> None:
     """One warning for each kind of trouble, with the figures of its worst case."""
+    settings = dict(vars(estimator))
+    settings["relax"] = "lower C" if "C" in settings else "raise nu"
     messages = [_INDEFINITE] if any(machine.negative_curvature for machine in machines) else []
     for reason, advice in _ADVICE.items():
         parts = [m.certificate for m in machines if m.certificate.reason == reason]
-        if not parts:
-            continue
-        worst = max(parts, key=lambda part: part.gap)
-        settings = estimator.get_params(deep=False)
-        where = f" in the worst of {len(parts)} such pairs of classes" if len(machines) > 1 else ""
-        messages.append(
-            f"{advice.format(**settings, relax='lower C' if 'C' in settings else 'raise nu')} "
-            f"The relative duality gap is {worst.gap:.2g} and the KKT violation "
-            f"{worst.violation:.2g}{where}."
-        )
+        if parts:
+            worst = max(parts, key=lambda part: part.gap)
+            where = f" in the worst of {len(parts)} such pairs" if len(machines) > 1 else ""
+            messages.append(
+                f"{advice.format(**settings)} The relative duality gap is {worst.gap:.2g} and the "
+                f"KKT violation {worst.violation:.2g}{where}."
+            )
+    # With a violation below 1e-6, the model is exact for targets moved by that little.
+    gaps = [
+        m.certificate.gap
+        for m in machines
+        if m.certificate.converged and m.certificate.violation > 1e-6
+    ]
+    if max(gaps, default=0) > 1.5 * max(estimator.tol, 1e-3):
+        messages.append(_WIDE_GAP.format(gap=max(gaps), **settings))
     for message in messages:
         warnings.warn(message, ConvergenceWarning, stacklevel=4)

@@ -1,5 +1,6 @@
 """All that the solver knows about a kernel."""
 
+import math
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, Literal
@@ -7,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from softhull import _core
-from softhull._arrays import Floats, Indices, Reals
+from softhull._arrays import Floats, Indices, Reals, dot
 from softhull.kernels.points import Points
 
 # Whether every Gram matrix is positive semidefinite. Users' kernels are trusted until disproved.
@@ -38,6 +39,15 @@ class Kernel(ABC):
     def magnitude(self) -> Floats:
         """m such that rounding moves K[i, j] by about m[i] m[j] times the epsilon of `dtype`."""
         return np.sqrt(np.abs(self.diagonal))
+
+    def rounding(self, columns: Indices, coef: Floats) -> float:
+        """Times m[i] and epsilon, the error of a product's row i: a random and a coherent part."""
+        terms = self.magnitude[columns] * coef
+        largest = float(np.abs(terms).max(initial=0))
+        if not largest:
+            return 0.0
+        terms /= largest
+        return largest * (math.sqrt(dot(terms, terms)) + abs(float(terms.sum())))
 
     def rough(self) -> "Kernel":
         """The same kernel in float32, if that is faster."""
@@ -82,17 +92,24 @@ class Subset(Kernel):
         return self._whole.gram(self._index[rows])
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
-        rows, columns = self._index[rows], self._index[columns]
+        rows, (columns, coef) = self._index[rows], self._terms(columns, coef)
         if not self._repeats:
             return self._whole.product(rows, columns, coef)
-        net = np.bincount(columns, coef).astype(np.float64, copy=False)
-        columns = np.flatnonzero(net)
         wanted = np.zeros(self._whole.size, bool)
         wanted[rows] = True
         distinct = np.flatnonzero(wanted)
         out = np.empty(self._whole.size)
-        out[distinct] = self._whole.product(distinct, columns, net[columns])
+        out[distinct] = self._whole.product(distinct, columns, coef)
         return out[rows]
+
+    def rounding(self, columns: Indices, coef: Floats) -> float:
+        return self._whole.rounding(*self._terms(columns, coef))
+
+    def _terms(self, columns: Indices, coef: Floats) -> tuple[Indices, Floats]:
+        if not self._repeats:
+            return self._index[columns], coef
+        net = np.bincount(self._index[columns], coef).astype(np.float64, copy=False)
+        return np.flatnonzero(net), net[net != 0]
 
     @cached_property
     def diagonal(self) -> Floats:

@@ -125,8 +125,11 @@ class EpsilonRegression(_Regression):
     epsilon: float
 
     def problem(self, kernel: Kernel, y: Floats, weight: Floats) -> Problem:
-        bound, hard = _bounds(self.C, weight, kernel, float(np.ptp(y)) or 1.0)
-        return replace(self._problem(kernel, y, bound, self.epsilon), hard=hard)
+        spread = float(np.ptp(y))
+        bound, hard = _bounds(self.C, weight, kernel, spread or 1.0)
+        # In a tube of no width, a row's two variables could both grow and cancel at no cost.
+        epsilon = max(self.epsilon, 1e-13 * spread)
+        return replace(self._problem(kernel, y, bound, epsilon), hard=hard)
 
 
 @dataclass(frozen=True)
@@ -137,7 +140,7 @@ class NuRegression(_Regression):
     nu: float
 
     def problem(self, kernel: Kernel, y: Floats, weight: Floats) -> Problem:
-        bound, hard = _bounds(self.C, weight, kernel, float(np.ptp(y)) or 1.0)
+        bound = self.C * weight
         half = fill(bound, self.nu * float(bound.sum()) / 2)
         problem = self._problem(kernel, y, bound, 0.0)
         return replace(problem, start=np.append(half, -half), split=len(y))

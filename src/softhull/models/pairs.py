@@ -63,4 +63,5 @@ def votes(decisions: Floats, classes: int) -> Floats:
 def one_against_rest(decisions: Floats, classes: int) -> Floats:
     """Votes, plus less than a third of a vote that grows with the summed decision values."""
     wins, confidence = decisions >= 0, by_class(decisions, -decisions, classes)
-    return by_class(wins, ~wins, classes) + confidence / (3 * (np.abs(confidence) + 1))
+    fraction: Floats = confidence / (3 * (np.abs(confidence) + 1))
+    return by_class(wins, ~wins, classes) + fraction

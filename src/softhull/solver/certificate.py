@@ -60,10 +60,11 @@ class Standing:
     objective: float
     gap: float  # never less than the objective's excess over the optimum
     squared_norm: float  # b' K b
+    least_size: float  # an objective below this is zero but for rounding
 
     @property
     def relative_gap(self) -> float:
-        size = max(abs(self.objective), abs(self.gap - self.objective))
+        size = max(abs(self.objective), abs(self.gap - self.objective), self.least_size)
         return self.gap / size if size else 0.0
 
     def verdict(self, problem: Problem, value: Floats, otherwise: str) -> str:
@@ -88,16 +89,6 @@ class Standing:
         )
 
 
-def rounding(magnitude: Floats, coef: Floats) -> float:
-    """Times m[i] and epsilon, the error of K[i] @ coef: a random part and a coherent one."""
-    terms = magnitude * coef
-    largest = float(np.abs(terms).max(initial=0))
-    if not largest:
-        return 0.0
-    terms /= largest
-    return largest * (math.sqrt(dot(terms, terms)) + abs(float(terms.sum())))
-
-
 def assess(
     problem: Problem,
     value: Floats,
@@ -111,16 +102,17 @@ def assess(
     With `normal`, the model is that vector, from which `residual` was computed. It may differ
     from the combination of the features that `value` gives, since that sum can cancel.
     """
-    magnitude = problem.kernel.magnitude
     expansion = problem.target - residual
     squared_norm, mismatch = dot(value, expansion), 0.0
-    cancelling = rounding(magnitude, value)
+    cancelling = problem.kernel.rounding(np.arange(len(value)), value)
     if normal is not None and (features := problem.kernel.features()):
         combination = features[0].combine(features[1], value)
         squared_norm = dot(combination, combination)
         mismatch = dot(normal - combination, normal - combination) / 2
         cancelling = 0.0
-    noise = EPSILON * (float(magnitude.max()) * cancelling + 4 * float(np.abs(expansion).max()))
+    noise = EPSILON * float(
+        problem.kernel.magnitude.max() * cancelling + 4 * np.abs(expansion).max()
+    )
 
     extremes = _core.extremes(value, problem.lower, problem.upper, residual, problem.split)
     if levels is None:
@@ -140,10 +132,14 @@ def assess(
     # tol is absolute, as in LIBSVM, unless the model is smaller than 1 or too large for that.
     unit = max(problem.unit(levels, residual), 0.0)
     tolerance = max(min(tol * unit, max(tol, 1e-12 * unit)), 5e-324)
+    least_size = 0.0
     if problem.inclusive:  # all rows may lie on the boundary, which leaves no scale but rounding
         tolerance = max(tolerance, min(32 * noise, max(tol, 1e-12 * abs(levels[0]))))
+        least_size = 1e5 * noise * float(value.sum())
     objective = squared_norm / 2 - dot(problem.target, value)
-    return Standing(list(levels), violation, tolerance, noise, objective, gap, squared_norm)
+    return Standing(
+        list(levels), violation, tolerance, noise, objective, gap, squared_norm, least_size
+    )
 
 
 def best_levels(problem: Problem, residual: Floats) -> list[float]:

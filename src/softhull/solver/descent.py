@@ -10,7 +10,6 @@ from softhull import _core, _threads
 from softhull._arrays import Floats, Indices
 from softhull.kernels.base import Kernel
 from softhull.kernels.stored import StoredKernel, stored
-from softhull.solver.certificate import rounding
 from softhull.solver.iterate import Iterate, slack
 from softhull.solver.problem import Settings
 
@@ -71,11 +70,10 @@ def descend(
     It also ends when time is up, and with False when rounding prevents progress. All residuals
     are then current.
     """
-    magnitude = iterate.problem.kernel.magnitude
     active = _Active(iterate, iterate.everything, iterate.kernel)
     parked: list[_Parked] = []
     # Below a small part of the typical rounding error, progress is no longer real.
-    resolution = 0.05 * iterate.epsilon * float(magnitude.mean())
+    resolution = 0.05 * iterate.epsilon * float(iterate.problem.kernel.magnitude.mean())
     accumulated, rounds, unhindered = 0.0, 0, True
     while iterate.steps < until:
         _threads.checkpoint()
@@ -106,7 +104,7 @@ def descend(
             break
         members, change = members[moved], change[moved]
         active.residual -= active.kernel.product(active.variables, members, change)
-        accumulated = math.hypot(accumulated, rounding(magnitude[members], change))
+        accumulated = math.hypot(accumulated, iterate.kernel.rounding(members, change))
         entries = len(moved) * len(active.variables) + len(chosen) ** 2
         active.entries += entries
         iterate.work += 0.01 * entries * active.kernel.cost + steps * (50 + len(chosen) / 2)

@@ -99,7 +99,7 @@ class _Path:
 
     @property
     def weight(self) -> Floats:
-        return 1 / (self.s / self.below + self.z / self.above)
+        return np.reciprocal(self.s / self.below + self.z / self.above)
 
     def advance(self) -> None:
         below, above, s, z, value = self.below, self.above, self.s, self.z, self.value

@@ -6,7 +6,6 @@ import numpy as np
 
 from softhull import _core
 from softhull._arrays import EPSILON, Floats, Indices
-from softhull.solver.certificate import rounding
 from softhull.solver.problem import Problem
 
 _ROUGH_FROM = 512  # variables; for fewer, float32 saves less than its check costs
@@ -61,7 +60,7 @@ class Iterate:
         moved, change = self._change()
         if len(moved):
             self.residual -= self.kernel.product(self.everything, moved, change)
-            self.note_rounding(rounding(self.problem.kernel.magnitude[moved], change))
+            self.note_rounding(self.kernel.rounding(moved, change))
 
     def note_rounding(self, amount: float) -> None:
         self._error += self.epsilon * amount * self.problem.kernel.magnitude

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from softhull import _threads
-from softhull._arrays import EPSILON, Indices, dot
+from softhull._arrays import EPSILON, Floats, Indices, dot
 from softhull.kernels.base import Kernel
 from softhull.kernels.points import Points
-from softhull.solver.certificate import assess
+from softhull.solver.certificate import Standing, assess, best_levels
 from softhull.solver.interior import MOST_STEPS, interior_point
 from softhull.solver.iterate import Iterate
 from softhull.solver.problem import Settings
@@ -48,20 +48,30 @@ def leap(iterate: Iterate, settings: Settings, budget: float = math.inf) -> bool
         return False
 
     value, normal, steps = interior_point(problem, *factor, settings.out_of_time)
-    cut_short, first = settings.out_of_time(), iterate.steps == 0
-    iterate.steps += steps
-    if not np.isfinite(value).all() or (cut_short and not first):
-        return True
-    former = iterate.value
-    before = assess(problem, former, iterate.residual, settings.tol)
-    iterate.kernel = problem.kernel
-    slip = normal - factor[0].combine(factor[1], value)
-    size = dot(normal, normal) + abs(dot(problem.target, value))
-    consistent = dot(slip, slip) <= 1e-10 * size or cut_short
-    iterate.move_to(value, normal if features and consistent else None)
-    after = assess(problem, value, iterate.residual, settings.tol, iterate.normal())
-    if not (cut_short or after.objective <= before.objective or after.gap <= before.gap):
+    if np.isfinite(value).all() and _adopt(iterate, settings, value, normal if features else None):
+        iterate.steps += steps
+    return True
+
+
+def _adopt(iterate: Iterate, settings: Settings, value: Floats, normal: Floats | None) -> bool:
+    """Move to the method's answer, unless rounding or the clock has left it the worse one."""
+    problem, former, cut_short = iterate.problem, iterate.value, settings.out_of_time()
+    if normal is not None and (features := problem.kernel.features()) and not cut_short:
+        slip = normal - features[0].combine(features[1], value)
+        if dot(slip, slip) > 1e-10 * (dot(normal, normal) + abs(dot(problem.target, value))):
+            normal = None
+
+    def standing() -> Standing:
+        levels = best_levels(problem, iterate.residual)
+        return assess(problem, iterate.value, iterate.residual, 1.0, iterate.normal(), levels)
+
+    before, iterate.kernel = standing(), problem.kernel
+    iterate.move_to(value, normal)
+    after = standing()
+    better = after.objective <= before.objective or after.gap <= before.gap
+    if not better or (cut_short and after.relative_gap > 0.5):
         iterate.move_to(former)
+        return False
     return True
 
 

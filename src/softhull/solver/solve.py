@@ -111,7 +111,9 @@ class _Run:
             wanted = min(wanted, tol * float(np.ptp(self.problem.target - iterate.residual)))
         if met and standing.relative_gap > tol:
             wanted = min(wanted, standing.violation * tol / standing.relative_gap)
-        floor = 32 * standing.noise + 1e-15 * max(map(abs, standing.levels))
+        floor = (32 if self.problem.inclusive else 2) * standing.noise + 1e-15 * max(
+            map(abs, standing.levels)
+        )
         return min(standing.tolerance, max(wanted, floor))
 
     def _advance(self, standing: Standing, wanted: float) -> None:
@@ -119,7 +121,8 @@ class _Run:
         if steps >= self.patience.until:
             if not self.patience.renew(steps, standing):
                 self.stop = "stalled"
-            self._leap(1e7)
+            if not self._leap(1e7) and self.leapt and standing.violation < standing.noise:
+                self.stop = "precision"
             return
         until = min(self.patience.until, self.settings.max_steps)
         if standing.violation <= standing.tolerance:
@@ -131,7 +134,7 @@ class _Run:
             self._note_setback()
 
     def _leap(self, allowance: float) -> bool:
-        """Try the interior-point method, unless it has run or would cost far more than all so far."""
+        """Try the interior-point method, unless it has run or would dwarf the work so far."""
         if self.leapt:
             return False
         self.leapt = low_rank.leap(self.iterate, self.settings, 4 * self.iterate.work + allowance)
