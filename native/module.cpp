@@ -2,6 +2,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <atomic>
@@ -10,12 +11,20 @@
 #include "boundary.hpp"
 #include "linear.hpp"
 #include "select.hpp"
+#include "survey.hpp"
 
 namespace softhull {
 namespace {
 
 using namespace nb::literals;
-using Unlocked = nb::gil_scoped_release;
+
+// Releases the GIL, unless the work (in nanoseconds, roughly) is less than winning it back.
+struct Unlocked {
+  std::optional<nb::gil_scoped_release> released;
+  explicit Unlocked(double work = endless) {
+    if (work > 2e4) released.emplace();
+  }
+};
 
 // The levels that this CPU can run, slowest first.
 const std::vector<std::pair<std::string, const Level*>> levels = [] {
@@ -101,7 +110,7 @@ void stored_block(Array<const T, 2> matrix, IndexArray rows, IndexArray columns,
 template <class T>
 void stored_product(Array<const T, 2> matrix, IndexArray rows, IndexArray columns, int threads, Doubles coef,
                     Array<double> out) {
-  Unlocked unlocked;
+  Unlocked unlocked(0.2 * rows.size() * columns.size());
   routines<T>().stored_product(matrix.data(), matrix.shape(1), indices(rows, matrix.shape(1)),
                                indices(columns, matrix.shape(0)), sized(coef, columns.size()), threads,
                                sized(out, rows.size()));
@@ -119,15 +128,6 @@ std::pair<Index, double> smo(Array<const T, 2> gram, IndexArray chosen, Array<do
   Unlocked unlocked;
   const StepReport report = routines<T>().smo(gram.data(), gram.shape(1), x, set, {goal, fraction, steps});
   return {report.steps, report.least_curvature};
-}
-
-std::vector<std::pair<double, double>> group_extremes(Array<double> value, Doubles lower, Doubles upper,
-                                                      Doubles residual, Index split) {
-  const Variables x = variables(value, lower, upper, residual, split);
-  std::optional<Unlocked> unlocked;
-  if (x.count > 10000) unlocked.emplace();  // for fewer, winning the lock back costs more
-  if (split == x.count) return {extremes(x, 0, split)};
-  return {extremes(x, 0, split), extremes(x, split, x.count)};
 }
 
 Index select_into(Array<double> value, Doubles lower, Doubles upper, Doubles residual, Index split,
@@ -193,6 +193,42 @@ void define_typed(nb::module_& m, const char* points) {
   define(m, "compress", compress<T>);
 }
 
+void define_survey(nb::module_& m) {
+  define(m, "extremes", +[](Array<double> value, Doubles lower, Doubles upper, Doubles residual, Index split) {
+    const Variables x = variables(value, lower, upper, residual, split);
+    Unlocked unlocked(x.count);
+    std::vector found{extremes(x, 0, split)};
+    if (split < x.count) found.push_back(extremes(x, split, x.count));
+    return found;
+  });
+  define(m, "slack", +[](Array<double> value, Doubles lower, Doubles upper, Doubles residual, Index split,
+                         Array<double> out) {
+    const Variables x = variables(value, lower, upper, residual, split);
+    Unlocked unlocked(x.count);
+    slack(x, 0, split, sized(out, x.count));
+    slack(x, split, x.count, out.data());
+  });
+  define(m, "free_levels", +[](Array<double> value, Doubles lower, Doubles upper, Doubles residual, Index split,
+                               double clearance) {
+    const Variables x = variables(value, lower, upper, residual, split);
+    Unlocked unlocked(x.count);
+    std::vector found{free_level(x, 0, split, clearance)};
+    if (split < x.count) found.push_back(free_level(x, split, x.count, clearance));
+    return found;
+  });
+  define(m, "totals", +[](Array<double> value, Doubles lower, Doubles upper, Doubles residual, Index split,
+                          Doubles target, double first, double second, bool hard) {
+    const Variables x = variables(value, lower, upper, residual, split);
+    const double group_levels[] = {first, second};
+    Unlocked unlocked(x.count);
+    return totals(x, sized(target, x.count), group_levels, hard);
+  });
+  define(m, "rounding", +[](Doubles magnitude, IndexArray columns, Doubles coef) {
+    Unlocked unlocked(columns.size());
+    return rounding(magnitude.data(), indices(columns, magnitude.size()), sized(coef, columns.size()));
+  });
+}
+
 void define_linear(nb::module_& m) {
   define(m, "combine", +[](const Points<double>& x, IndexArray rows, Doubles coef, Array<double> out) {
     Unlocked unlocked;
@@ -228,6 +264,6 @@ NB_MODULE(_core, m) {
   define_typed<double>(m, "Points64");
   define_typed<float>(m, "Points32");
   define_linear(m);
-  define(m, "extremes", group_extremes);
+  define_survey(m);
   define(m, "select", select_into);
 }

@@ -1,4 +1,4 @@
-// Scans over all variables: the extremes of the residual, and the next working set.
+// The choice of the next working set.
 #pragma once
 #include <algorithm>
 #include <limits>
@@ -8,18 +8,6 @@
 #include "api.hpp"
 
 namespace softhull {
-
-// The greatest residual that can rise and the least that can fall, in [begin, end).
-inline std::pair<double, double> extremes(const Variables& x, Index begin, Index end) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  constexpr double barred[] = {infinity, 0};  // a look-up, as a branch would be unpredictable
-  double top = -infinity, bottom = infinity;
-  for (Index v = begin; v < end; v++) {
-    top = std::max(top, x.residual[v] - barred[x.value[v] < x.upper[v]]);
-    bottom = std::min(bottom, x.residual[v] + barred[x.value[v] > x.lower[v]]);
-  }
-  return {top, bottom};
-}
 
 // Takes up to `wanted` more variables of [begin, end): those that most want to move in
 // `direction`, +1 or -1. It takes linear time, as most fail one comparison with the cut-off.

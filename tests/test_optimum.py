@@ -102,7 +102,7 @@ def test_the_smallest_ball_around_a_right_triangle_stands_on_its_hypotenuse(kern
     model = SVDD(kernel=kernel, nu=0.1).fit(X)
     assert_allclose(model.radius_, 5)
     assert_allclose(model.dual_coef_ @ X[model.support_], [[103, 104]])
-    assert_allclose(model.score_samples([[103, 110]]), [-36])
+    assert_allclose(model.score_samples(np.array([[103, 110]])), [-36])
     assert_allclose(decisions(model, X), 25 - ((X - [103, 104]) ** 2).sum(axis=1), atol=1e-6)
     if kernel == "linear":
         assert_allclose(model.coef_, [[103, 104]])

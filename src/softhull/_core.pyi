@@ -117,6 +117,48 @@ def extremes(
 ) -> list[tuple[float, float]]:
     """For each group, the greatest residual that can rise and the least that can fall."""
 
+def slack(
+    value: _Doubles,
+    lower: _Doubles,
+    upper: _Doubles,
+    residual: _Doubles,
+    split: int,
+    out: _Doubles,
+    /,
+) -> None:
+    """How far each residual is from any that can bear on the violation or the level."""
+
+def free_levels(
+    value: _Doubles,
+    lower: _Doubles,
+    upper: _Doubles,
+    residual: _Doubles,
+    split: int,
+    clearance: float,
+    /,
+) -> list[float]:
+    """For each group, the mean residual of variables this share clear of their bounds, or NaN."""
+
+def totals(
+    value: _Doubles,
+    lower: _Doubles,
+    upper: _Doubles,
+    residual: _Doubles,
+    split: int,
+    target: _Doubles,
+    first_level: float,
+    second_level: float,
+    hard: bool,
+    /,
+) -> tuple[float, float, float, float, float]:
+    """With f = target - residual: the gap, value.f, value.target, min f and max f.
+
+    Under `hard`, no variable's room counts for more than its own size.
+    """
+
+def rounding(magnitude: _Doubles, columns: _Indices, coef: _Doubles, /) -> float:
+    """The Euclidean length plus the absolute sum of magnitude[columns] * coef."""
+
 def select(
     value: _Doubles,
     lower: _Doubles,

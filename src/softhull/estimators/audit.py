@@ -99,7 +99,7 @@ def _unfitted_twin(model: Any) -> Any:
     twin.set_params(
         **{name: getattr(model, name) for name in twin.get_params() if hasattr(model, name)}
     )
-    twin._validate_params()
+    inputs.check_parameters(twin)
     return twin
 
 

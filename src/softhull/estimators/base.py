@@ -107,7 +107,7 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
 
     def _fit(self, X: Table, y: Any, sample_weight: Any) -> list[Machine]:
         started = time.monotonic()
-        self._validate_params()
+        inputs.check_parameters(self)
         X = inputs.table(self, X, self.kernel, fitting=True)
         sample = self._sample(y, inputs.weights(sample_weight, count_rows(X)))
         title = f"Fitting {type(self).__name__}"
@@ -162,7 +162,9 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
             raise overflow()
         sparse = sp.issparse(X) and isinstance(choice, Formula)
         self.support_, self.n_support_ = support.astype(np.int32), n_support.astype(np.int32)
-        self.dual_coef_: Table = _as_configured(_every_entry_stored(dual_coef)) if sparse else dual_coef
+        self.dual_coef_: Table = (
+            _as_configured(_every_entry_stored(dual_coef)) if sparse else dual_coef
+        )
         self.support_vectors_ = np.empty((0, 0))
         self._normals = self._kept = None
         if isinstance(choice, Formula):
@@ -224,9 +226,13 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
         sums += self.intercept_[:, None]
         return sums
 
+    def _check_is_fitted(self) -> None:
+        if "_cache" not in self.__dict__:
+            check_is_fitted(self, "_cache")
+
     def _predict_with(self, X: Table, finish: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
         """Turn each batch's decision values into results, which have a row for each row of X."""
-        check_is_fitted(self)
+        self._check_is_fitted()
         X = inputs.table(self, X, self._kernel[0], fitting=False)
         count, out = count_rows(X), np.empty(0)
         with computing(self.n_jobs):

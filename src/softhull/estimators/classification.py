@@ -9,7 +9,6 @@ from sklearn.utils import check_random_state, compute_class_weight
 from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import Floats, Indices, Table
 from softhull.estimators import inputs
@@ -35,7 +34,8 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
 
     def _sample(self, y: Any, weight: Floats) -> Sample:
         y = inputs.targets(self, y, len(weight), None)
-        check_classification_targets(y)
+        if y.dtype.kind not in "biu":
+            check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise ValueError("The number of classes has to be greater than one; got 1 class.")
@@ -93,7 +93,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
                 decisions, (contest.y + 1) / 2, sample.sample_weight[contest.rows]
             )
 
-        results = run_all(job, len(contests), space.kernel, settings)
+        results = run_all(job, len(contests), space.kernel, settings, 1 + calibration.FOLDS)
         slopes, biases = calibration.fit_sigmoids([held for _, held in results], len(self.classes_))
         self.probA_, self.probB_ = -slopes, -biases
         return [machine for machine, _ in results]
@@ -126,7 +126,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
 
     def predict(self, X: Table) -> Any:
         """The class that wins the most contests, for each row."""
-        check_is_fitted(self)
+        self._check_is_fitted()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
         classes = len(self.classes_)
@@ -148,7 +148,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         Near a boundary the most probable class can differ from that of `predict`, since the
         calibration also fits the point at which the odds are even.
         """
-        check_is_fitted(self)
+        self._check_is_fitted()
         if not len(self.probA_):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False."

@@ -3,14 +3,18 @@
 import math
 import warnings
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d, validate_data
 
 from softhull._arrays import Floats, Indices, Table, spans
 from softhull.kernels.formula import overflow
+
+_FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,15 @@ def table(estimator: Any, X: Table, kernel: Any, fitting: bool) -> Table:
     if sp.issparse(X) and X.format in ("csr", "csc"):
         # SciPy's own loops would read out of bounds on a damaged matrix.
         type(X)((X.data, X.indices, X.indptr), shape=X.shape).check_format()
-    X = validate_data(
-        estimator, X, reset=fitting, accept_sparse="csr", dtype=[np.float64, np.float32]
-    )
+    if (
+        _is_clean(X)
+        and not hasattr(estimator, "feature_names_in_")
+        and (fitting or X.shape[1] == estimator.n_features_in_)
+    ):
+        if fitting:
+            estimator.n_features_in_ = X.shape[1]
+    else:
+        X = validate_data(estimator, X, reset=fitting, accept_sparse="csr", dtype=_FLOATS)
     if kernel == "precomputed" and fitting and X.shape[0] != X.shape[1]:
         raise ValueError(f"Precomputed matrix must be a square matrix, but its shape is {X.shape}.")
     if sp.issparse(X) and not X.has_canonical_format:
@@ -48,13 +58,35 @@ def table(estimator: Any, X: Table, kernel: Any, fitting: bool) -> Table:
     return X
 
 
+def _is_clean(X: Any, dimensions: int = 2) -> bool:
+    """Whether X needs none of scikit-learn's checks, which take longer than a small fit does."""
+    if type(X) is not np.ndarray or X.ndim != dimensions or X.dtype not in _FLOATS or not X.size:
+        return False
+    return bool(math.isfinite(np.einsum(X, range(dimensions), [])) and X.flags.aligned)
+
+
+def check_parameters(estimator: Any) -> None:
+    for name in estimator._parameter_constraints:
+        value = getattr(estimator, name)
+        plain = value is None or isinstance(value, int | float | str)
+        (_check_parameter if plain else _check_parameter.__wrapped__)(type(estimator), name, value)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _check_parameter(kind: Any, name: str, value: Any) -> None:
+    validate_parameter_constraints(kind._parameter_constraints, {name: value}, kind.__name__)
+
+
 def targets(estimator: Any, y: Any, count: int, dtype: Any) -> Any:
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    y = column_or_1d(y, dtype=dtype, warn=True)
-    assert_all_finite(y, input_name="y")
+    if _is_clean(y, 1) or (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu"):
+        y = np.asarray(y, dtype)
+    else:
+        y = column_or_1d(y, dtype=dtype, warn=True)
+        assert_all_finite(y, input_name="y")
     if len(y) != count:
         raise ValueError(f"X and y have inconsistent numbers of samples: {count} and {len(y)}.")
     return y

@@ -1,6 +1,5 @@
 """OneClassSVM and SVDD."""
 
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -136,7 +135,7 @@ class SVDD(BaseDetector):
         (ball,) = machines
         squared_radius = ball.intercept + ball.squared_norm
         if self.kernel == "linear" and space.frame:  # whose origin is not the data's
-            ball = replace(ball, normal=space.normal(ball) + space.frame.centre)
+            ball = ball._replace(normal=space.normal(ball) + space.frame.centre)
         super()._publish(X, sample, space, [ball])
         self.radius_ = max(squared_radius, 0.0) ** 0.5
         self.offset_ = np.array([-squared_radius])
@@ -153,4 +152,5 @@ class SVDD(BaseDetector):
         if self._normals is not None:
             return np.asarray(-self.offset_ - expansion.sums(X))
         own = self._diagonal if self._kernel[0] == "precomputed" else expansion.self_similarity(X)
-        return np.asarray(2 * expansion.sums(X) - own + self.intercept_)
+        score = 2 * expansion.sums(X) - own + self.intercept_ + self.offset_
+        return np.asarray(score - self.offset_)  # so that it is `score_samples` less `offset_`

@@ -1,6 +1,5 @@
 """All that the solver knows about a kernel."""
 
-import math
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, Literal
@@ -8,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from softhull import _core
-from softhull._arrays import Floats, Indices, Reals, dot
+from softhull._arrays import Floats, Indices, Reals
 from softhull.kernels.points import Points
 
 # Whether every Gram matrix is positive semidefinite. Users' kernels are trusted until disproved.
@@ -40,14 +39,13 @@ class Kernel(ABC):
         """m such that rounding moves K[i, j] by about m[i] m[j] times the epsilon of `dtype`."""
         return np.sqrt(np.abs(self.diagonal))
 
+    @cached_property
+    def greatest_magnitude(self) -> float:
+        return float(np.maximum.reduce(self.magnitude))
+
     def rounding(self, columns: Indices, coef: Floats) -> float:
         """Times m[i] and epsilon, the error of a product's row i: a random and a coherent part."""
-        terms = self.magnitude[columns] * coef
-        largest = float(np.abs(terms).max(initial=0))
-        if not largest:
-            return 0.0
-        terms /= largest
-        return largest * (math.sqrt(dot(terms, terms)) + abs(float(terms.sum())))
+        return _core.rounding(self.magnitude, columns, coef)
 
     def rough(self) -> "Kernel":
         """The same kernel in float32, if that is faster."""
@@ -68,6 +66,10 @@ class Kernel(ABC):
         count = len(rows)
         # An odd number of cache lines to a row keeps a column from falling into one cache set.
         width = (-(-(count + _core.GRAM_PADDING) // 16) | 1) * 16
+        if count <= 128:  # too little work for the alignment to repay
+            out = np.zeros((count, width), self.dtype)
+            self.fill(rows, rows, out)
+            return out
         memory = np.empty(count * width + 16, self.dtype)
         skip = -memory.__array_interface__["data"][0] % 64 // memory.itemsize
         out = memory[skip : skip + count * width].reshape(count, width)
@@ -103,6 +105,8 @@ class Subset(Kernel):
         return out[rows]
 
     def rounding(self, columns: Indices, coef: Floats) -> float:
+        if not self._repeats:
+            return _core.rounding(self.magnitude, columns, coef)
         return self._whole.rounding(*self._terms(columns, coef))
 
     def _terms(self, columns: Indices, coef: Floats) -> tuple[Indices, Floats]:

@@ -38,6 +38,9 @@ class ComputedKernel(Kernel):
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         shape, degree, points = self._formula.shape, self._formula.degree, self._native
         threads = _threads.count()
+        if self.cost * len(rows) * len(columns) <= _WORK:
+            _core.block(shape, degree, points, rows, points, columns, threads, out)
+            return
         for down in spans(len(columns), _WORK * threads / (self.cost * max(len(rows), 1))):
             _threads.checkpoint()
             _core.block(shape, degree, points, rows, points, columns[down], threads, out[down])
@@ -65,8 +68,10 @@ class ComputedKernel(Kernel):
         return self._placed.magnitude
 
     def rough(self) -> Kernel:
-        if not self._placed.fits_float32:
-            return self
+        return self._rough if self._placed.fits_float32 else self
+
+    @cached_property
+    def _rough(self) -> Kernel:
         return ComputedKernel(self._formula, self._placed, single=True)
 
 

@@ -25,12 +25,6 @@ class StoredKernel(Kernel):
         else:
             out[:, : len(rows)] = self._matrix[np.ix_(columns, rows)]
 
-    def gram(self, rows: Indices) -> Reals:
-        whole = len(rows) == self.size < self._matrix.shape[1]
-        if whole and (rows == np.arange(self.size)).all():
-            return self._matrix
-        return super().gram(rows)
-
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
         out = np.empty(len(rows))
         for part in spans(len(rows), 1e8 / max(len(columns), 1)):

@@ -9,7 +9,6 @@ from scipy.special import expit
 from softhull import _threads
 from softhull._arrays import Floats, Indices
 from softhull.kernels.base import Kernel, Subset
-from softhull.kernels.stored import StoredKernel
 from softhull.models.formulations import Formulation
 from softhull.models.training import Contest, Machine
 from softhull.solver.problem import Settings
@@ -44,25 +43,25 @@ def train_with_folds(
 
     Held-out rows stay in the problem with no weight, so their residuals give those values.
     """
-    own: Kernel = Subset(kernel, contest.rows)
+    own = Subset(kernel, contest.rows)
     problem = formulation.problem(own, contest.y, contest.weight)
     solution = solve(problem, settings)
     machine = Machine.of(formulation, contest, problem, solution)
     factor, intercept = formulation.model(problem, solution.standing)
     decisions = factor * (problem.target - solution.residual) + intercept
 
-    if own.size <= 2048 and 8 * own.size**2 <= settings.cache_bytes and own.features() is None:
-        own = StoredKernel(own.gram(np.arange(own.size)), own.definite)
     rough = replace(settings, tol=max(settings.tol, 0.02), polish=False, progress=None)
     fold = fold[contest.rows]
     for number in range(FOLDS):
         held = fold == number
-        if solution.value[held].any():  # without support vectors, the fold changes nothing
-            part = formulation.problem(own, contest.y, np.where(held, 0, contest.weight))
-            part = replace(part, start=part.feasible_near(solution.value))
-            refit = solve(part, rough)
+        if np.count_nonzero(
+            solution.value[held]
+        ):  # without support vectors, the fold changes nothing
+            part = formulation.problem(own, contest.y, contest.weight * ~held)
+            part.start = part.feasible_near(solution.value)
+            refit = solve(part, rough, solution)
             factor, intercept = formulation.model(part, refit.standing)
-            decisions[held] = factor * (part.target - refit.residual)[held] + intercept
+            decisions[held] = factor * (part.target[held] - refit.residual[held]) + intercept
     return machine, decisions
 
 

@@ -47,7 +47,8 @@ class CClassification(Formulation):
 
     def problem(self, kernel: Kernel, y: Floats, weight: Floats) -> Problem:
         bound, hard = _bounds(self.C, weight, kernel, 1.0)
-        lower, upper = np.where(y > 0, 0, -bound), np.where(y > 0, bound, 0)
+        bound *= y
+        lower, upper = np.minimum(bound, 0), np.maximum(bound, 0)
         return Problem(kernel, y, lower, upper, np.zeros(len(y)), len(y), lambda *_: 1.0, hard=hard)
 
 
@@ -203,7 +204,10 @@ def _bounds(C: float, weight: Floats, kernel: Kernel, unit: float) -> tuple[Floa
 
     A solution that stays clear of the stand-in is also the solution for any larger C.
     """
-    stand_in = 1e10 * unit / min(1.0, float(np.abs(kernel.diagonal).max()) or 1.0)
-    if C * float(weight.max()) < 1e6 * stand_in:
-        return C * weight, False
-    return np.where(weight > 0, np.minimum(C * weight, stand_in), 0), True
+    bound, stand_in = C * weight, 1e10 * unit
+    largest = np.maximum.reduce(bound)
+    if not largest < 1e6 * stand_in:
+        stand_in /= min(1.0, float(np.abs(kernel.diagonal).max()) or 1.0)
+    if largest < 1e6 * stand_in:
+        return bound, False
+    return np.where(weight > 0, np.minimum(bound, stand_in), 0), True

@@ -4,6 +4,7 @@ Support vectors are grouped by class. One of class c has its coefficient against
 d of `dual_coef` if d < c, and otherwise in row d - 1. It is positive for a pair's first class.
 """
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ from softhull.models.training import Machine
 def pack(machines: Sequence[Machine], labels: Indices) -> tuple[Indices, Indices, Floats]:
     """The support rows, their number in each class, and `dual_coef`."""
     classes = int(labels.max()) + 1
+    pairs = np.array(list(itertools.combinations(range(classes), 2))).T
     rows = np.concatenate([machine.rows for machine in machines])
     used = np.zeros(len(labels), bool)
     used[rows] = True
@@ -23,7 +25,7 @@ def pack(machines: Sequence[Machine], labels: Indices) -> tuple[Indices, Indices
     support = support[np.argsort(labels[support], kind="stable")]
     position = np.empty(len(labels), np.int64)
     position[support] = np.arange(len(support))
-    first, second = np.repeat(np.triu_indices(classes, 1), [len(m.rows) for m in machines], axis=1)
+    first, second = pairs.repeat([len(machine.rows) for machine in machines], axis=1)
     dual_coef = np.zeros((classes - 1, len(support)))
     line = np.where(labels[rows] == first, second - 1, first)
     dual_coef[line, position[rows]] = np.concatenate([machine.coef for machine in machines])

@@ -1,9 +1,10 @@
 """From rows and a formulation to fitted decision functions, one for each contest."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,9 +25,10 @@ from softhull.solver.solve import Solution, solve
 KernelChoice: TypeAlias = Formula | function.Function | Literal["precomputed"]
 Result = TypeVar("Result")
 
+_SIGNS = np.array([1.0, -1.0])
 
-@dataclass(frozen=True)
-class Contest:
+
+class Contest(NamedTuple):
     """The rows of one problem: a pair of classes, or all rows for the other models."""
 
     rows: Indices
@@ -48,10 +50,9 @@ class Contests(Sequence[Contest]):
         return len(self.pairs)
 
     def __getitem__(self, index: int) -> Contest:  # type: ignore[override]
-        first, second = (self.members[c] for c in self.pairs[index])
-        rows, y = np.concatenate([first, second]), np.ones(len(first) + len(second))
-        y[len(first) :] = -1
-        return Contest(rows, y, self._weight[rows])
+        first, second = [self.members[c] for c in self.pairs[index]]
+        rows = np.concatenate((first, second))
+        return Contest(rows, _SIGNS.repeat((len(first), len(second))), self._weight[rows])
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,7 @@ class Space:
         return sp.vstack(rows, format="csr") if sparse_width else np.array(rows), np.array(shifts)
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(NamedTuple):
     """One decision function: sum_j coef[j] K(rows[j], x) + intercept, in the space's frame."""
 
     rows: Indices
@@ -115,8 +115,10 @@ class Machine:
         cls, formulation: Formulation, contest: Contest, problem: Problem, solution: Solution
     ) -> "Machine":
         factor, intercept = formulation.model(problem, solution.standing)
-        coef = solution.value.reshape(-1, len(contest.rows)).sum(axis=0)
-        support = np.flatnonzero(coef)
+        coef, count = solution.value, len(contest.rows)
+        if len(coef) > count:
+            coef = coef[:count] + coef[count:]
+        support = coef.nonzero()[0]
         return cls(
             contest.rows[support],
             factor * coef[support],
@@ -124,13 +126,13 @@ class Machine:
             factor * solution.standing.squared_norm * factor,
             None if solution.normal is None else factor * solution.normal,
             solution.certificate,
-            solution.steps,
+            solution.iterate.steps,
             solution.negative_curvature,
         )
 
     def negated(self) -> "Machine":
         normal = None if self.normal is None else -self.normal
-        return replace(self, coef=-self.coef, intercept=-self.intercept, normal=normal)
+        return self._replace(coef=-self.coef, intercept=-self.intercept, normal=normal)
 
 
 def train(
@@ -141,12 +143,22 @@ def train(
 
 
 def run_all(
-    job: Callable[[int, Settings], Result], count: int, kernel: Kernel, settings: Settings
+    job: Callable[[int, Settings], Result],
+    count: int,
+    kernel: Kernel,
+    settings: Settings,
+    solves: int = 1,
 ) -> list[Result]:
-    """Run `count` jobs, side by side if there are enough, and report their joint progress."""
+    """Run `count` jobs of about `solves` solves each, and report their joint progress."""
     report, shares, total = settings.progress, [0.0] * count, 0.0
-    # A user's function is called from the user's thread only.
-    together = count >= 3 * _threads.count() and not isinstance(kernel, function.FunctionKernel)
+    # Tiny problems are mostly Python, over which threads would only contend. A user's function
+    # is called from the user's thread alone.
+    rows = kernel.size / math.sqrt(count / 2)  # in a pair of classes
+    together = (
+        count >= 3 * _threads.count()
+        and rows**2 * (kernel.cost + 60) > 1e7 * solves
+        and not isinstance(kernel, function.FunctionKernel)
+    )
 
     def run(index: int) -> Result:
         if report is None:

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from softhull import _core
 from softhull._arrays import EPSILON, Floats, dot
 from softhull.solver.problem import Problem
+
+_CRUMB = 1e-11  # a variable within this share of a bound is there but for rounding
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,7 @@ def combined(parts: Sequence[Certificate]) -> Certificate:
     )
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(NamedTuple):
     """A point's optimality, in the problem's own units."""
 
     levels: list[float]
@@ -60,6 +62,7 @@ class Standing:
     objective: float
     gap: float  # never less than the objective's excess over the optimum
     squared_norm: float  # b' K b
+    spread: float  # the range of K b
     least_size: float  # an objective below this is zero but for rounding
 
     @property
@@ -102,43 +105,47 @@ def assess(
     With `normal`, the model is that vector, from which `residual` was computed. It may differ
     from the combination of the features that `value` gives, since that sum can cancel.
     """
-    expansion = problem.target - residual
-    squared_norm, mismatch = dot(value, expansion), 0.0
-    cancelling = problem.kernel.rounding(np.arange(len(value)), value)
-    if normal is not None and (features := problem.kernel.features()):
+    state = value, problem.lower, problem.upper, residual, problem.split
+    features = None if normal is None else problem.kernel.features()
+    extremes = _core.extremes(*state)
+    chosen = _levels(problem, value, residual, extremes) if levels is None else list(levels)
+    # With `hard` no loss is charged, so the gap is the complementary slackness.
+    gap, squared_norm, linear, least, greatest = _core.totals(
+        *state, problem.target, chosen[0], chosen[-1], problem.hard
+    )
+    noise = 4 * EPSILON * max(-least, greatest)
+    if normal is not None and features:
         combination = features[0].combine(features[1], value)
         squared_norm = dot(combination, combination)
         mismatch = dot(normal - combination, normal - combination) / 2
-        cancelling = 0.0
-    noise = EPSILON * float(
-        problem.kernel.magnitude.max() * cancelling + 4 * np.abs(expansion).max()
-    )
-
-    extremes = _core.extremes(value, problem.lower, problem.upper, residual, problem.split)
-    if levels is None:
-        full = any(math.isinf(top - bottom) for top, bottom in extremes)
-        levels = [_level(problem, group, value, residual, full) for group in problem.groups]
-        if problem.inclusive:  # with room for the rounding of a later prediction
-            levels = [max(levels[0], extremes[0][0]) + 8 * noise]
-    violation, gap = 0.0, mismatch
-    for group, level, (top, bottom) in zip(problem.groups, levels, extremes, strict=True):
+    else:
+        mismatch, kernel = 0.0, problem.kernel
+        noise += EPSILON * kernel.greatest_magnitude * kernel.rounding(problem.everything, value)
+    if problem.inclusive and levels is None:  # with room for the rounding of a later prediction
+        chosen = [max(chosen[0], extremes[0][0]) + 8 * noise]
+        gap = _core.totals(*state, problem.target, chosen[0], chosen[0], problem.hard)[0]
+    violation = 0.0
+    for level, (top, bottom) in zip(chosen, extremes, strict=True):
         violation = max(violation, top - bottom, top - level, level - bottom)
-        excess = residual[group] - level
-        room = np.where(excess > 0, problem.upper[group], problem.lower[group]) - value[group]
-        if problem.hard:  # no loss is charged, so the gap is the complementary slackness
-            room = np.copysign(np.minimum(np.abs(room), np.abs(value[group])), excess)
-        gap += dot(room, excess)  # no term is negative, so nothing cancels
 
     # tol is absolute, as in LIBSVM, unless the model is smaller than 1 or too large for that.
-    unit = max(problem.unit(levels, residual), 0.0)
+    unit = max(problem.unit(chosen, residual), 0.0)
     tolerance = max(min(tol * unit, max(tol, 1e-12 * unit)), 5e-324)
     least_size = 0.0
     if problem.inclusive:  # all rows may lie on the boundary, which leaves no scale but rounding
-        tolerance = max(tolerance, min(32 * noise, max(tol, 1e-12 * abs(levels[0]))))
+        tolerance = max(tolerance, min(32 * noise, max(tol, 1e-12 * abs(chosen[0]))))
         least_size = 1e5 * noise * float(value.sum())
-    objective = squared_norm / 2 - dot(problem.target, value)
+    objective = squared_norm / 2 - linear
     return Standing(
-        list(levels), violation, tolerance, noise, objective, gap, squared_norm, least_size
+        chosen,
+        violation,
+        tolerance,
+        noise,
+        objective,
+        gap + mismatch,
+        squared_norm,
+        greatest - least,
+        least_size,
     )
 
 
@@ -153,22 +160,26 @@ def best_levels(problem: Problem, residual: Floats) -> list[float]:
     return levels
 
 
-def _level(problem: Problem, group: slice, value: Floats, residual: Floats, full: bool) -> float:
+def _levels(
+    problem: Problem, value: Floats, residual: Floats, extremes: list[tuple[float, float]]
+) -> list[float]:
     """The mean residual of the free variables, or else the middle of the optimal interval.
 
-    When a group is `full`, as at the largest nu, its interval is unbounded. Each group then takes
+    When a group is full, as at the largest nu, its interval is unbounded. Each group then takes
     the end that its support vectors set, which is the limit as nu rises.
     """
-    lower, upper, value, residual = (
-        a[group] for a in (problem.lower, problem.upper, value, residual)
-    )
-    crumb = 1e-11 * np.minimum(upper - lower, np.abs(value).max())
-    rising, falling = upper - value > crumb, value - lower > crumb
-    free = residual[rising & falling]
-    if len(free):
-        return float(free.sum()) / len(free)
-    if full and value.any():
-        rising, falling = rising & (value != 0), falling & (value != 0)
-    ends = residual[rising].max(initial=-math.inf), residual[falling].min(initial=math.inf)
-    finite = [float(end) for end in ends if math.isfinite(end)]
-    return sum(finite) / max(len(finite), 1)
+    if not np.count_nonzero(value):  # as at most starts
+        return [(top + bottom) / 2 for top, bottom in extremes]
+    levels = _core.free_levels(value, problem.lower, problem.upper, residual, problem.split, _CRUMB)
+    for k in [k for k, level in enumerate(levels) if math.isnan(level)]:
+        lower, upper, b, r = (
+            a[problem.groups[k]] for a in (problem.lower, problem.upper, value, residual)
+        )
+        crumb = _CRUMB * np.minimum(upper - lower, np.abs(b).max())
+        rising, falling = upper - b > crumb, b - lower > crumb
+        if any(math.isinf(top - bottom) for top, bottom in extremes):
+            rising, falling = rising & (b != 0), falling & (b != 0)
+        ends = r[rising].max(initial=-math.inf), r[falling].min(initial=math.inf)
+        finite = [float(end) for end in ends if math.isfinite(end)]
+        levels[k] = sum(finite) / max(len(finite), 1)
+    return levels

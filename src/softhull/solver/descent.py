@@ -2,27 +2,29 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from softhull import _core, _threads
-from softhull._arrays import Floats, Indices
+from softhull._arrays import Floats, Indices, Reals
 from softhull.kernels.base import Kernel
 from softhull.kernels.stored import StoredKernel, stored
-from softhull.solver.iterate import Iterate, slack
+from softhull.solver.iterate import Iterate
 from softhull.solver.problem import Settings
 
+ONE_BLOCK = 2048  # this many variables are solved together, from their whole Gram matrix
 _WORKING_SET = 1024
-_WHOLE_UP_TO = 2048  # this many variables are solved as one block
 _FRACTION = 0.1  # of its violation, at which a working set counts as solved
 _SHRINK_EVERY = 4  # rounds
 _SHRINK_TO = 0.7  # shrinking must leave no more than this share
 _KEEP = 0.5
+import collections
+
+STATS = collections.Counter()
 
 
-@dataclass(frozen=True)
-class _Parked:
+class _Parked(NamedTuple):
     """Variables that shrinking set aside, and the values that the others had at the time."""
 
     variables: Indices
@@ -31,20 +33,23 @@ class _Parked:
 
 
 class _Active:
-    """The variables still in play, gathered into arrays of their own."""
+    """The variables still in play. Unless they are all, they are gathered into new arrays."""
 
-    def __init__(self, iterate: Iterate, variables: Indices, kernel: Kernel) -> None:
+    def __init__(self, iterate: Iterate, kernel: Kernel, variables: Indices | None = None) -> None:
         problem = iterate.problem
-        self.variables, self.kernel = variables, kernel
-        self.value, self.residual = iterate.value[variables], iterate.residual[variables]
-        self.lower, self.upper = problem.lower[variables], problem.upper[variables]
-        self.split = int(np.searchsorted(variables, problem.split))
-        self.state = self.value, self.lower, self.upper, self.residual, self.split
-        self.recent = np.empty(0, np.int64)  # the last working set, newest members first
+        self.kernel, self.all = kernel, variables is None
+        self.variables = problem.everything if variables is None else variables
+        self.state = iterate.value, problem.lower, problem.upper, iterate.residual, problem.split
+        if variables is not None:
+            value, lower, upper, residual = (array[variables] for array in self.state[:4])
+            self.state = value, lower, upper, residual, int(variables.searchsorted(problem.split))
+        self.value, self.lower, self.upper, self.residual, _ = self.state
+        self.gram: Reals | None = iterate.grams.get(kernel.dtype) if self.all else None
+        self.recent = self.variables[:0]  # the last working set, newest members first
         self.entries = 0  # kernel entries used on this set
 
     def violation(self) -> float:
-        return max(top - bottom for top, bottom in _core.extremes(*self.state))
+        return max([top - bottom for top, bottom in _core.extremes(*self.state)])
 
     def working_set(self) -> Indices:
         """The worst violators, and free variables of the last set, which prevent zigzagging."""
@@ -58,8 +63,9 @@ class _Active:
         return np.sort(chosen)
 
     def write_back(self, iterate: Iterate) -> None:
-        iterate.value[self.variables] = self.value
-        iterate.residual[self.variables] = self.residual
+        if not self.all:
+            iterate.value[self.variables] = self.value
+            iterate.residual[self.variables] = self.residual
 
 
 def descend(
@@ -70,10 +76,11 @@ def descend(
     It also ends when time is up, and with False when rounding prevents progress. All residuals
     are then current.
     """
-    active = _Active(iterate, iterate.everything, iterate.kernel)
+    active = _Active(iterate, iterate.kernel)
     parked: list[_Parked] = []
+    magnitude = iterate.problem.kernel.magnitude
     # Below a small part of the typical rounding error, progress is no longer real.
-    resolution = 0.05 * iterate.epsilon * float(iterate.problem.kernel.magnitude.mean())
+    resolution = 0.05 * iterate.epsilon * float(np.add.reduce(magnitude)) / len(magnitude)
     accumulated, rounds, unhindered = 0.0, 0, True
     while iterate.steps < until:
         _threads.checkpoint()
@@ -84,37 +91,17 @@ def descend(
             break
         if settings.shrinking and rounds % _SHRINK_EVERY == 0:
             active = _shrunk(iterate, active, parked)
-        whole = _keep_if_worthwhile(iterate, active, settings)
-        chosen = np.arange(len(active.variables)) if whole else active.working_set()
-        before, members = active.value[chosen], active.variables[chosen]
-        steps, curvature = _core.smo(
-            active.kernel.gram(members),
-            chosen,
-            *active.state,
-            enough if whole else enough / 2,
-            0.0 if whole else _FRACTION,
-            int(min(until - iterate.steps, 10_000 + 10 * len(chosen))),
-        )
-        change = active.value[chosen] - before
-        moved = np.flatnonzero(change)
-        iterate.steps += steps
-        iterate.least_curvature = min(iterate.least_curvature, curvature)
+        _store_if_worthwhile(iterate, active, settings)
+        moved, change = _round(iterate, active, enough, until)
         if not len(moved):
             unhindered = False
             break
-        members, change = members[moved], change[moved]
-        active.residual -= active.kernel.product(active.variables, members, change)
-        accumulated = math.hypot(accumulated, iterate.kernel.rounding(members, change))
-        entries = len(moved) * len(active.variables) + len(chosen) ** 2
-        active.entries += entries
-        iterate.work += 0.01 * entries * active.kernel.cost + steps * (50 + len(chosen) / 2)
+        accumulated = math.hypot(accumulated, iterate.problem.kernel.rounding(moved, change))
         rounds += 1
-        STATS["rounds"] += 1
-        STATS["entries"] += entries
     active.write_back(iterate)
     for group in parked:  # they catch up on the net change alone
         change = iterate.value[group.others] - group.values
-        moved = np.flatnonzero(change)
+        moved = change.nonzero()[0]
         update = iterate.kernel.product(group.variables, group.others[moved], change[moved])
         iterate.residual[group.variables] -= update
         STATS["catch"] += len(moved) * len(group.variables)
@@ -123,34 +110,67 @@ def descend(
     return unhindered and rounds > 0
 
 
-import collections
-
-STATS = collections.Counter()
+def _round(iterate: Iterate, active: _Active, goal: float, until: float) -> tuple[Indices, Floats]:
+    """Solve one block and update the active residuals. Return who moved, and by how much."""
+    if active.gram is None:
+        chosen = active.working_set()
+        gram, goal, fraction = active.kernel.gram(active.variables[chosen]), goal / 2, _FRACTION
+    else:
+        chosen, gram, fraction = (
+            iterate.problem.everything[: len(active.variables)],
+            active.gram,
+            0.0,
+        )
+    before = active.value[chosen]
+    most = int(min(until - iterate.steps, 10_000 + 10 * len(chosen)))
+    steps, curvature = _core.smo(gram, chosen, *active.state, goal, fraction, most)
+    change = active.value[chosen] - before
+    within = change.nonzero()[0]
+    moved, change = active.variables[chosen[within]], change[within]
+    iterate.steps += steps
+    iterate.work += steps * (50 + len(chosen) / 2)
+    iterate.least_curvature = min(iterate.least_curvature, curvature)
+    if active.gram is None:
+        active.residual -= active.kernel.product(active.variables, moved, change)
+        entries = len(moved) * len(active.variables) + len(chosen) ** 2
+        active.entries += entries
+        iterate.work += 0.01 * entries * active.kernel.cost
+        STATS["rounds"] += 1
+        STATS["entries"] += entries
+    else:
+        update = np.empty(len(chosen))
+        _core.stored_product(gram, chosen, within, _threads.count(), change, update)
+        active.residual -= update
+    return moved, change
 
 
 def _shrunk(iterate: Iterate, active: _Active, parked: list[_Parked]) -> _Active:
     """Set aside the variables that no pair step could move now, if they are many."""
-    if len(active.variables) <= _WORKING_SET:
+    if len(active.variables) <= _WORKING_SET // 2 or active.gram is not None:
         return active
-    live = slack(*active.state) <= 0
+    slack = np.empty(len(active.variables))
+    _core.slack(*active.state, slack)
+    live = slack <= 0
     if np.count_nonzero(live) > _SHRINK_TO * len(live):
         return active
     active.write_back(iterate)
-    parked.append(_Parked(active.variables[~live], active.variables[live], active.value[live]))
-    smaller = _Active(iterate, active.variables[live], active.kernel)
-    smaller.recent = (np.cumsum(live) - 1)[active.recent[live[active.recent]]]
+    smaller = _Active(iterate, active.kernel, active.variables[live])
+    parked.append(_Parked(active.variables[~live], smaller.variables, smaller.value.copy()))
+    smaller.recent = smaller.variables.searchsorted(
+        active.variables[active.recent[live[active.recent]]]
+    )
     return smaller
 
 
-def _keep_if_worthwhile(iterate: Iterate, active: _Active, settings: Settings) -> bool:
-    """Store the active Gram matrix if it is small, or once recomputing it has cost as much.
-
-    Say whether the active variables are few enough to be one working set.
-    """
+def _store_if_worthwhile(iterate: Iterate, active: _Active, settings: Settings) -> None:
+    """Keep the active Gram matrix if it is one block, or once recomputing it has cost as much."""
+    if active.gram is not None:
+        return
     count, kernel = len(active.variables), active.kernel
     fits = count**2 * kernel.dtype.itemsize <= settings.cache_bytes
-    whole = count <= (_WHOLE_UP_TO if fits else _WORKING_SET)
-    costly = kernel.cost > 2 * StoredKernel.cost and active.entries > count**2 / 2
-    if kernel is iterate.kernel and (whole or (fits and costly)):
+    if count <= (ONE_BLOCK if fits else _WORKING_SET):
+        active.gram = kernel.gram(active.variables)
+        if active.all:
+            iterate.grams[kernel.dtype] = active.gram
+    elif fits and kernel.cost > 2 * StoredKernel.cost and active.entries > count**2 / 2:
         active.kernel = stored(kernel, active.variables)
-    return whole

@@ -1,27 +1,15 @@
 """The solver's current point, and how far its residuals can be trusted."""
 
-import math
+from typing import Any
 
 import numpy as np
 
-from softhull import _core
-from softhull._arrays import EPSILON, Floats, Indices
+from softhull import _core, _threads
+from softhull._arrays import EPSILON, Floats, Indices, Reals
 from softhull.solver.problem import Problem
 
 _ROUGH_FROM = 512  # variables; for fewer, float32 saves less than its check costs
-_SAFETY = 8  # a residual is taken to be within this many times its estimated error
-
-
-def slack(value: Floats, lower: Floats, upper: Floats, residual: Floats, split: int) -> Floats:
-    """How far each residual is from any that can bear on the violation or the level."""
-    out = np.empty(len(value))
-    extremes = _core.extremes(value, lower, upper, residual, split)
-    for group, ends in zip((slice(0, split), slice(split, None)), extremes, strict=False):
-        finite = [end for end in ends if math.isfinite(end)] or [0.0]
-        below = np.where(value[group] < upper[group], min(finite) - residual[group], math.inf)
-        above = np.where(value[group] > lower[group], residual[group] - max(finite), math.inf)
-        np.minimum(below, above, out=out[group])
-    return out
+_SAFETY = 8.0  # a residual is taken to be within this many times its estimated error
 
 
 class Iterate:
@@ -31,68 +19,95 @@ class Iterate:
     `verify` recomputes in float64 all that are near enough to the level for this to matter.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    value: Floats
+    residual: Floats
+
+    def __init__(self, problem: Problem, near: "Iterate | None" = None) -> None:
+        """`near` is from a problem with the same kernel and target, whose work is reused."""
         self.problem = problem
-        self.everything = np.arange(len(problem.target))
         self.kernel = (
-            problem.kernel.rough() if len(self.everything) >= _ROUGH_FROM else problem.kernel
+            problem.kernel.rough() if len(problem.target) >= _ROUGH_FROM else problem.kernel
         )
+        self.grams: dict[np.dtype[Any], Reals] = near.grams if near else {}  # of all variables
         self.steps = 0
         self.work = 0.0  # nominal nanoseconds, counted and not timed so that fits repeat exactly
         self.least_curvature = 0.0
-        self.move_to(problem.start)
+        self.move_to(problem.start, near=near)
 
     @property
     def epsilon(self) -> float:
-        return EPSILON if self.kernel.dtype == np.float64 else 2.0**-23
+        return EPSILON if self.kernel is self.problem.kernel else 2.0**-23
 
-    def move_to(self, value: Floats, normal: Floats | None = None) -> None:
+    def leave_float32(self) -> None:
+        self.kernel = self.problem.kernel
+
+    def move_to(
+        self, value: Floats, normal: Floats | None = None, near: "Iterate | None" = None
+    ) -> None:
         """Jump to `value`. A `normal` is trusted over the sum that `value` gives for it."""
+        problem = self.problem
         self.value = value.copy()
         # Residuals are recomputed from this point's.
-        self._base, self._base_residual = np.zeros(len(value)), self.problem.target
+        self._base, self._base_residual = np.zeros(len(value)), problem.target
         self._base_normal = normal
-        if normal is not None and (features := self.problem.kernel.features()):
+        if normal is not None and (features := problem.kernel.features()):
             self._base = value.copy()
-            self._base_residual = self.problem.target - features[0].project(features[1], normal)
-        self.residual = self._base_residual.copy()
-        self._error = np.zeros(len(value))
-        moved, change = self._change()
+            self._base_residual = problem.target - features[0].project(features[1], normal)
+        # A residual's error is its row's magnitude times the rounding since it was last computed.
+        self._rounding, self._rounding_when_exact = 0.0, np.zeros(len(value))
+        origin, residual = self._base, self._base_residual
+        if near and near._base_normal is None:
+            if np.count_nonzero(value != near.value) < np.count_nonzero(value):
+                origin, residual, self._rounding = near.value, near.residual, near._rounding
+        self.residual = residual.copy()
+        moved, change = self._change_from(origin)
         if len(moved):
-            self.residual -= self.kernel.product(self.everything, moved, change)
-            self.note_rounding(self.kernel.rounding(moved, change))
+            self.residual -= self._product(moved, change)
+            self.note_rounding(problem.kernel.rounding(moved, change))
 
     def note_rounding(self, amount: float) -> None:
-        self._error += self.epsilon * amount * self.problem.kernel.magnitude
+        self._rounding += self.epsilon * amount
 
     def normal(self) -> Floats | None:
         """The model's normal vector, if it is held apart from the variables."""
-        features = self.problem.kernel.features()
-        if self._base_normal is None or features is None:
+        if self._base_normal is None or not (features := self.problem.kernel.features()):
             return None
-        moved, change = self._change()
+        moved, change = self._change_from(self._base)
         return self._base_normal + features[0].combine(features[1][moved], change)
 
     def verify(self, negligible: float) -> bool:
         """Go on in float64, recomputing the residuals in doubt. Say if there were any."""
         problem = self.problem
-        self.kernel = problem.kernel
-        verified = False
-        while _SAFETY * self._error.max() > negligible:
-            doubt = _SAFETY * self._error
-            room = slack(self.value, problem.lower, problem.upper, self.residual, problem.split)
-            rows = np.flatnonzero((room < 2 * doubt) & (doubt > negligible))
+        self.leave_float32()
+        safety, verified = _SAFETY, False
+        while safety * self._rounding * self.kernel.greatest_magnitude > negligible:
+            doubt = (self._rounding - self._rounding_when_exact) * self.kernel.magnitude * safety
+            room = np.empty(len(doubt))
+            _core.slack(
+                self.value, problem.lower, problem.upper, self.residual, problem.split, room
+            )
+            rows = ((room < 2 * doubt) & (doubt > negligible)).nonzero()[0]
             if not len(rows):
                 break
-            exact = self._base_residual[rows] - self.kernel.product(rows, *self._change())
-            # Should the estimates prove too low, all the others are raised to match.
-            self._error *= max(
-                1.0, 4 * float((np.abs(exact - self.residual[rows]) / doubt[rows]).max())
+            exact = self._base_residual[rows] - self.kernel.product(
+                rows, *self._change_from(self._base)
             )
-            self.residual[rows], self._error[rows] = exact, 0
+            excess = 4 * float((np.abs(exact - self.residual[rows]) / doubt[rows]).max())
+            self.residual[rows], self._rounding_when_exact[rows] = exact, self._rounding
             verified = True
+            if excess <= 1:
+                break
+            safety *= excess  # the estimates were too low, so all the others are raised to match
         return verified
 
-    def _change(self) -> tuple[Indices, Floats]:
-        moved = np.flatnonzero(self.value != self._base)
-        return moved, self.value[moved] - self._base[moved]
+    def _change_from(self, origin: Floats) -> tuple[Indices, Floats]:
+        change = self.value - origin
+        moved = change.nonzero()[0]
+        return moved, change[moved]
+
+    def _product(self, columns: Indices, coef: Floats) -> Floats:
+        if (gram := self.grams.get(self.kernel.dtype)) is None:
+            return self.kernel.product(self.problem.everything, columns, coef)
+        out = np.empty(len(gram))
+        _core.stored_product(gram, self.problem.everything, columns, _threads.count(), coef, out)
+        return out

@@ -65,7 +65,8 @@ def _adopt(iterate: Iterate, settings: Settings, value: Floats, normal: Floats |
         levels = best_levels(problem, iterate.residual)
         return assess(problem, iterate.value, iterate.residual, 1.0, iterate.normal(), levels)
 
-    before, iterate.kernel = standing(), problem.kernel
+    before = standing()
+    iterate.leave_float32()
     iterate.move_to(value, normal)
     after = standing()
     better = after.objective <= before.objective or after.gap <= before.gap

@@ -18,7 +18,7 @@ from softhull._arrays import EPSILON, Floats, Indices
 from softhull.kernels.base import Kernel
 
 
-@dataclass(frozen=True)
+@dataclass
 class Problem:
     kernel: Kernel  # with a row for each variable
     target: Floats
@@ -33,6 +33,9 @@ class Problem:
     hard: bool = False  # the nonzero bounds stand in for infinite ones
     negligible: float = -math.inf  # once b' K b is this small, the model is trivial
 
+    def __post_init__(self) -> None:
+        self.everything = np.arange(len(self.target))
+
     @property
     def groups(self) -> list[slice]:
         size = len(self.target)
@@ -40,20 +43,22 @@ class Problem:
 
     def feasible_near(self, value: Floats) -> Floats:
         """`value` brought into the box and to the groups' sums, with few new nonzeros."""
-        value = np.clip(value, self.lower, self.upper)
+        total = np.add.reduce
+        value = np.minimum(np.maximum(value, self.lower), self.upper)
         for group in self.groups:
             lower, upper, own = self.lower[group], self.upper[group], value[group]
-            defect = float(self.start[group].sum() - own.sum())
-            if abs(defect) <= EPSILON * np.abs(own).sum():
+            defect = float(total(self.start[group]) - total(own))
+            if abs(defect) <= EPSILON * total(np.abs(own)):
                 continue
-            room = upper - own if defect > 0 else own - lower
-            for share in (np.minimum(upper - own, own - lower), room * (own != 0)):
-                if share.sum() >= abs(defect):
-                    own += defect * (share / share.sum())
-                    break
+            up, down = upper - own, own - lower
+            room, share = up if defect > 0 else down, np.minimum(up, down)
+            if total(share) < abs(defect):
+                share = room * (own != 0)
+            if (available := total(share)) >= abs(defect):
+                own += share * (defect / available)
             else:
                 own += math.copysign(1, defect) * fill(room, abs(defect))
-            np.clip(own, lower, upper, out=own)
+            np.minimum(np.maximum(own, lower), upper, out=own)
         return value
 
 
@@ -75,7 +80,7 @@ class Settings:
     max_steps: float = math.inf
     deadline: float = math.inf  # on the clock of time.monotonic
     shrinking: bool = True
-    polish: bool = True  # go beyond the tolerance where that is cheap and tightens the gap
+    polish: bool = True  # go beyond the tolerance where that is cheap, and probe the curvature
     cache_bytes: float = 200 * 2**20
     progress: Callable[[float], None] | None = None  # told the share done, from 0 to 1
 

@@ -1,7 +1,7 @@
 """The solver's outer loop: what to aim for, which method to use, and when to stop."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from softhull._arrays import Floats
 from softhull.kernels.formula import overflow
 from softhull.solver import curvature, low_rank
 from softhull.solver.certificate import Certificate, Standing, assess, best_levels
-from softhull.solver.descent import descend
+from softhull.solver.descent import ONE_BLOCK, descend
 from softhull.solver.iterate import Iterate
 from softhull.solver.problem import Problem, Settings
 
@@ -17,19 +17,19 @@ _TINY = 256  # variables; so few are solved almost exactly, as that costs next t
 _MOST_SETBACKS = 8  # times that rounding may undo or halt progress
 
 
-@dataclass(frozen=True)
-class Solution:
+class Solution(NamedTuple):
     value: Floats
     residual: Floats  # in float64 wherever it bears on the certificate
     normal: Floats | None  # for a linear kernel, if more accurate than `value` can give it
     standing: Standing
     certificate: Certificate
-    steps: int
+    iterate: Iterate
     negative_curvature: bool
 
 
-def solve(problem: Problem, settings: Settings) -> Solution:
-    return _Run(problem, settings).finish()
+def solve(problem: Problem, settings: Settings, near: Solution | None = None) -> Solution:
+    """`near` solved a problem with the same kernel and target, and lends its residuals."""
+    return _Run(problem, settings, near and near.iterate).finish()
 
 
 class _Patience:
@@ -54,9 +54,9 @@ class _Patience:
 
 
 class _Run:
-    def __init__(self, problem: Problem, settings: Settings) -> None:
+    def __init__(self, problem: Problem, settings: Settings, near: Iterate | None) -> None:
         self.problem, self.settings = problem, settings
-        self.iterate = Iterate(problem)
+        self.iterate = Iterate(problem, near)
         self.patience = _Patience(len(problem.target))
         self.leapt = low_rank.suits(self.iterate) and low_rank.leap(self.iterate, settings)
         self.polish_until = math.inf if settings.polish else 0.0
@@ -108,7 +108,7 @@ class _Run:
         if len(iterate.value) <= _TINY:
             wanted *= 1e-7
         if met:
-            wanted = min(wanted, tol * float(np.ptp(self.problem.target - iterate.residual)))
+            wanted = min(wanted, tol * standing.spread)
         if met and standing.relative_gap > tol:
             wanted = min(wanted, standing.violation * tol / standing.relative_gap)
         floor = (32 if self.problem.inclusive else 2) * standing.noise + 1e-15 * max(
@@ -128,7 +128,9 @@ class _Run:
         if standing.violation <= standing.tolerance:
             until = min(until, self.polish_until)
         self.first_violation = self.first_violation or standing.violation
-        goal = wanted / 2  # which leaves room for the error that verifying may reveal
+        # The excess leaves room for what verifying may reveal. On one block, steps are so cheap
+        # that more of them cost less than coming back to polish.
+        goal = wanted / (8 if self.settings.polish and len(iterate.value) <= ONE_BLOCK else 2)
         if not descend(iterate, goal, until, self.settings, lambda now: self._report(now, goal)):
             iterate.verify(wanted / 100)
             self._note_setback()
@@ -173,8 +175,10 @@ class _Run:
                 better = self._assess(*stretched)
                 if better.gap < standing.gap and better.violation <= better.tolerance:
                     standing, (value, residual, normal) = better, stretched
-        negative = curvature.is_negative(problem.kernel, value, iterate.least_curvature)
+        negative = self.settings.polish and curvature.is_negative(
+            problem.kernel, value, iterate.least_curvature
+        )
         convex = not negative and problem.kernel.definite != "no"
         reason = standing.verdict(problem, value, self.stop)
         certificate = standing.certificate(problem, self.settings.tol, reason, convex)
-        return Solution(value, residual, normal, standing, certificate, iterate.steps, negative)
+        return Solution(value, residual, normal, standing, certificate, iterate, negative)
