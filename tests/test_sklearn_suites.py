@@ -53,7 +53,7 @@ def test_the_suites_really_use_our_classes():
 # Under the checks' sample weights, the default nu of NuSVC is infeasible in any library.
 @parametrize_with_checks(
     [softhull.NuSVC(nu=0.25) if kind is softhull.NuSVC else kind() for kind in ESTIMATORS]
-    + [softhull.SVC(kernel="linear"), softhull.SVR(kernel="precomputed")]
+    + [softhull.BudgetSVC(), softhull.SVC(kernel="linear"), softhull.SVR(kernel="precomputed")]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

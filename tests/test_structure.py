@@ -7,7 +7,18 @@ from pathlib import Path
 
 import softhull
 
-LAYERS = ["_core", "_arrays", "_threads", "kernels", "solver", "models", "estimators", "__init__"]
+LAYERS = [
+    "_core",
+    "_arrays",
+    "_threads",
+    "kernels",
+    "solver",
+    "models",
+    "estimators",
+    "geometry",
+    "plot",
+    "__init__",
+]
 SOURCE = Path(__file__).parents[1] / "src" / "softhull"
 
 

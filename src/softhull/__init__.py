@@ -4,18 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from softhull import geometry as geometry
+    from softhull import plot as plot
     from softhull.estimators.audit import certify
-    from softhull.estimators.classifiers import SVC, NuSVC
+    from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
     from softhull.estimators.novelty import SVDD, OneClassSVM
     from softhull.estimators.regressors import SVR, NuSVR
 
 __version__ = "0.1.0"
-__all__ = ["SVC", "SVDD", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "certify"]
+__all__ = ["SVC", "SVDD", "SVR", "BudgetSVC", "NuSVC", "NuSVR", "OneClassSVM", "certify"]
 
 # Names load on first use, since importing scikit-learn takes about a second.
 _HOMES = {
     "SVC": "estimators.classifiers",
     "NuSVC": "estimators.classifiers",
+    "BudgetSVC": "estimators.classifiers",
     "SVR": "estimators.regressors",
     "NuSVR": "estimators.regressors",
     "OneClassSVM": "estimators.novelty",
@@ -25,10 +28,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("geometry", "plot"):
+        return import_module(f"softhull.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'softhull' has no attribute {name!r}")
     return getattr(import_module(f"softhull.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "geometry", "plot", "__version__"]

@@ -11,12 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 from softhull._arrays import Indices, Table, count_rows, dot
 from softhull.estimators import inputs
 from softhull.estimators.base import BaseSVM
-from softhull.estimators.classifiers import SVC, NuSVC
+from softhull.estimators.classification import BaseClassifier
+from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
 from softhull.estimators.novelty import SVDD, OneClassSVM
 from softhull.estimators.regressors import SVR, NuSVR
 from softhull.estimators.running import computing
 from softhull.models import pairs
 from softhull.models.audit import Claim, audit
+from softhull.models.formulations import CClassification, NuClassification
 from softhull.models.training import Space
 from softhull.solver.certificate import Certificate, combined
 
@@ -43,7 +45,8 @@ def certify(model: Any, X: Table, y: Any = None, sample_weight: Any = None) -> C
     -------
     Certificate
         It judges the model's coefficients and intercept as they stand, against the problem that
-        its parameters state.
+        its parameters state. For NuSVC that has `nu_`, for BudgetSVC `C_`, and for every
+        classifier the offset "margin".
     """
     twin = _unfitted_twin(model)
     check_is_fitted(model)
@@ -73,13 +76,20 @@ def certify(model: Any, X: Table, y: Any = None, sample_weight: Any = None) -> C
             twin._choice(), X, sample.rows, formulation.movable, twin.cache_size * 2**20
         )
         for k, contest in enumerate(contests):
+            intercept = float(model.intercept_[k])
+            if isinstance(model, BaseClassifier):  # judged as solved, before any other offset
+                intercept -= float(model._shifts[k])
+                if isinstance(model, BudgetSVC):
+                    formulation = CClassification(float(np.ravel(model.C_)[k]))
+                elif isinstance(model, NuSVC):
+                    formulation = NuClassification(float(np.ravel(model.nu_)[k]))
             terms = slice(by_contest.indptr[k], by_contest.indptr[k + 1])
             coef = np.zeros(count_rows(X))
             coef[support[by_contest.indices[terms]]] = sign * by_contest.data[terms]
             own = coef[sample.rows[contest.rows]]
             claim = Claim(
                 own,
-                sign * float(model.intercept_[k]),
+                sign * intercept,
                 stray=bool(np.count_nonzero(coef) > np.count_nonzero(own)),
             )
             if twin.kernel == "linear":
@@ -90,12 +100,13 @@ def certify(model: Any, X: Table, y: Any = None, sample_weight: Any = None) -> C
 
 def _unfitted_twin(model: Any) -> Any:
     kinds = [twin for kind, twin in _TWINS.items() if isinstance(model, kind | twin)]
-    if not kinds and not isinstance(model, SVDD):
+    kinds += [kind for kind in (SVDD, BudgetSVC) if isinstance(model, kind)]
+    if not kinds:
         raise TypeError(
             f"certify takes an SVM of softhull's or scikit-learn's, not {type(model).__name__}. "
             "For a pipeline, pass its last step and the data that this step saw."
         )
-    twin = kinds[0]() if kinds else SVDD()
+    twin = kinds[0]()
     twin.set_params(
         **{name: getattr(model, name) for name in twin.get_params() if hasattr(model, name)}
     )

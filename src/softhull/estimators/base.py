@@ -4,7 +4,8 @@ import math
 import time
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -19,15 +20,15 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import Floats, Indices, Table, count_rows, spans, take_rows
-from softhull.estimators import inputs
-from softhull.estimators.explanations import warn_of_doubts
+from softhull.estimators import explanations, inputs
 from softhull.estimators.inputs import Sample
 from softhull.estimators.running import computing, progress_bar
 from softhull.kernels import expansions
+from softhull.kernels.base import Subset
 from softhull.kernels.formula import Formula, overflow
 from softhull.models import pairs
 from softhull.models.formulations import Formulation
-from softhull.models.training import Contest, KernelChoice, Machine, Space, run_all, train
+from softhull.models.training import Contest, KernelChoice, Machine, Space, run_all, solve_contest
 from softhull.solver.certificate import Certificate, combined
 from softhull.solver.problem import Settings
 
@@ -97,15 +98,22 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
         """
         former = self.__dict__.copy()
         try:
-            machines = self._fit(X, y, sample_weight)
+            with self._prepared(X, y, sample_weight) as (X, sample, space, settings):
+                machines = self._train(space, sample, settings)
+                self._publish(X, sample, space, machines)
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(former)
             raise
-        warn_of_doubts(self, machines)
+        for message in self._doubts(sample, space, machines):
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
-    def _fit(self, X: Table, y: Any, sample_weight: Any) -> list[Machine]:
+    @contextmanager
+    def _prepared(
+        self, X: Table, y: Any, sample_weight: Any
+    ) -> Iterator[tuple[Table, Sample, Space, Settings]]:
+        """Check everything, and set up the kernel, the threads and the progress bar."""
         started = time.monotonic()
         inputs.check_parameters(self)
         X = inputs.table(self, X, self.kernel, fitting=True)
@@ -124,16 +132,15 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
             self.gamma_ = inputs.resolve_gamma(self.gamma, X, sample) if built_in else 0.0
             self._kernel = self.kernel, int(self.degree), float(self.coef0)
             movable = self._formulation().movable
-            space = Space.of(self._choice(), X, sample.rows, movable, settings.cache_bytes)
-            machines = self._train(space, sample, settings)
-            self._publish(X, sample, space, machines)
-        if self.kernel == "rbf" and 0 < space.reach < 1e-13:
-            message = (
-                f"gamma={self.gamma_:.3g} is so small for this data that rounding in float64 hides "
-                "the differences between kernel values. Raise gamma, or use gamma='scale'."
+            yield (
+                X,
+                sample,
+                Space.of(self._choice(), X, sample.rows, movable, settings.cache_bytes),
+                settings,
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return machines
+
+    def _doubts(self, sample: Sample, space: Space, machines: list[Machine]) -> list[str]:
+        return explanations.doubts(vars(self), space, machines)
 
     def _choice(self) -> KernelChoice:
         """The kernel as it was fitted, whatever has been set since."""
@@ -146,7 +153,9 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
         formulation, contests = self._formulation(), self._contests(sample)
 
         def job(index: int, settings: Settings) -> Machine:
-            return train(formulation, space.kernel, contests[index], settings)
+            contest = contests[index]
+            kernel = Subset(space.kernel, contest.rows)
+            return Machine.of(solve_contest(formulation, kernel, contest, settings), contest)
 
         return run_all(job, len(contests), space.kernel, settings)
 
@@ -233,7 +242,9 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
     def _predict_with(self, X: Table, finish: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
         """Turn each batch's decision values into results, which have a row for each row of X."""
         self._check_is_fitted()
-        X = inputs.table(self, X, self._kernel[0], fitting=False)
+        return self._predict_checked(inputs.table(self, X, self._kernel[0], fitting=False), finish)
+
+    def _predict_checked(self, X: Table, finish: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
         count, out = count_rows(X), np.empty(0)
         with computing(self.n_jobs):
             if "expansion" not in self._cache:

@@ -1,5 +1,6 @@
 """What the classifiers share: labels, pairs of classes, votes and probabilities."""
 
+import itertools
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,8 +15,17 @@ from softhull._arrays import Floats, Indices, Table
 from softhull.estimators import inputs
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.inputs import Sample
-from softhull.models import calibration, pairs
-from softhull.models.training import Contests, Machine, Space, run_all
+from softhull.kernels.base import Kernel, Subset
+from softhull.models import calibration, offsets, pairs
+from softhull.models.training import (
+    Contest,
+    Contests,
+    Machine,
+    Solved,
+    Space,
+    run_all,
+    solve_contest,
+)
 from softhull.solver.problem import Settings
 
 
@@ -23,11 +33,14 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     """A pair's decision value is positive for its first class. With only two classes, the
     fitted attributes and `decision_function` have the opposite sign, as in scikit-learn."""
 
+    nu_: Any
+    C_: Any
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseSVM._parameter_constraints,
         "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
         "class_weight": [StrOptions({"balanced"}), dict, None],
         "decision_function_shape": [StrOptions({"ovr", "ovo"})],
+        "offset": [StrOptions(set(offsets.NAMES))],
         "break_ties": ["boolean"],
         "random_state": ["random_state"],
     }
@@ -70,39 +83,51 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     def _calibrates(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
 
+    def _solve(self, kernel: Kernel, contest: Contest, settings: Settings) -> Solved:
+        return solve_contest(self._formulation(), kernel, contest, settings)
+
     def _train(self, space: Space, sample: Sample, settings: Settings) -> list[Machine]:
-        if self._calibrates():
-            machines = self._train_and_calibrate(space, sample, settings)
-        else:
-            machines = super()._train(space, sample, settings)
-            self.probA_ = self.probB_ = np.empty(0)
-        return [machines[0].negated()] if len(machines) == 1 else machines
+        contests, calibrating = self._contests(sample), self._calibrates()
+        if calibrating:
+            fold = calibration.stratified_folds(
+                contests.members, check_random_state(self.random_state)
+            )
 
-    def _train_and_calibrate(
-        self, space: Space, sample: Sample, settings: Settings
-    ) -> list[Machine]:
-        formulation, contests = self._formulation(), self._contests(sample)
-        fold = calibration.stratified_folds(contests.members, check_random_state(self.random_state))
-
-        def job(index: int, settings: Settings) -> tuple[Machine, calibration.HeldOut]:
+        def job(index: int, settings: Settings) -> tuple[Machine, calibration.HeldOut | None]:
             contest = contests[index]
-            machine, decisions = calibration.train_with_folds(
-                formulation, space.kernel, contest, settings, fold
+            solved = self._solve(Subset(space.kernel, contest.rows), contest, settings)
+            machine = offsets.machine(self.offset, solved, contest)
+            if not calibrating:
+                return machine, None
+            decisions = calibration.held_out_decisions(
+                solved, contest, settings, fold[contest.rows]
             )
+            weight = sample.sample_weight[contest.rows]
             return machine, calibration.HeldOut(
-                decisions, (contest.y + 1) / 2, sample.sample_weight[contest.rows]
+                decisions + machine.shift, (contest.y + 1) / 2, weight
             )
 
-        results = run_all(job, len(contests), space.kernel, settings, 1 + calibration.FOLDS)
-        slopes, biases = calibration.fit_sigmoids([held for _, held in results], len(self.classes_))
-        self.probA_, self.probB_ = -slopes, -biases
+        results = run_all(
+            job, len(contests), space.kernel, settings, 1 + calibrating * calibration.FOLDS
+        )
+        self.probA_ = self.probB_ = np.empty(0)
+        if calibrating:
+            slopes, biases = calibration.fit_sigmoids(
+                [held for _, held in results if held], len(self.classes_)
+            )
+            self.probA_, self.probB_ = -slopes, -biases
         return [machine for machine, _ in results]
 
     def _layout(self, sample: Sample, machines: list[Machine]) -> tuple[Indices, Indices, Floats]:
         return pairs.pack(machines, sample.y)
 
     def _publish(self, X: Table, sample: Sample, space: Space, machines: list[Machine]) -> None:
+        machines = [machines[0].negated()] if len(machines) == 1 else machines
         super()._publish(X, sample, space, machines)
+        self._shifts = np.array([machine.shift for machine in machines])
+        totals = itertools.combinations(np.bincount(sample.y, sample.weight).tolist(), 2)
+        both = [machine.nu_and_C(sum(pair)) for machine, pair in zip(machines, totals, strict=True)]
+        self.nu_, self.C_ = both[0] if len(both) == 1 else np.array(both).T
         self.n_iter_ = np.array([min(machine.steps, 2**31 - 1) for machine in machines], np.int32)
 
     def _for_first_classes(self, decisions: Floats) -> Floats:

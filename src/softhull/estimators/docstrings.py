@@ -41,7 +41,15 @@ probability : bool, default=False
     break_ties : bool, default=False
         Whether tied votes go to the class with the greatest decision value, and not the first.
     random_state : int or RandomState, default=None
-        Seeds the folds of `probability`. Nothing else is random.""",
+        Seeds the folds of `probability`. Nothing else is random.
+    offset : {"margin", "midpoint", "min_error", "bayes"}, default="margin"
+        Where the boundary goes along the normal: the usual place, halfway between the soft hulls,
+        at the fewest weighted training errors, or at the least error for Gaussian classes.""",
+    "{classifier attributes}": """\
+nu_, C_ : float, or an array with one for each pair of classes
+        The values with which NuSVC and SVC give this model.
+    classes_, class_weight_, probA_, probB_
+        As in scikit-learn. A class without weight is left out.""",
     "{attributes}": """\
 certificate_ : Certificate
         The evidence that the fit is optimal: converged, primal, dual, gap and violation.

@@ -1,12 +1,9 @@
 """What to tell users about a fit that is not certified."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sklearn.exceptions import ConvergenceWarning
-
-from softhull.models.training import Machine
+from softhull.models.training import Machine, Space
 
 _ADVICE = {
     "max_iter": "Solver terminated early (max_iter={max_iter}).  Consider pre-processing your data "
@@ -15,8 +12,8 @@ _ADVICE = {
     "stalled": "The solver stalled on an ill-conditioned problem. Scale the data, or {relax}.",
     "precision": "Rounding in float64 keeps the fit from reaching tol={tol}. Scale the data, "
     "{relax}, or raise tol.",
-    "unbounded": "No model fits these rows without error, as C={C} demands, so this one is for a "
-    "large finite C. Choose a smaller C.",
+    "unbounded": "No model fits these rows without error, as an infinite C demands, so this "
+    "one is for a large finite C. Choose a smaller C.",
     "trivial": "At nu={nu} the soft hull of the rows contains the origin, so the model is trivial. "
     "Raise nu, or use the rbf kernel or SVDD.",
 }
@@ -26,6 +23,11 @@ _WIDE_GAP = (
     "ill-conditioned that the least error weighs heavily. Scale the data, or {relax}."
 )
 
+_TINY_GAMMA = (
+    "gamma={gamma_:.3g} is so small for this data that rounding in float64 hides the differences "
+    "between kernel values. Raise gamma, or use gamma='scale'."
+)
+
 _INDEFINITE = (
     "The kernel is not symmetric and positive semidefinite: the fit saw negative curvature. The "
     "problem is not convex, so the model may not be its optimum and the duality gap is unbounded. "
@@ -33,10 +35,12 @@ _INDEFINITE = (
 )
 
 
-def warn_of_doubts(estimator: Any, machines: Sequence[Machine]) -> None:
-    """One warning for each kind of trouble, with the figures of its worst case."""
-    settings = dict(vars(estimator))
-    settings["relax"] = "lower C" if "C" in settings else "raise nu"
+def doubts(parameters: Mapping[str, Any], space: Space, machines: Sequence[Machine]) -> list[str]:
+    """One message for each kind of trouble, with the figures of its worst case."""
+    settings = dict(parameters)
+    settings["relax"] = (
+        "lower C" if "C" in settings else "raise nu" if "nu" in settings else "raise the budget"
+    )
     messages = [_INDEFINITE] if any(machine.negative_curvature for machine in machines) else []
     for reason, advice in _ADVICE.items():
         parts = [m.certificate for m in machines if m.certificate.reason == reason]
@@ -53,7 +57,8 @@ def warn_of_doubts(estimator: Any, machines: Sequence[Machine]) -> None:
         for m in machines
         if m.certificate.converged and m.certificate.violation > 1e-6
     ]
-    if max(gaps, default=0) > 1.5 * max(estimator.tol, 1e-3):
+    if max(gaps, default=0) > 1.5 * max(settings["tol"], 1e-3):
         messages.append(_WIDE_GAP.format(gap=max(gaps), **settings))
-    for message in messages:
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    if settings["kernel"] == "rbf" and 0 < space.reach < 1e-13:
+        messages.append(_TINY_GAMMA.format(**settings))
+    return messages

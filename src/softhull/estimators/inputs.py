@@ -69,7 +69,8 @@ def check_parameters(estimator: Any) -> None:
     for name in estimator._parameter_constraints:
         value = getattr(estimator, name)
         plain = value is None or isinstance(value, int | float | str)
-        (_check_parameter if plain else _check_parameter.__wrapped__)(type(estimator), name, value)
+        check: Any = _check_parameter if plain else _check_parameter.__wrapped__
+        check(type(estimator), name, value)
 
 
 @lru_cache(maxsize=1024, typed=True)

@@ -47,6 +47,13 @@ class Kernel(ABC):
         """Times m[i] and epsilon, the error of a product's row i: a random and a coherent part."""
         return _core.rounding(self.magnitude, columns, coef)
 
+    def block_work(self, rows: int, columns: int) -> float:
+        """Nominal nanoseconds. Decisions rest on counted work, not time, so that fits repeat."""
+        return rows * columns * self.cost * self.dtype.itemsize / 400
+
+    def product_work(self, rows: int, columns: int) -> float:
+        return self.block_work(rows, columns)
+
     def rough(self) -> "Kernel":
         """The same kernel in float32, if that is faster."""
         return self
@@ -108,6 +115,9 @@ class Subset(Kernel):
         if not self._repeats:
             return _core.rounding(self.magnitude, columns, coef)
         return self._whole.rounding(*self._terms(columns, coef))
+
+    def product_work(self, rows: int, columns: int) -> float:
+        return self._whole.product_work(rows, columns)
 
     def _terms(self, columns: Indices, coef: Floats) -> tuple[Indices, Floats]:
         if not self._repeats:

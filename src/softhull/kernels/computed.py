@@ -81,6 +81,9 @@ class LinearKernel(ComputedKernel):
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
         return self._placed.points.project(rows, self._placed.points.combine(columns, coef))
 
+    def product_work(self, rows: int, columns: int) -> float:
+        return (rows + columns) * self.cost / 2
+
     def rough(self) -> Kernel:
         return self
 

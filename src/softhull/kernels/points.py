@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from softhull import _core, _threads
@@ -61,6 +62,25 @@ class Points:
         out = np.empty(len(rows))
         _core.project(self._unbiased, rows, direction, _threads.count(), out)
         return out
+
+    def with_unit_columns(self, rows: Indices) -> "Points":
+        """P[rows], with each column scaled to a greatest size of 1."""
+        if self.starts is None:
+            matrix = self.values.reshape(self.count, self.width)[rows]
+            sizes = np.abs(matrix).max(axis=0)
+            return Points.dense(matrix / np.where(sizes > 0, sizes, 1))
+        part = sp.csr_array((self.values, self.columns, self.starts), (self.count, self.width))[
+            rows
+        ]
+        sizes = abs(part).max(axis=0).toarray().ravel()
+        values = part.data / np.where(sizes > 0, sizes, 1)[part.indices]
+        return Points(
+            values,
+            len(rows),
+            self.width,
+            part.indices.astype(np.int32),
+            part.indptr.astype(np.int64),
+        )
 
     def scatter(self, rows: Indices, weight: Floats) -> Floats:
         """A matrix with the lower triangle of P[rows].T @ diag(weight) @ P[rows]."""

@@ -25,10 +25,7 @@ def audit(
 ) -> Certificate:
     problem = formulation.problem(Subset(kernel, contest.rows), contest.y, contest.weight)
     given, factor = formulation.variables(problem, claim.coef)
-    # Rescaled coefficients miss their bounds by rounding, and would then count as free.
-    value = given
-    for bound in (problem.lower, problem.upper):
-        value = np.where(np.abs(value - bound) <= 1e-11 * np.abs(bound), bound, value)
+    value = problem.snapped(given)
     allowed = problem.feasible_near(value)
     infeasible = claim.stray or np.abs(allowed - value).sum() > 1e-8 * np.abs(value).sum()
     if infeasible:  # the bound on the optimum comes from a feasible point

@@ -8,11 +8,8 @@ from scipy.special import expit
 
 from softhull import _threads
 from softhull._arrays import Floats, Indices
-from softhull.kernels.base import Kernel, Subset
-from softhull.models.formulations import Formulation
-from softhull.models.training import Contest, Machine
+from softhull.models.training import Contest, Solved, solve_contest
 from softhull.solver.problem import Settings
-from softhull.solver.solve import solve
 
 FOLDS = 5
 _LEAST_SLOPE = 1e-3  # positive, so that a probability always rises with its decision value
@@ -36,33 +33,28 @@ def stratified_folds(members: Sequence[Indices], random: np.random.RandomState) 
     return fold
 
 
-def train_with_folds(
-    formulation: Formulation, kernel: Kernel, contest: Contest, settings: Settings, fold: Indices
-) -> tuple[Machine, Floats]:
-    """The contest's machine, and each row's decision value from a fit without the row's fold.
+def held_out_decisions(
+    solved: Solved, contest: Contest, settings: Settings, fold: Indices
+) -> Floats:
+    """Each row's decision value from a fit without the row's fold, started from the full one.
 
     Held-out rows stay in the problem with no weight, so their residuals give those values.
     """
-    own = Subset(kernel, contest.rows)
-    problem = formulation.problem(own, contest.y, contest.weight)
-    solution = solve(problem, settings)
-    machine = Machine.of(formulation, contest, problem, solution)
-    factor, intercept = formulation.model(problem, solution.standing)
-    decisions = factor * (problem.target - solution.residual) + intercept
-
+    formulation, problem, solution = solved
+    decisions = solved.decisions()
     rough = replace(settings, tol=max(settings.tol, 0.02), polish=False, progress=None)
-    fold = fold[contest.rows]
     for number in range(FOLDS):
         held = fold == number
-        if np.count_nonzero(
-            solution.value[held]
-        ):  # without support vectors, the fold changes nothing
-            part = formulation.problem(own, contest.y, contest.weight * ~held)
-            part.start = part.feasible_near(solution.value)
-            refit = solve(part, rough, solution)
-            factor, intercept = formulation.model(part, refit.standing)
-            decisions[held] = factor * (part.target[held] - refit.residual[held]) + intercept
-    return machine, decisions
+        if np.count_nonzero(solution.value[held]):  # or else the fold changes nothing
+            part = contest._replace(weight=contest.weight * ~held)
+            refit = solve_contest(
+                formulation, problem.kernel, part, rough, solution.value, solution
+            )
+            # A fold's hulls can overlap where the full ones do not, which leaves it no model.
+            decisions[held] = (
+                0 if refit.solution.certificate.reason == "trivial" else refit.decisions()[held]
+            )
+    return decisions
 
 
 def fit_sigmoids(pairs: Sequence[HeldOut], classes: int) -> tuple[Floats, Floats]:

@@ -69,16 +69,13 @@ class NuClassification(Formulation):
             np.where(y > 0, weight, 0),
             np.append(fill(first, total), -fill(second, total)),
             split,
-            lambda levels, _: (levels[1] - levels[0]) / 2,
+            lambda levels, _, squared_norm: _margin(levels, squared_norm, 2 * total),
             objective_scale=1 / total / total,
             negligible=_negligible(kernel, total),
         )
 
     def model(self, problem: Problem, standing: Standing) -> tuple[float, float]:
-        # The levels are b - rho and b + rho. At the optimum rho is at least the mean margin of
-        # the support vectors, which keeps it positive in a fit that stopped early too.
-        mean_margin = standing.squared_norm / np.abs(problem.start).sum()
-        rho = max((standing.levels[1] - standing.levels[0]) / 2, mean_margin)
+        rho = _margin(standing.levels, standing.squared_norm, float(np.abs(problem.start).sum()))
         factor = 1 / rho if rho > 0 else 1.0
         return factor, factor * sum(standing.levels) / 2
 
@@ -88,6 +85,29 @@ class NuClassification(Formulation):
 
     def levels(self, best: Sequence[float], factor: float, intercept: float) -> list[float]:
         return [(intercept - 1) / factor, (intercept + 1) / factor]
+
+    def start_from(self, value: Floats, decisions: Floats, y: Floats, weight: Floats) -> Floats:
+        """A start from another solution, whose bounds were proportional to the same weights.
+
+        Weight is added at the rows of least margin, or taken from those of greatest.
+        """
+        size = np.abs(value) / max(float((np.abs(value) / weight).max()), 1e-300)
+        for side in (y > 0, y < 0):
+            own, order = size[side], np.argsort((y * decisions)[side], kind="stable")
+            lack = self.nu * float(weight.sum()) / 2 - float(own.sum())
+            if lack > 0:
+                size[side] = own + fill(np.maximum(weight[side] - own, 0), lack, order)
+            else:
+                size[side] = own - fill(own, -lack, order[::-1])
+        return y * size
+
+
+def _margin(levels: Sequence[float], squared_norm: float, mass: float) -> float:
+    """rho, from the levels b - rho and b + rho.
+
+    At the optimum it is at least the support vectors' mean margin, which keeps it positive before.
+    """
+    return max((levels[1] - levels[0]) / 2, squared_norm / mass)
 
 
 def largest_nu(first: float, second: float) -> float:
@@ -163,7 +183,7 @@ class OneClass(Formulation):
             weight,
             fill(weight, total),
             len(weight),
-            lambda _, residual: float(np.ptp(residual)),
+            lambda _, residual, __: float(np.ptp(residual)),
             inclusive=True,
             negligible=_negligible(kernel, total),
         )
@@ -196,7 +216,9 @@ class Ball(Formulation):
 
 
 def _negligible(kernel: Kernel, total: float) -> float:
-    return (RESOLUTION * total) ** 2 * float(np.abs(kernel.diagonal).max())
+    # Explicit features give the distance directly, with no root to halve its digits.
+    resolution = 1e-10 if kernel.features() else RESOLUTION
+    return (resolution * total) ** 2 * float(np.abs(kernel.diagonal).max())
 
 
 def _bounds(C: float, weight: Floats, kernel: Kernel, unit: float) -> tuple[Floats, bool]:

@@ -17,7 +17,7 @@ from softhull.kernels.computed import ComputedKernel, LinearKernel
 from softhull.kernels.formula import Formula, Placed
 from softhull.kernels.frame import Frame
 from softhull.kernels.stored import StoredKernel
-from softhull.models.formulations import Formulation
+from softhull.models.formulations import CClassification, Formulation, NuClassification
 from softhull.solver.certificate import Certificate
 from softhull.solver.problem import Problem, Settings
 from softhull.solver.solve import Solution, solve
@@ -35,6 +35,7 @@ class Contest(NamedTuple):
     y: Floats
     weight: Floats
     offset: float = 0.0  # taken off the targets, to spare their digits
+    classes: tuple[int, ...] = ()
 
 
 class Contests(Sequence[Contest]):
@@ -52,7 +53,13 @@ class Contests(Sequence[Contest]):
     def __getitem__(self, index: int) -> Contest:  # type: ignore[override]
         first, second = [self.members[c] for c in self.pairs[index]]
         rows = np.concatenate((first, second))
-        return Contest(rows, _SIGNS.repeat((len(first), len(second))), self._weight[rows])
+        return Contest(
+            rows,
+            _SIGNS.repeat((len(first), len(second))),
+            self._weight[rows],
+            0.0,
+            self.pairs[index],
+        )
 
 
 @dataclass(frozen=True)
@@ -98,31 +105,74 @@ class Space:
         return sp.vstack(rows, format="csr") if sparse_width else np.array(rows), np.array(shifts)
 
 
+class Solved(NamedTuple):
+    formulation: Formulation
+    problem: Problem
+    solution: Solution
+
+    def model(self) -> tuple[float, float]:
+        """The factor from variables to coefficients, and the intercept."""
+        return self.formulation.model(self.problem, self.solution.standing)
+
+    def decisions(self) -> Floats:
+        """A classifier's decision values on its own rows, to the precision of the residuals."""
+        factor, intercept = self.model()
+        return factor * (self.problem.target - self.solution.residual) + intercept
+
+    def exact_sums(self) -> tuple[Floats, float]:
+        """K b on every row and b' K b, computed afresh in float64."""
+        problem, solution = self.problem, self.solution
+        if solution.normal is not None and (features := problem.kernel.features()):
+            sums = features[0].project(features[1], solution.normal)
+            return sums, dot(solution.normal, solution.normal)
+        support = solution.value.nonzero()[0]
+        sums = problem.kernel.product(problem.everything, support, solution.value[support])
+        return sums, max(dot(solution.value, sums), 0.0)
+
+
+def solve_contest(
+    formulation: Formulation,
+    kernel: Kernel,
+    contest: Contest,
+    settings: Settings,
+    start: Floats | None = None,
+    near: Solution | None = None,
+) -> Solved:
+    """`kernel` is over the contest's rows. `start` need not be feasible; for `near` see `solve`."""
+    problem = formulation.problem(kernel, contest.y, contest.weight)
+    if start is not None:
+        problem.start = problem.feasible_near(start)
+    return Solved(formulation, problem, solve(problem, settings, near))
+
+
 class Machine(NamedTuple):
     """One decision function: sum_j coef[j] K(rows[j], x) + intercept, in the space's frame."""
 
+    formulation: Formulation  # the one that was solved in the end
     rows: Indices
     coef: Floats
     intercept: float
+    factor: float  # from variables to coefficients
     squared_norm: float  # of the sum, in feature space
     normal: Floats | None  # the sum as a vector, if that is more accurate than `coef`
     certificate: Certificate
     steps: int
     negative_curvature: bool
+    shift: float = 0.0  # the part of the intercept that is not the optimum's
 
     @classmethod
-    def of(
-        cls, formulation: Formulation, contest: Contest, problem: Problem, solution: Solution
-    ) -> "Machine":
-        factor, intercept = formulation.model(problem, solution.standing)
+    def of(cls, solved: Solved, contest: Contest) -> "Machine":
+        (factor, intercept), solution = solved.model(), solved.solution
         coef, count = solution.value, len(contest.rows)
         if len(coef) > count:
             coef = coef[:count] + coef[count:]
         support = coef.nonzero()[0]
         return cls(
+            solved.formulation,
             contest.rows[support],
             factor * coef[support],
             intercept + contest.offset,
+            factor,
             factor * solution.standing.squared_norm * factor,
             None if solution.normal is None else factor * solution.normal,
             solution.certificate,
@@ -130,16 +180,19 @@ class Machine(NamedTuple):
             solution.negative_curvature,
         )
 
+    def nu_and_C(self, total_weight: float) -> tuple[float, float]:
+        """The parameters with which NuSVC and SVC give this classifier."""
+        if isinstance(self.formulation, NuClassification):
+            return self.formulation.nu, self.factor
+        assert isinstance(self.formulation, CClassification)
+        C = self.formulation.C
+        return float(np.add.reduce(np.abs(self.coef))) / total_weight / C, C
+
     def negated(self) -> "Machine":
         normal = None if self.normal is None else -self.normal
-        return self._replace(coef=-self.coef, intercept=-self.intercept, normal=normal)
-
-
-def train(
-    formulation: Formulation, kernel: Kernel, contest: Contest, settings: Settings
-) -> Machine:
-    problem = formulation.problem(Subset(kernel, contest.rows), contest.y, contest.weight)
-    return Machine.of(formulation, contest, problem, solve(problem, settings))
+        return self._replace(
+            coef=-self.coef, intercept=-self.intercept, normal=normal, shift=-self.shift
+        )
 
 
 def run_all(

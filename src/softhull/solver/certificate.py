@@ -120,16 +120,21 @@ def assess(
         mismatch = dot(normal - combination, normal - combination) / 2
     else:
         mismatch, kernel = 0.0, problem.kernel
+        if problem.negligible > 0 and (explicit := kernel.features()):  # exact near zero too
+            combination = explicit[0].combine(explicit[1], value)
+            squared_norm = dot(combination, combination)
         noise += EPSILON * kernel.greatest_magnitude * kernel.rounding(problem.everything, value)
     if problem.inclusive and levels is None:  # with room for the rounding of a later prediction
         chosen = [max(chosen[0], extremes[0][0]) + 8 * noise]
         gap = _core.totals(*state, problem.target, chosen[0], chosen[0], problem.hard)[0]
     violation = 0.0
     for level, (top, bottom) in zip(chosen, extremes, strict=True):
-        violation = max(violation, top - bottom, top - level, level - bottom)
+        violation = max(violation, top - bottom)
+        if levels is not None:
+            violation = max(violation, top - level, level - bottom)
 
     # tol is absolute, as in LIBSVM, unless the model is smaller than 1 or too large for that.
-    unit = max(problem.unit(chosen, residual), 0.0)
+    unit = max(problem.unit(chosen, residual, squared_norm), 0.0)
     tolerance = max(min(tol * unit, max(tol, 1e-12 * unit)), 5e-324)
     least_size = 0.0
     if problem.inclusive:  # all rows may lie on the boundary, which leaves no scale but rounding

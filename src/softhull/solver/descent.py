@@ -24,6 +24,12 @@ import collections
 STATS = collections.Counter()
 
 
+class Limits(NamedTuple):
+    violation: float  # among the active variables
+    steps: float  # these two count from the start of the fit
+    work: float
+
+
 class _Parked(NamedTuple):
     """Variables that shrinking set aside, and the values that the others had at the time."""
 
@@ -69,13 +75,13 @@ class _Active:
 
 
 def descend(
-    iterate: Iterate, goal: float, until: float, settings: Settings, watch: Callable[[float], None]
+    iterate: Iterate, limits: Limits, settings: Settings, watch: Callable[[float], None]
 ) -> bool:
-    """Take rounds until the active variables violate by at most `goal`, or `until` steps in all.
+    """Take rounds until a limit is reached or time is up. All residuals are then current.
 
-    It also ends when time is up, and with False when rounding prevents progress. All residuals
-    are then current.
+    Returns False if rounding prevented progress.
     """
+    goal, until, most_work = limits
     active = _Active(iterate, iterate.kernel)
     parked: list[_Parked] = []
     magnitude = iterate.problem.kernel.magnitude
@@ -86,7 +92,8 @@ def descend(
         _threads.checkpoint()
         violation, enough = active.violation(), max(goal, resolution * accumulated)
         watch(violation)
-        if not violation > enough or (rounds and settings.out_of_time()):
+        spent = settings.out_of_time() or iterate.work > most_work
+        if not violation > enough or (rounds and spent):
             unhindered = not goal < violation <= enough
             break
         if settings.shrinking and rounds % _SHRINK_EVERY == 0:
@@ -104,6 +111,7 @@ def descend(
         moved = change.nonzero()[0]
         update = iterate.kernel.product(group.variables, group.others[moved], change[moved])
         iterate.residual[group.variables] -= update
+        iterate.work += iterate.kernel.product_work(len(group.variables), len(moved))
         STATS["catch"] += len(moved) * len(group.variables)
     iterate.note_rounding(accumulated)
     STATS["descents"] += 1
@@ -134,7 +142,8 @@ def _round(iterate: Iterate, active: _Active, goal: float, until: float) -> tupl
         active.residual -= active.kernel.product(active.variables, moved, change)
         entries = len(moved) * len(active.variables) + len(chosen) ** 2
         active.entries += entries
-        iterate.work += 0.01 * entries * active.kernel.cost
+        iterate.work += active.kernel.block_work(len(chosen), len(chosen))
+        iterate.work += active.kernel.product_work(len(active.variables), len(moved))
         STATS["rounds"] += 1
         STATS["entries"] += entries
     else:
@@ -170,6 +179,7 @@ def _store_if_worthwhile(iterate: Iterate, active: _Active, settings: Settings) 
     fits = count**2 * kernel.dtype.itemsize <= settings.cache_bytes
     if count <= (ONE_BLOCK if fits else _WORKING_SET):
         active.gram = kernel.gram(active.variables)
+        iterate.work += kernel.block_work(count, count)
         if active.all:
             iterate.grams[kernel.dtype] = active.gram
     elif fits and kernel.cost > 2 * StoredKernel.cost and active.entries > count**2 / 2:

@@ -83,11 +83,12 @@ class _Path:
         self.below, self.above = value - lower, upper - value
         self.u = np.zeros(newton.rank + len(newton.groups))
         pull = float(np.abs(newton.target).max())
+        norms = newton.points.squared_norms[newton.rows]
         if not pull:
-            norms = newton.points.squared_norms[newton.rows]
             pull = float(norms.mean() * np.abs(value).mean()) or 1.0
         self.s, self.z = np.full(len(value), pull), np.full(len(value), pull)
-        self.infeasibility = 1.0  # of the linear equations, relative to the start
+        # Unbounded weights would drown the identity in the Newton matrix in rounding.
+        self._damping = min(1e-12 * float(norms.mean()), 1e-4 * pull / float((upper - lower).max()))
 
     @property
     def value(self) -> Floats:
@@ -99,7 +100,8 @@ class _Path:
 
     @property
     def weight(self) -> Floats:
-        return np.reciprocal(self.s / self.below + self.z / self.above)
+        weight: Floats = 1 / (self.s / self.below + self.z / self.above + self._damping)
+        return weight
 
     def advance(self) -> None:
         below, above, s, z, value = self.below, self.above, self.s, self.z, self.value
@@ -122,7 +124,6 @@ class _Path:
         du, db, ds, dz, t = direction((aim - db * ds) / below, (aim + db * dz) / above)
         self.u, self.s, self.z = self.u + t * du, s + t * ds, z + t * dz
         self.below, self.above = below + t * db, above - t * db
-        self.infeasibility *= 1 - float(t)
 
 
 def interior_point(
@@ -155,8 +156,12 @@ def interior_point(
             value[moving], normal = path.value, path.u[: points.width]
             if interrupted():
                 return problem.feasible_near(value), normal, steps
-            size = max(dot(normal, normal), abs(dot(problem.target, value)), problem.negligible)
-            closeness = path.complementarity / (size or 1.0)
+            squared_norm, complementarity = dot(normal, normal), path.complementarity
+            if max(squared_norm, complementarity) < problem.negligible / 100:
+                return problem.feasible_near(value), normal, steps  # no variable tends to a bound
+            # Under a huge C the normal is a small part of the objective, and settles last.
+            size = max(squared_norm, abs(dot(problem.target, value)), problem.negligible)
+            closeness = complementarity / (min(size, max(1e5 * squared_norm, 1e-7 * size)) or 1.0)
         return *_rounded(problem, points, rows, value, moving, path), steps
 
 

@@ -30,7 +30,7 @@ class Iterate:
         )
         self.grams: dict[np.dtype[Any], Reals] = near.grams if near else {}  # of all variables
         self.steps = 0
-        self.work = 0.0  # nominal nanoseconds, counted and not timed so that fits repeat exactly
+        self.work = 0.0  # nominal nanoseconds
         self.least_curvature = 0.0
         self.move_to(problem.start, near=near)
 
@@ -56,13 +56,14 @@ class Iterate:
         # A residual's error is its row's magnitude times the rounding since it was last computed.
         self._rounding, self._rounding_when_exact = 0.0, np.zeros(len(value))
         origin, residual = self._base, self._base_residual
-        if near and near._base_normal is None:
-            if np.count_nonzero(value != near.value) < np.count_nonzero(value):
-                origin, residual, self._rounding = near.value, near.residual, near._rounding
+        nearer = near and np.count_nonzero(value != near.value) < np.count_nonzero(value)
+        if near and nearer and near._base_normal is None:
+            origin, residual, self._rounding = near.value, near.residual, near._rounding
         self.residual = residual.copy()
         moved, change = self._change_from(origin)
         if len(moved):
             self.residual -= self._product(moved, change)
+            self.work += self.kernel.product_work(len(value), len(moved))
             self.note_rounding(problem.kernel.rounding(moved, change))
 
     def note_rounding(self, amount: float) -> None:

@@ -13,20 +13,22 @@ from softhull.solver.interior import MOST_STEPS, interior_point
 from softhull.solver.iterate import Iterate
 from softhull.solver.problem import Settings
 
-_LARGEST_RANK = 2500  # keeps one factorisation, which Ctrl-C cannot stop, well under a second
+LARGEST_RANK = 2500  # keeps one factorisation, which Ctrl-C cannot stop, well under a second
+_USUAL_STEPS = 25
 
 
 def _cost(count: int, rank: float, filled: float) -> float:
     """Nominal nanoseconds for the whole method."""
-    return 25 * (count * (0.03 * filled**2 + 2 * filled + 60) + 0.02 * rank**3 + 2e5)
+    return _USUAL_STEPS * (count * (0.03 * filled**2 + 2 * filled + 60) + 0.02 * rank**3 + 2e5)
 
 
-def suits(iterate: Iterate) -> bool:
-    """Whether the kernel's features are so few that pair steps need not be tried first."""
+def direct_cost(iterate: Iterate) -> float:
+    """The method's cost if the kernel has so few features that it is the first choice."""
     features, count = iterate.problem.kernel.features(), len(iterate.value)
     if features is None or count < 1000:
-        return False
-    return _cost(count, features[0].width, features[0].filled) < 5e4 * count
+        return math.inf
+    cost = _cost(count, features[0].width, features[0].filled)
+    return cost if cost < 5e4 * count else math.inf
 
 
 def leap(iterate: Iterate, settings: Settings, budget: float = math.inf) -> bool:
@@ -35,12 +37,12 @@ def leap(iterate: Iterate, settings: Settings, budget: float = math.inf) -> bool
     if problem.kernel.definite == "no" or settings.max_steps - iterate.steps < 2 * MOST_STEPS:
         return False
     features = problem.kernel.features()
-    if features and features[0].width <= min(_LARGEST_RANK, max(count, 100)):
+    if features and features[0].width <= min(LARGEST_RANK, max(count, 100)):
         if _cost(count, features[0].width, features[0].filled) > budget:
             return False
         factor: tuple[Points, Indices] | None = features
     else:
-        rank = int(min(count, _LARGEST_RANK, max(settings.cache_bytes, 2**24) / (8 * count)))
+        rank = int(min(count, LARGEST_RANK, max(settings.cache_bytes, 2**24) / (8 * count)))
         while rank and _cost(count, rank, rank) > budget:
             rank = int(rank * 0.8)
         factor, features = _pivoted_cholesky(problem.kernel, rank, settings), None
@@ -48,6 +50,7 @@ def leap(iterate: Iterate, settings: Settings, budget: float = math.inf) -> bool
         return False
 
     value, normal, steps = interior_point(problem, *factor, settings.out_of_time)
+    iterate.work += _cost(count, factor[0].width, factor[0].filled) * steps / _USUAL_STEPS
     if np.isfinite(value).all() and _adopt(iterate, settings, value, normal if features else None):
         iterate.steps += steps
     return True

@@ -26,8 +26,9 @@ class Problem:
     upper: Floats
     start: Floats  # feasible
     split: int  # the size of the first group; the rest, if any, are the second
-    # The size of residual that the model lives on, such as its margin, from levels and residuals.
-    unit: Callable[[Sequence[float], Floats], float]
+    # The size of residual that the model lives on, such as its margin. It is told the levels, the
+    # residuals and b' K b.
+    unit: Callable[[Sequence[float], Floats, float], float]
     objective_scale: float = 1.0  # to the units in which the model's objective is reported
     inclusive: bool = False  # put the level above the residual of every variable that can rise
     hard: bool = False  # the nonzero bounds stand in for infinite ones
@@ -41,10 +42,15 @@ class Problem:
         size = len(self.target)
         return [slice(0, self.split), slice(self.split, size)][: 1 + (self.split < size)]
 
+    def snapped(self, value: Floats) -> Floats:
+        """Rescaled variables miss their bounds by rounding, and would then count as free."""
+        far = self.lower + self.upper  # one bound is always zero
+        return np.where(np.abs(value - far) <= 1e-12 * np.abs(far), far, value)
+
     def feasible_near(self, value: Floats) -> Floats:
         """`value` brought into the box and to the groups' sums, with few new nonzeros."""
         total = np.add.reduce
-        value = np.minimum(np.maximum(value, self.lower), self.upper)
+        value = self.snapped(np.minimum(np.maximum(value, self.lower), self.upper))
         for group in self.groups:
             lower, upper, own = self.lower[group], self.upper[group], value[group]
             defect = float(total(self.start[group]) - total(own))
@@ -78,6 +84,7 @@ def fill(room: Floats, total: float, order: Indices | None = None) -> Floats:
 class Settings:
     tol: float = 1e-3
     max_steps: float = math.inf
+    max_work: float = math.inf  # nominal nanoseconds
     deadline: float = math.inf  # on the clock of time.monotonic
     shrinking: bool = True
     polish: bool = True  # go beyond the tolerance where that is cheap, and probe the curvature

@@ -9,7 +9,7 @@ from softhull._arrays import Floats
 from softhull.kernels.formula import overflow
 from softhull.solver import curvature, low_rank
 from softhull.solver.certificate import Certificate, Standing, assess, best_levels
-from softhull.solver.descent import ONE_BLOCK, descend
+from softhull.solver.descent import ONE_BLOCK, Limits, descend
 from softhull.solver.iterate import Iterate
 from softhull.solver.problem import Problem, Settings
 
@@ -58,7 +58,11 @@ class _Run:
         self.problem, self.settings = problem, settings
         self.iterate = Iterate(problem, near)
         self.patience = _Patience(len(problem.target))
-        self.leapt = low_rank.suits(self.iterate) and low_rank.leap(self.iterate, settings)
+        self.leapt = False
+        # The interior-point method gains nothing from a good start, so pair steps may try first.
+        self.leap_at = low_rank.direct_cost(self.iterate) / 2  # in work
+        if near is None and self.leap_at < math.inf:
+            self._leap(math.inf)
         self.polish_until = math.inf if settings.polish else 0.0
         self.setbacks = 0
         self.stop = ""  # why the solver gave up, if it did
@@ -73,6 +77,8 @@ class _Run:
                 self.stop = "max_iter"
             elif iterate.steps and settings.out_of_time():
                 self.stop = "max_time"
+            elif iterate.steps and iterate.work > settings.max_work:
+                self.stop = "stalled"
             trivial = abs(standing.squared_norm) <= self.problem.negligible
             if not (self.stop or trivial or standing.violation <= wanted):
                 self._advance(standing, wanted)
@@ -118,6 +124,10 @@ class _Run:
 
     def _advance(self, standing: Standing, wanted: float) -> None:
         iterate, steps = self.iterate, self.iterate.steps
+        if iterate.work > self.leap_at:
+            self.leap_at = math.inf
+            self._leap(math.inf)
+            return
         if steps >= self.patience.until:
             if not self.patience.renew(steps, standing):
                 self.stop = "stalled"
@@ -131,7 +141,8 @@ class _Run:
         # The excess leaves room for what verifying may reveal. On one block, steps are so cheap
         # that more of them cost less than coming back to polish.
         goal = wanted / (8 if self.settings.polish and len(iterate.value) <= ONE_BLOCK else 2)
-        if not descend(iterate, goal, until, self.settings, lambda now: self._report(now, goal)):
+        limits = Limits(goal, until, min(self.settings.max_work, self.leap_at))
+        if not descend(iterate, limits, self.settings, lambda now: self._report(now, goal)):
             iterate.verify(wanted / 100)
             self._note_setback()
 
@@ -139,7 +150,9 @@ class _Run:
         """Try the interior-point method, unless it has run or would dwarf the work so far."""
         if self.leapt:
             return False
-        self.leapt = low_rank.leap(self.iterate, self.settings, 4 * self.iterate.work + allowance)
+        work = self.iterate.work
+        budget = min(4 * work + allowance, self.settings.max_work - work)
+        self.leapt = low_rank.leap(self.iterate, self.settings, budget)
         return self.leapt
 
     def _note_setback(self) -> None:

@@ -1,0 +1,217 @@
+"""A fitted classifier in the terms of Crisp and Burges."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from softhull._arrays import Floats, Indices, Table, count_rows, dot, take_rows
+from softhull.estimators import inputs
+from softhull.estimators.classification import BaseClassifier
+from softhull.models import offsets
+
+ROLES = ("outside", "on", "inside", "misclassified")
+
+
+@dataclass(frozen=True, repr=False)
+class Description:
+    """The geometry of one pair of classes, of which the second has y = +1.
+
+    The normal is w = (z+ - z-) / 2 for the hulls' nearest points z. `rho`, `offsets` and `slack`
+    are on its scale: the model's decision value is (w.x + offset) / rho.
+
+    Attributes
+    ----------
+    classes : tuple
+    rows : ndarray
+        The pair's rows in X, to which the arrays below belong. With two classes, all rows.
+    weights : ndarray
+        Each row's weight in its class's nearest point. They sum to 1 in each class.
+    nearest_points : ndarray of shape (2, n_features), or None
+        z- and z+, for the linear kernel.
+    distance : float
+        Between the nearest points.
+    margin_width : float
+        Between the two margins.
+    mu : float or ndarray
+        The greatest weight that a row may have; an array if the rows' weights differ.
+    nu, C, budget : float
+        With which NuSVC, SVC and BudgetSVC give this model.
+    rho : float
+        The value of y (w.x + b) on the margins.
+    offsets : dict
+        b under each rule: "margin", "midpoint", "min_error" and "bayes".
+    slack : ndarray
+        Each row's shortfall from its margin.
+    signed_distance : ndarray
+        From the model's boundary, positive on the second class's side.
+    roles : ndarray of str
+        "outside" the margin, "on" it to within `tol`, "inside" it, or "misclassified".
+    """
+
+    classes: tuple[Any, Any]
+    rows: Indices
+    weights: Floats
+    nearest_points: Table
+    distance: float
+    margin_width: float
+    mu: float | Floats
+    nu: float
+    C: float
+    budget: float
+    rho: float
+    offsets: dict[str, float]
+    slack: Floats
+    signed_distance: Floats
+    roles: NDArray[np.str_]
+
+    def __repr__(self) -> str:
+        low, high = np.min(self.mu), np.max(self.mu)
+        mu = f"{low:.4g}" if low == high else f"{low:.4g} to {high:.4g}"
+        outside, on, inside, wrong = (np.count_nonzero(self.roles == role) for role in ROLES)
+        return (
+            f"Classes {self.classes[0]!r} and {self.classes[1]!r}, {len(self.rows):,} rows\n"
+            f"  soft hulls   {self.distance:.4g} apart, with mu = {mu}\n"
+            f"  margin       {self.margin_width:.4g} wide, with rho = {self.rho:.4g}\n"
+            f"  equivalents  nu = {self.nu:.4g}, C = {self.C:.4g}, budget = {self.budget:.4g}\n"
+            f"  offsets      {', '.join(f'{name} {b:.4g}' for name, b in self.offsets.items())}\n"
+            f"  rows         {outside:,} outside the margin, {on:,} on it, {inside:,} inside it, "
+            f"{wrong:,} misclassified"
+        )
+
+
+class Descriptions(dict[tuple[Any, Any], Description]):
+    """A description for each pair of classes, keyed by their labels."""
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.values()))
+
+
+def describe(model: Any, X: Table, y: Any, sample_weight: Any = None) -> Description | Descriptions:
+    """The soft hulls, margins, offsets and rows of a fitted SVC, NuSVC or BudgetSVC.
+
+    Parameters
+    ----------
+    model : fitted classifier
+    X, y, sample_weight
+        As they were passed to `fit`.
+
+    Returns
+    -------
+    Description, or with more than two classes a dict of them, keyed by the pair of labels.
+    """
+    each = Descriptions((part.classes, part) for part in descriptions(model, X, y, sample_weight))
+    return each if len(each) > 1 else next(iter(each.values()))
+
+
+def descriptions(
+    model: Any, X: Table, y: Any, sample_weight: Any, only: tuple[Any, Any] | None = None
+) -> Iterator[Description]:
+    if not isinstance(model, BaseClassifier):
+        raise TypeError(f"Expected softhull's SVC, NuSVC or BudgetSVC, not {type(model).__name__}.")
+    model._check_is_fitted()
+    if math.isinf(model.certificate_.gap):
+        raise ValueError("The kernel is not positive semidefinite, so it has no soft hulls.")
+    if count_rows(X) != model.shape_fit_[0]:
+        raise ValueError(
+            f"X has {count_rows(X)} rows, but the model was fitted on {model.shape_fit_[0]}."
+        )
+    X = inputs.table(model, X, model._kernel[0], fitting=False)
+    y, labels = inputs.targets(model, y, count_rows(X), None), model.classes_.tolist()
+    if (y[model.support_] != model.classes_.repeat(model.n_support_)).any():
+        raise ValueError("y differs from the labels that the model was fitted on.")
+    weight = inputs.weights(sample_weight, len(y))
+    pairs = list(itertools.combinations(range(len(labels)), 2))
+    chosen = [
+        k for k, (a, b) in enumerate(pairs) if only is None or {labels[a], labels[b]} == set(only)
+    ]
+    if not chosen:
+        raise ValueError(f"{only} is not a pair of the model's classes, {labels}.")
+
+    # Each class's rows need the decision values of its own pairs only.
+    members = [np.flatnonzero(y == label) for label in model.classes_]
+    values: dict[tuple[int, int], Floats] = {}
+    for c, rows in enumerate(members):
+        if own := [k for k in chosen if c in pairs[k]]:
+            table = model._predict_checked(take_rows(X, rows), partial(_columns, own))
+            values.update({(k, c): column for k, column in zip(own, table.T, strict=True)})
+
+    mixing, sign = model._mixing().tocsc(), 1 if len(pairs) == 1 else -1
+    for k in chosen:
+        a, b = pairs[k]
+        rows = np.append(members[a], members[b])
+        order = np.argsort(rows)
+        rows, decisions = rows[order], sign * np.append(values[k, a], values[k, b])[order]
+        signs = np.where(y[rows] == model.classes_[b], 1.0, -1.0)
+        coef = np.zeros(len(y))
+        coef[model.support_] = sign * mixing[:, [k]].toarray().ravel()
+        s = weight[rows] * model.class_weight_[np.where(signs > 0, b, a)]
+        yield _describe(
+            model, k, sign, X, (labels[a], labels[b]), rows, signs, s, coef[rows], decisions
+        )
+
+
+def _columns(pairs: list[int], decisions: Floats) -> Floats:
+    return decisions[pairs].T
+
+
+def _describe(
+    model: BaseClassifier,
+    k: int,
+    sign: int,
+    X: Table,
+    classes: tuple[Any, Any],
+    rows: Indices,
+    y: Floats,
+    s: Floats,
+    coef: Floats,
+    decisions: Floats,
+) -> Description:
+    """Pair k's decision function is sign * (K @ coef + intercept)."""
+    if not coef.any():
+        raise ValueError(f"The model is trivial for classes {classes}, so it has no geometry.")
+    C, nu = float(np.ravel(model.C_)[k]), float(np.ravel(model.nu_)[k])
+    if not math.isclose(np.abs(coef).sum() / C / s.sum(), nu, rel_tol=1e-6):
+        raise ValueError("y and sample_weight must be those that the model was fitted on.")
+    rho, intercept = 1 / float(np.abs(coef).sum()), sign * float(model.intercept_[k])
+    weights, points = 2 * rho * np.abs(coef), None
+    length = math.sqrt(max(dot(coef, decisions), 0))  # of the decision function's normal
+    if model._normals is not None:
+        normal = model.coef_[[k]]
+        length = float(np.linalg.norm(normal.data if sp.issparse(normal) else normal))
+        points = sp.csr_array([weights * (y < 0), weights * (y > 0)]) @ X[rows]
+    margin_intercept = intercept - sign * float(model._shifts[k])
+    margins = y * (decisions - intercept + margin_intercept)
+    placed = {"margin": margin_intercept}
+    for name in offsets.NAMES[
+        1:
+    ]:  # on the decision values, whose size does not grow with an offset
+        placed[name] = intercept + offsets.intercept(
+            name, decisions[s > 0], y[s > 0], s[s > 0], coef[s > 0]
+        )
+    mu = 2 * rho * C * s if math.isfinite(C) else np.where(s > 0, math.inf, 0)
+    on = np.abs(margins - 1) <= max(model.tol, model.certificate_.parts[k].violation)
+    roles = np.select([y * decisions <= 0, on, margins < 1], [3, 1, 2], 0)
+    return Description(
+        classes=classes,
+        rows=rows,
+        weights=weights,
+        nearest_points=points,
+        distance=2 * rho * length,
+        margin_width=2 / length if length else math.inf,
+        mu=float(mu[0]) if (mu == mu[0]).all() else mu,
+        nu=nu,
+        C=C,
+        budget=dot(s, np.maximum(1 - margins, 0)),
+        rho=rho,
+        offsets={name: rho * b for name, b in placed.items()},
+        slack=rho * np.maximum(1 - margins, 0),
+        signed_distance=decisions / (length or math.nan),
+        roles=np.array(ROLES)[roles],
+    )

@@ -1,0 +1,225 @@
+"""Pictures of soft hulls, boundaries and paths. Each function takes `ax=` and returns the axes.
+
+Colours are from the palette of Okabe and Ito, and shapes and dashes repeat what they say.
+"""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from sklearn.base import is_classifier, is_outlier_detector
+from sklearn.utils.validation import check_array
+
+from softhull._arrays import Floats, Table
+from softhull.geometry.description import descriptions
+from softhull.geometry.nu import NuPath
+from softhull.geometry.polygon import corners
+from softhull.geometry.projection import on_plane
+
+__all__ = ["boundary", "hulls", "path"]
+
+_COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999999"]
+_MARKERS = "o^sDvP<X>"
+_OFFSETS = {
+    "margin": ("#555555", (0, (9, 2))),
+    "midpoint": ("#009E73", (0, (6, 2, 1, 2))),
+    "min_error": ("#CC79A7", (0, (1, 1.3))),
+    "bayes": ("#D55E00", (0, (4, 1.5, 1, 1.5, 1, 1.5))),
+}
+
+
+def hulls(
+    model: Any,
+    X: Table,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    classes: tuple[Any, Any] | None = None,
+    offsets: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw both soft hulls, their nearest points, the boundary and its margins.
+
+    A linear model of two features is drawn in the data's own plane. Any other is projected
+    exactly on a plane in feature space that contains the normal.
+
+    Parameters
+    ----------
+    model : fitted SVC, NuSVC or BudgetSVC
+    X, y, sample_weight
+        As they were passed to `fit`.
+    classes : pair of labels, default=None
+        The pair to draw; needed if there are more than two classes.
+    offsets : bool, default=True
+        Whether to draw where the other offsets would put the boundary.
+    """
+    if classes is None and len(getattr(model, "classes_", ())) > 2:
+        raise ValueError(f"Choose a pair to draw with classes=, from {model.classes_.tolist()}.")
+    (pair,) = descriptions(model, X, y, sample_weight, classes)
+    second = np.asarray(y).ravel()[pair.rows] == pair.classes[1]
+    ax = _axes(ax)
+    flat = pair.nearest_points is not None and model.n_features_in_ == 2
+    if flat:
+        points = _plane_data(X)[pair.rows]
+        _label_features(ax, X)
+        ax.set_aspect("equal")
+    else:
+        points = on_plane(model, X, pair)
+        ax.set(xlabel="distance from the boundary", ylabel="main direction along the boundary")
+
+    mu, nearest = np.broadcast_to(pair.mu, len(points)), []
+    for k, side in enumerate((~second, second)):
+        _scatter(ax, points[side], k, pair.classes[k], len(points))
+        outline = corners(points[side], np.minimum(mu[side], 1), tolerance=1e-6)
+        ax.fill(*outline.T, facecolor=(_COLOURS[k], 0.25), edgecolor=_COLOURS[k], lw=1.8, zorder=3)
+        nearest.append(pair.weights[side] @ points[side])
+    ax.fill([], [], facecolor=("grey", 0.25), edgecolor="grey", label="soft hulls")
+    ax.plot(
+        *np.transpose(nearest), "k-o", lw=1.2, ms=5, mfc="white", zorder=6, label="nearest points"
+    )
+
+    normal = (nearest[1] - nearest[0]) / pair.distance if flat else np.array([1.0, 0])
+    middle, length = (nearest[0] + nearest[1]) / 2, pair.distance / 2  # of w
+
+    def line(b: float, **style: Any) -> None:
+        """Where w.x + b is zero."""
+        foot = middle + normal * (pair.offsets["midpoint"] - b) / length
+        ax.axline(tuple(foot), tuple(foot + np.ptp(points) * normal[::-1] * [-1, 1]), **style)
+
+    limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
+    line(pair.offsets[model.offset], color="black", lw=1.6, zorder=5, label="boundary")
+    for sign, label in ((1, "margins"), (-1, None)):
+        line(pair.offsets["margin"] + sign * pair.rho, color="black", lw=0.8, ls="--", label=label)
+    for name, (colour, dashes) in _OFFSETS.items():
+        if offsets and name != model.offset:
+            line(
+                pair.offsets[name],
+                color=colour,
+                ls=dashes,
+                lw=1.4,
+                zorder=4,
+                label=f"{name} offset",
+            )
+    ax.set(**limits, title=f"nu = {pair.nu:.3g}: the soft hulls are {pair.distance:.3g} apart")
+    return _with_legend(ax)
+
+
+def boundary(model: Any, X: Table, y: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Draw a model's regions over two features, and ring its support vectors.
+
+    Parameters
+    ----------
+    model : a fitted classifier, OneClassSVM or SVDD
+    X, y
+        As they were passed to `fit`.
+    """
+    if not (is_classifier(model) or is_outlier_detector(model)) or model.kernel == "precomputed":
+        raise TypeError("boundary draws classifiers and one-class models of explicit features.")
+    if is_classifier(model) and y is None:
+        raise ValueError("A classifier's picture needs y.")
+    points, ax = _plane_data(X), _axes(ax)
+    pad = 0.08 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
+    mesh = np.meshgrid(*np.linspace(points.min(axis=0) - pad, points.max(axis=0) + pad, 400).T)
+    grid = np.stack(mesh, axis=-1).reshape(-1, 2)
+    if hasattr(model, "feature_names_in_"):
+        grid = type(X)(dict(zip(model.feature_names_in_, grid.T, strict=True)))
+
+    labels = getattr(model, "classes_", [])
+    if len(labels) > 2:
+        region = np.searchsorted(labels, model.predict(grid)).reshape(mesh[0].shape)
+        shades = ListedColormap([(_COLOURS[k % len(_COLOURS)], 0.16) for k in range(len(labels))])
+        ax.pcolormesh(
+            *mesh, region, cmap=shades, vmin=-0.5, vmax=len(labels) - 0.5, rasterized=True
+        )
+        for k in np.unique(region):
+            ax.contour(*mesh, region == k, [0.5], colors="black", linewidths=1)
+    else:
+        values = model.decision_function(grid).reshape(mesh[0].shape)
+        sides = _COLOURS[:2] if len(labels) else ["white", _COLOURS[0]]
+        ax.contourf(*mesh, values, [-1e300, 0, 1e300], colors=sides, alpha=0.16)
+        ax.contour(*mesh, values, [0], colors="black", linewidths=1.6)
+        ax.plot([], [], "k-", lw=1.6, label="boundary")
+        if len(labels):
+            margins = np.array([-1, 1]) + getattr(model, "_shifts", 0)
+            ax.contour(*mesh, values, margins, colors="black", linewidths=0.8, linestyles="--")
+            ax.plot([], [], "k--", lw=0.8, label="margins")
+    groups = {label: np.asarray(y).ravel() == label for label in labels} or {"rows": slice(None)}
+    for k, (label, rows) in enumerate(groups.items()):
+        _scatter(ax, points[rows], k, label, len(points))
+    across, up = points[model.support_].T
+    ring: dict[str, Any] = {"facecolor": "none", "edgecolor": "black", "linewidth": 0.6}
+    ax.scatter(across, up, s=3.5 * _size(len(points)), label="support vectors", zorder=3, **ring)
+    _label_features(ax, X)
+    return _with_legend(ax)
+
+
+def path(result: NuPath, *, ax: Axes | None = None) -> Axes:
+    """Draw the result of `geometry.nu_path`: the two shares that nu lies between, and on a second
+    axis the distance between the hulls. With many classes, each is the mean over the pairs.
+    """
+    ax, order = _axes(ax), np.argsort(result.nu)
+    nu = result.nu[order]
+    support, errors, distance = (
+        measure.reshape(len(nu), -1).mean(axis=1)[order]
+        for measure in (result.support_share, result.error_share, result.distance)
+    )
+    ax.plot(nu, support, "-^", color=_COLOURS[0], ms=4, label="support vectors")
+    ax.plot(nu, nu, color="grey", lw=0.8, ls="--", label="nu")
+    ax.plot(nu, errors, "-v", color=_COLOURS[1], ms=4, label="margin errors")
+    ax.set(xlabel="nu", ylabel="share of the rows' weight", ylim=(0, None))
+    style: dict[str, Any] = {"color": "black", "marker": "o", "ms": 3, "lw": 1.2}
+    ax.plot([], [], **style, label="distance (right axis)")
+    right = ax.twinx()
+    right.plot(nu, distance, **style)
+    right.set(ylabel="distance between the soft hulls", ylim=(0, None))
+    right.spines["top"].set_visible(False)
+    ax.legend(frameon=False, fontsize="small", loc="upper left")
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    ax = ax or plt.subplots(figsize=(7.5, 4.8), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _plane_data(X: Table) -> Floats:
+    if np.shape(X)[1:] != (2,):
+        raise ValueError(f"This picture needs two features, but X has shape {np.shape(X)}.")
+    return np.asarray(check_array(X.toarray() if hasattr(X, "toarray") else X), np.float64)
+
+
+def _plain(text: Any) -> str:
+    """matplotlib reads dollar signs as mathematics, and hides labels that start with _."""
+    return str(text).replace("$", r"\$").replace("_", " _", str(text).startswith("_"))
+
+
+def _label_features(ax: Axes, X: Table) -> None:
+    first, second = getattr(X, "columns", ["first feature", "second feature"])
+    ax.set(xlabel=_plain(first), ylabel=_plain(second))
+
+
+def _size(count: int) -> float:
+    return float(np.clip(300 / np.sqrt(count), 2, 28))
+
+
+def _scatter(ax: Axes, points: Floats, k: int, label: Any, count: int) -> None:
+    ax.scatter(
+        points[:, 0],
+        points[:, 1],
+        s=_size(count),
+        color=_COLOURS[k % len(_COLOURS)],
+        marker=_MARKERS[k % len(_MARKERS)],
+        alpha=0.75 if count < 2000 else 0.35,
+        linewidth=0,
+        label=_plain(label),
+        rasterized=count > 5000,
+        zorder=2,
+    )
+
+
+def _with_legend(ax: Axes) -> Axes:
+    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1.01, 1))
+    return ax

@@ -1,0 +1,46 @@
+"""The examples, the docs' code and the benchmark all run."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text()
+]
+
+
+def run(*arguments):
+    env = {**os.environ, "MPLBACKEND": "agg"}
+    done = subprocess.run([sys.executable, *arguments], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_in_the_docs(page):
+    run("-c", "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
+
+
+def test_the_classical_route():
+    assert run(ROOT / "examples/classical.py").count("agrees with softhull") == 4
+
+
+def test_the_pictures_are_those_in_the_docs(tmp_path):
+    run(ROOT / "examples/pictures.py", tmp_path)
+    shown = re.findall(r"images/(\w+\.png)", (ROOT / "docs/geometry.md").read_text())
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(shown)
+
+
+def test_the_benchmark(tmp_path):
+    skipped = [f"--skip={name}" for name in ("sklearn", "intelex32", "intelex64")]
+    run(ROOT / "benchmarks/run.py", "waves_one_class", *skipped, "--json", tmp_path / "out.json")
+    result = json.loads((tmp_path / "out.json").read_text())["waves_one_class"]["softhull"]
+    assert result["gap"] < 1e-3 and result["score"] == pytest.approx(0.9, abs=0.02)

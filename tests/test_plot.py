@@ -1,0 +1,95 @@
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot as plt
+from numpy.testing import assert_allclose
+from problems import blobs, data_for
+from scipy.spatial.distance import pdist
+
+from softhull import SVC, SVDD, SVR, NuSVC, plot
+from softhull.geometry import SoftHull, describe, nu_path
+from softhull.geometry.projection import on_plane
+
+matplotlib.use("agg")
+
+
+@pytest.fixture
+def ax():
+    figure, axes = plt.subplots()
+    yield axes
+    figure.canvas.draw()
+    plt.close("all")
+
+
+def drawn(ax, label):
+    return next(line for line in ax.lines if line.get_label() == label)
+
+
+def test_hulls_in_the_plane_of_the_data(ax):
+    X, y = blobs(0, 40, 30, 3)
+    model = NuSVC(nu=0.4, kernel="linear", offset="midpoint").fit(X, y)
+    assert plot.hulls(model, X, y, ax=ax) is ax
+    found = describe(model, X, y)
+    assert_allclose(drawn(ax, "nearest points").get_xydata(), found.nearest_points)
+    assert_allclose(ax.patches[0].get_xy()[0], SoftHull(X[y == 0], found.mu).vertices()[0])
+    line = drawn(ax, "boundary")
+    assert_allclose(model.decision_function([line.get_xy1(), line.get_xy2()]), 0, atol=1e-9)
+    usual = NuSVC(nu=0.4, kernel="linear").fit(X, y)
+    assert_allclose(np.abs(usual.decision_function([drawn(ax, "margins").get_xy1()])), 1)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "precomputed"])
+def test_projected_hulls_are_as_far_apart_as_the_real_ones(ax, kernel):
+    X, y = data_for(SVC(), 150, 6, classes=3)
+    X = X @ X.T if kernel == "precomputed" else X
+    model = NuSVC(kernel=kernel).fit(X, y)
+    plot.hulls(model, X, y, classes=(2, 0), ax=ax)
+    found = describe(model, X, y)[0, 2]
+    first, second = (SoftHull(patch.get_xy(), 1) for patch in ax.patches[:2])
+    assert_allclose(first.nearest(second).distance, found.distance, rtol=1e-4)
+    assert_allclose(
+        np.diff(drawn(ax, "nearest points").get_xydata(), axis=0), [[found.distance, 0]], atol=1e-7
+    )
+
+
+def test_projecting_data_that_lies_in_a_plane_loses_nothing():
+    flat, y = blobs(0, 300, 300, 3)
+    X = flat @ np.linalg.qr(np.random.default_rng(0).normal(size=(5, 2)))[0].T + 7
+    model = SVC(kernel="linear").fit(X, y)
+    assert_allclose(pdist(on_plane(model, X, describe(model, X, y))), pdist(flat), atol=1e-7)
+
+
+@pytest.mark.parametrize(("model", "classes"), [(SVC(), 2), (SVC(), 4), (SVDD(), 2)], ids=repr)
+def test_a_boundary_rings_the_support_vectors_and_keeps_text_plain(ax, model, classes):
+    X, y = data_for(SVC(), 80, 2, classes)
+    frame, labels = (
+        pd.DataFrame(X, columns=["$\\bad$", "b"]),
+        np.array(["_a", "$\\x$", "c", "d"])[y],
+    )
+    assert plot.boundary(model.fit(frame, labels), frame, labels, ax=ax) is ax
+    assert_allclose(ax.collections[-1].get_offsets(), model.support_vectors_)
+    if isinstance(model, SVC):
+        assert " _a" in [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_a_path(ax):
+    result = nu_path(*blobs(0, 40, 30, 3), [0.6, 0.3])
+    plot.path(result, ax=ax)
+    assert_allclose(
+        drawn(ax, "support vectors").get_xydata(), np.c_[result.nu, result.support_share][::-1]
+    )
+    assert_allclose(ax.figure.axes[1].lines[0].get_ydata(), result.distance[::-1])
+
+
+def test_misuse(ax):
+    X, y = data_for(SVC(), classes=3)
+    model = SVC().fit(X, y)
+    for action, cause in (
+        (lambda: plot.hulls(model, X, y), "Choose a pair"),
+        (lambda: plot.hulls(model, X, y, classes=(0, 7)), "not a pair"),
+        (lambda: plot.boundary(model, X, y), "two features"),
+        (lambda: plot.boundary(SVR().fit(X, y), X, y), "classifiers and one-class"),
+    ):
+        with pytest.raises((ValueError, TypeError), match=cause):
+            action()
