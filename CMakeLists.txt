@@ -22,7 +22,7 @@ if(SOFTHULL_SANITIZE)
 endif()
 
 nanobind_add_module(_core NOMINSIZE native/module.cpp native/pool.cpp)
-target_compile_options(_core PRIVATE -Wall -Wextra)
+target_compile_options(_core PRIVATE -Wall -Wextra -fno-trapping-math)
 target_link_libraries(_core PRIVATE Threads::Threads)
 
 # The hot loops are built once for each CPU level, and the module picks one when it loads.

@@ -68,10 +68,10 @@ template <class T>
 struct Routines {
   // out[j * stride + i] = K(rows[i], columns[j]). `symmetric` promises that both sides agree.
   void (*block)(const Entries<T>&, bool symmetric, T* out, Index stride);
-  // out[i] = sum_j K(rows[i], columns[j]) coef[j]
+  // out[i] += sum_j K(rows[i], columns[j]) coef[j]
   void (*product)(const Entries<T>&, const double* coef, double* out);
-  // out[k * rows.count + i] = sum_j K(rows[i], columns[j]) mixing[j, k]
-  void (*products)(const Entries<T>&, const Mixing&, double* out);
+  // out[k * stride + i] += sum_j K(rows[i], columns[j]) mixing[j, k]
+  void (*products)(const Entries<T>&, const Mixing&, double* out, Index stride);
   // out[i] = sum_j matrix[columns[j] * stride + rows[i]] coef[j]
   void (*stored_product)(const T* matrix, Index stride, Indices rows, Indices columns,
                          const double* coef, int threads, double* out);

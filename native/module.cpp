@@ -12,6 +12,7 @@
 #include "linear.hpp"
 #include "select.hpp"
 #include "survey.hpp"
+#include "tally.hpp"
 
 namespace softhull {
 namespace {
@@ -67,12 +68,13 @@ Entries<T> entries(Shape shape, int degree, const Points<T>& targets, const Inde
 
 template <class T>
 void block(Shape shape, int degree, const Points<T>& targets, IndexArray rows, const Points<T>& sources,
-           IndexArray columns, int threads, Array<T, 2> out) {
+           IndexArray columns, int threads, Array<T, 2> out, Index first) {
   const Entries<T> e = entries(shape, degree, targets, rows, sources, columns, threads);
-  require(out.shape(0) == columns.size() && out.shape(1) >= rows.size(), "the output has the wrong shape");
+  require(out.shape(0) == columns.size() && 0 <= first && first <= Index(out.shape(1)) - e.rows.count,
+          "the output has the wrong shape");
   const bool symmetric = &targets == &sources && e.rows.at == e.columns.at && e.rows.count == e.columns.count;
   Unlocked unlocked;
-  routines<T>().block(e, symmetric, out.data(), out.shape(1));
+  routines<T>().block(e, symmetric, out.data() + first, out.shape(1));
 }
 
 template <class T>
@@ -86,13 +88,14 @@ void product(Shape shape, int degree, const Points<T>& targets, IndexArray rows,
 template <class T>
 void products(Shape shape, int degree, const Points<T>& targets, IndexArray rows, const Points<T>& sources,
               IndexArray columns, int threads, Doubles coef, IndexArray outputs, IndexArray starts,
-              Array<double, 2> out) {
+              Array<double, 2> out, Index first) {
   const Entries<T> e = entries(shape, degree, targets, rows, sources, columns, threads);
   longest_row(starts, e.columns.count, coef.size());
   require_below(sized(outputs, coef.size()), coef.size(), out.shape(0));
-  require(out.shape(1) == rows.size(), "the output has the wrong shape");
+  require(0 <= first && first <= Index(out.shape(1)) - e.rows.count, "the output has the wrong shape");
   Unlocked unlocked;
-  routines<T>().products(e, {coef.data(), outputs.data(), starts.data(), Index(out.shape(0))}, out.data());
+  routines<T>().products(e, {coef.data(), outputs.data(), starts.data(), Index(out.shape(0))},
+                         out.data() + first, out.shape(1));
 }
 
 template <class T>
@@ -169,6 +172,14 @@ void compress(Array<const T, 2> points, Doubles centre, IndexArray starts, int t
       a += point[k] != middle[k];
     }
   });
+}
+
+void tally_into(Array<const double, 2> sums, Doubles intercept, Doubles pair_error, Doubles row_error,
+                Array<double, 2> wins, Array<double, 2> open) {
+  const Index classes = wins.shape(0), rows = wins.shape(1), pairs = classes * (classes - 1) / 2;
+  Unlocked unlocked(pairs * rows);
+  tally(sized(sums, pairs * rows), sized(intercept, pairs), sized(pair_error, pairs), sized(row_error, rows),
+        classes, rows, wins.data(), sized(open, classes * rows));
 }
 
 // Defines a function that takes its arguments as they are: a converted output would be lost.
@@ -265,5 +276,6 @@ NB_MODULE(_core, m) {
   define_typed<float>(m, "Points32");
   define_linear(m);
   define_survey(m);
+  define(m, "tally", tally_into);
   define(m, "select", select_into);
 }

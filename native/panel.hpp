@@ -170,8 +170,36 @@ class Panel {
   int remote_[size], remote_count_ = 0;
 };
 
+// Copies the sources next to each other. Every panel reads them all, and rows scattered over a
+// large array would miss the cache and the TLB each time.
+template <class T>
+void gather_sources(Entries<T>& entries) {
+  const Rows<T> z = entries.sources;
+  const Indices columns = entries.columns;
+  const auto start = [&](Index row) { return z.starts ? z.starts[row] : row * z.width; };
+  Index stored = 0;
+  for (Index j = 0; j < columns.count; j++) stored += start(columns.at[j] + 1) - start(columns.at[j]);
+  const Index bytes = (2 * columns.count + 1) * sizeof(Index) + (stored + columns.count) * sizeof(T) +
+                      (z.starts ? stored * sizeof(std::int32_t) : 0);
+  Index* order = static_cast<Index*>(scratch(Scratch::sources, bytes));
+  Index* starts = order + columns.count;
+  T* values = reinterpret_cast<T*>(starts + columns.count + 1);
+  T* bias = values + stored;
+  std::int32_t* features = reinterpret_cast<std::int32_t*>(bias + columns.count);
+  starts[0] = 0;
+  for (Index j = 0; j < columns.count; j++) {
+    const Index from = start(columns.at[j]), length = start(columns.at[j] + 1) - from;
+    __builtin_memcpy(values + starts[j], z.values + from, length * sizeof(T));
+    if (z.starts) __builtin_memcpy(features + starts[j], z.columns + from, length * sizeof(std::int32_t));
+    order[j] = j, bias[j] = z.bias[columns.at[j]], starts[j + 1] = starts[j] + length;
+  }
+  entries.sources = {values, features, z.starts ? starts : nullptr, bias, columns.count, z.width, stored, z.longest};
+  entries.columns.at = order;
+}
+
 template <class P, class T, class Task>
-void each_panel_of(const Entries<T>& entries, const Task& task) {
+void each_panel_of(Entries<T> entries, const Task& task) {
+  if (entries.rows.count > 16 * P::size && entries.sources.stored > 0) gather_sources(entries);
   const double cost = 16 + double(entries.sources.stored) / larger<Index>(entries.sources.count, 1);
   parallel_for(pieces(entries.rows.count, P::size), entries.threads,
                cost * entries.rows.count * entries.columns.count,

@@ -35,7 +35,11 @@ void block(const Entries<T>& entries, bool symmetric, T* out, Index stride) {
 }
 
 template <class T>
-void product(const Entries<T>& entries, const double* coef, double* out) {
+void product(const Entries<T>& entries, const double* given, double* out) {
+  double unit = 1e-300;  // coefficients are scaled into the range of float32
+  for (Index j = 0; j < entries.columns.count; j++) unit = larger(__builtin_fabs(given[j]), unit);
+  T* coef = static_cast<T*>(scratch(Scratch::sums, entries.columns.count * sizeof(T)));
+  for (Index j = 0; j < entries.columns.count; j++) coef[j] = T(is_single<T> ? given[j] / unit : given[j]);
   each_panel(entries, 0, [&](const auto& panel) {
     using P = std::decay_t<decltype(panel)>;
     double total[P::size] = {};
@@ -43,18 +47,18 @@ void product(const Entries<T>& entries, const double* coef, double* out) {
       Vector<T> sum[P::vectors] = {};
       panel.sweep(begin, smaller(begin + short_sum, entries.columns.count),
                   [&](Index j, const auto& value) INLINED {
-                    UNROLL for (int u = 0; u < P::vectors; u++) sum[u] += value[u] * T(coef[j]);
+                    UNROLL for (int u = 0; u < P::vectors; u++) sum[u] += value[u] * coef[j];
                   });
       T part[P::size];
       UNROLL for (int u = 0; u < P::vectors; u++) store(part + u * lanes<T>, sum[u]);
       for (int l = 0; l < P::size; l++) total[l] += part[l];
     }
-    for (int l = 0; l < panel.count; l++) out[panel.first + l] = total[l];
+    for (int l = 0; l < panel.count; l++) out[panel.first + l] += is_single<T> ? unit * total[l] : total[l];
   });
 }
 
 template <class T>
-void products(const Entries<T>& entries, const Mixing& mixing, double* out) {
+void products(const Entries<T>& entries, const Mixing& mixing, double* out, Index stride) {
   each_panel(entries, mixing.count, [&](const auto& panel) {
     using P = std::decay_t<decltype(panel)>;
     const Index bytes = mixing.count * P::size * sizeof(T);
@@ -69,7 +73,7 @@ void products(const Entries<T>& entries, const Mixing& mixing, double* out) {
     });
     for (Index k = 0; k < mixing.count; k++)
       for (int l = 0; l < panel.count; l++)
-        out[k * entries.rows.count + panel.first + l] = sums[k * P::size + l];
+        out[k * stride + panel.first + l] += sums[k * P::size + l];
   });
 }
 

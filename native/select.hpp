@@ -24,16 +24,18 @@ inline void take_keenest(const Variables& x, Index begin, Index end, double dire
     return a.score != b.score ? a.score > b.score : a.variable * golden < b.variable * golden;
   };
   std::vector<Candidate> best(2 * wanted + 1);
-  Candidate cutoff{-std::numeric_limits<double>::infinity(), 0};
+  Candidate cutoff{std::numeric_limits<double>::lowest(), 0};
   Index count = 0;
   const auto trim = [&] {
     std::nth_element(best.begin(), best.begin() + wanted, best.begin() + count, ahead);
     cutoff = best[count = wanted];
   };
   const double* bound = direction > 0 ? x.upper : x.lower;
+  constexpr double barred[] = {0, std::numeric_limits<double>::infinity()};
   for (Index v = begin; v < end; v++) {
-    best[count] = {direction * x.residual[v], v};
-    count += ahead(best[count], cutoff) & (x.value[v] != bound[v]) & !taken[v];
+    const double score = direction * x.residual[v] - barred[x.value[v] == bound[v]];
+    if (score < cutoff.score || taken[v] || !ahead({score, v}, cutoff)) continue;
+    best[count++] = {score, v};
     if (count > 2 * wanted) trim();
   }
   if (count > wanted) trim();

@@ -11,10 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from softhull import _core
+from softhull.kernels import computed
 from softhull.kernels.computed import ComputedKernel
 from softhull.kernels.expansions import ComputedExpansion
 from softhull.kernels.formula import Formula, Placed
-from softhull.kernels.stored import StoredKernel
+from softhull.kernels.stored import CachedKernel, StoredKernel
 
 FORMULAS = {
     Formula("rbf", 0.05): lambda A, B: np.exp(-0.05 * cdist(A, B, "sqeuclidean")),
@@ -70,7 +71,7 @@ def test_many_sums_from_one_pass(level, density):
 def test_stored_kernel(level, dtype):
     K = random_rows(700, 700, 1).astype(dtype)
     kernel, columns, coef = (
-        StoredKernel(K, "trusted"),
+        StoredKernel(K),
         np.array([5, 699, 0]),
         np.array([1, -2, 0.5]),
     )
@@ -79,6 +80,35 @@ def test_stored_kernel(level, dtype):
         assert_allclose(
             kernel.product(rows, columns, coef), coef @ K[np.ix_(columns, rows)], 0, 1e-14
         )
+
+
+def test_long_work_is_cut_into_pieces_that_add_up(monkeypatch):
+    formula, X = Formula("rbf", 0.05), random_rows(500, 9, 1)
+    monkeypatch.setattr(computed, "_WORK", 1e4)
+    kernel, K, rows = kernel_of(formula, X), FORMULAS[formula](X, X), np.arange(500)
+    mixing = sp.csr_array(random_rows(500, 4, 0.5))
+    assert_allclose(kernel.gram(rows)[:, :500], K, 0, 1e-14)
+    assert_allclose(kernel.product(rows, rows, X[:, 0].copy()), K @ X[:, 0], 0, 1e-12)
+    assert_allclose(ComputedExpansion(formula, X, mixing).sums(X).T, K @ mixing, 0, 1e-12)
+
+
+def test_a_cache_gives_the_entries_of_its_source_while_it_evicts():
+    random, source = (
+        np.random.default_rng(0),
+        kernel_of(Formula("rbf", 0.05), random_rows(200, 9, 1)),
+    )
+    among = np.arange(0, 200, 2)
+    cache = CachedKernel(source, among, 30)
+    for count in (20, 25, 70, 5, 20, 20):
+        rows, columns = (
+            random.choice(among, 40, False),
+            random.choice(among[: count + 15], count, False),
+        )
+        coef = random.normal(size=count)
+        assert_allclose(
+            cache.product(rows, columns, coef), source.product(rows, columns, coef), 0, 1e-14
+        )
+        assert_array_equal(cache.gram(among[:24]), source.gram(among[:24]))
 
 
 def test_the_exponential_is_accurate_over_its_range(level):
@@ -136,7 +166,7 @@ def test_the_boundary_refuses_what_does_not_fit():
         lambda: sparse([0, 4], [0, 1, 2]),
         lambda: sparse([0, 3], [0, 3, 2]),
         lambda: _core.Points64(np.zeros(5), np.zeros(3), 2, None, None),
-        lambda: _core.block(_core.Shape.power, 1, points, rows, points, rows, 1, np.zeros((3, 2))),
+        lambda: _core.block(_core.Shape.power, 1, points, rows, points, rows, 1, np.zeros((3, 3)), 1),
         lambda: _core.smo(np.eye(3), rows, three, three, three, three, 3, 0.0, 0.0, 1),
         lambda: _core.extremes(three, three, three, three, 4),
     ):

@@ -110,7 +110,8 @@ def test_overlapping_hulls_give_a_warning_and_a_real_model(kernel, count):
     X, y = blobs(5, count, count, 1.5)
     X = X[:, :1] if kernel == "rbf" else X
     with pytest.warns(
-        ConvergenceWarning, match=r"overlap at nu=0.2.*usable range of nu is about 0\.[345].* to 1\."
+        ConvergenceWarning,
+        match=r"overlap at nu=0.2.*usable range of nu is about 0\.[345].* to 1\.",
     ) as caught:
         model = NuSVC(nu=0.2, kernel=kernel, coef0=1).fit(X, y)
     assert len(caught) == 1 and model.nu == 0.2 and 0.35 < model.nu_ < 0.55

@@ -8,6 +8,7 @@ from problems import ESTIMATORS, data_for, decisions
 from sklearn.exceptions import ConvergenceWarning
 
 from softhull import SVC, SVDD, SVR, NuSVC, OneClassSVM, certify
+from softhull.solver import sketch
 
 KERNELS = [{"kernel": "linear"}, {"kernel": "poly", "coef0": 1.0}, {"kernel": "rbf"}]
 
@@ -74,9 +75,44 @@ def test_a_large_fit_has_the_certificate_of_a_float64_recomputation(level, kind,
     assert_allclose(own.gap, again.gap, rtol=0.01, atol=1e-8)
 
 
-@pytest.mark.parametrize("cache_size", [1e-3, 200])
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_a_start_from_a_subsample_reaches_the_same_optimum(kind, monkeypatch):
+    X, y = data_for(kind(), 13_000, 3)
+    order = np.argsort(X[:, 0])
+    X, y, weight = X[order], y if y is None else y[order], 1 + np.arange(13_000) % 3
+    sketched = kind(tol=1e-6).fit(X, y, weight)
+    monkeypatch.setattr(sketch, "_FROM", 10**9)
+    cold = kind(tol=1e-6).fit(X, y, weight)
+    assert certify(sketched, X, y, weight).converged and np.any(sketched.n_iter_ != cold.n_iter_)
+    assert_allclose(decisions(sketched, X[::20]), decisions(cold, X[::20]), atol=5e-5)
+
+
+@pytest.mark.parametrize(
+    ("model", "classes"),
+    [(SVC(C=30), 2), (SVC(C=30), 6), (SVC(kernel="poly"), 3), (OneClassSVM(), 2)],
+    ids=repr,
+)
+def test_labels_are_those_of_float64_even_on_the_boundary(level, model, classes):
+    X, y = data_for(model, 3000, 10, classes)
+
+    def exact(rows):  # small batches are computed in float64
+        return np.concatenate([model.predict(part) for part in np.split(rows, 20)])
+
+    model.fit(X, y)
+    near, far = X[:1000].copy(), X[1000:2000].copy()
+    own = exact(near)
+    for _ in range(30):  # to where float32 cannot tell the sides apart
+        middle = (near + far) / 2
+        same = exact(middle) == own
+        near[same], far[~same] = middle[same], middle[~same]
+    assert np.mean(exact(near) != exact(far)) > 0.3
+    for rows in (near, far):
+        assert (model.predict(rows) == exact(rows)).all()
+
+
+@pytest.mark.parametrize("cache_size", [1e-3, 45, 200])
 def test_the_cache_changes_nothing_but_the_time(cache_size):
-    X, y = data_for(SVR(), 1500, 150)
+    X, y = data_for(SVR(), 2500, 300)
     model = SVR(C=10.0, cache_size=cache_size).fit(X, y)
     assert_allclose(model.predict(X), SVR(C=10.0, tol=1e-7).fit(X, y).predict(X), atol=2e-3)
 

@@ -47,9 +47,10 @@ def block(
     columns: _Indices,
     threads: int,
     out: _Reals,
+    first: int,
     /,
 ) -> None:
-    """out[j, i] = K(rows[i], columns[j]); `out` may be wider."""
+    """out[j, first + i] = K(rows[i], columns[j])"""
 
 def product(
     shape: Shape,
@@ -63,7 +64,7 @@ def product(
     out: _Doubles,
     /,
 ) -> None:
-    """out = K[rows, columns] @ coef"""
+    """out += K[rows, columns] @ coef"""
 
 def products(
     shape: Shape,
@@ -77,9 +78,10 @@ def products(
     outputs: _Indices,
     starts: _Indices,
     out: _Doubles,
+    first: int,
     /,
 ) -> None:
-    """out = (K[rows, columns] @ M).T for the CSR matrix M = (coef, outputs, starts)."""
+    """Add (K[rows, columns] @ M).T to out[:, first:], for CSR M = (coef, outputs, starts)."""
 
 def stored_block(
     matrix: _Reals, rows: _Indices, columns: _Indices, threads: int, out: _Reals, /
@@ -170,6 +172,17 @@ def select(
     /,
 ) -> int:
     """Fill `out` with `kept` and then the worst violators. Return how many it holds."""
+
+def tally(
+    sums: _Doubles,
+    intercept: _Doubles,
+    pair_error: _Doubles,
+    row_error: _Doubles,
+    wins: _Doubles,
+    open: _Doubles,
+    /,
+) -> None:
+    """Add each class's wins, and its contests within pair_error * row_error of a tie."""
 
 def count_off_centre(points: _Reals, centre: _Doubles, threads: int, out: _Indices, /) -> None:
     """The nonzeros in each row of points - centre."""

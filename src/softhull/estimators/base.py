@@ -229,9 +229,18 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
             support = np.arange(len(support))
         return expansions.FunctionExpansion(choice, self._kept, support, self._mixing())
 
-    def _decisions(self, expansion: expansions.Expansion, X: Table) -> Floats:
-        """A row for each decision function, and a column for each row of X."""
-        sums = expansion.sums(X)
+    def _decisions(self, expansion: expansions.Expansion, X: Table, for_votes: bool) -> Floats:
+        """A row for each decision function, and a column for each row of X.
+
+        `for_votes` allows rough values, so long as they elect the label that exact ones would.
+        """
+
+        def in_doubt(sums: Floats, pair_error: Floats, row_error: Floats) -> Indices:
+            return pairs.undecided(
+                sums, np.array(self.intercept_, float), pair_error, row_error, len(self.n_support_)
+            )
+
+        sums = expansion.sums_for_labels(X, in_doubt) if for_votes else expansion.sums(X)
         sums += self.intercept_[:, None]
         return sums
 
@@ -239,12 +248,18 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
         if "_cache" not in self.__dict__:
             check_is_fitted(self, "_cache")
 
-    def _predict_with(self, X: Table, finish: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
+    def _predict_with(
+        self, X: Table, finish: Callable[[Floats], NDArray[Any]], for_votes: bool = False
+    ) -> NDArray[Any]:
         """Turn each batch's decision values into results, which have a row for each row of X."""
         self._check_is_fitted()
-        return self._predict_checked(inputs.table(self, X, self._kernel[0], fitting=False), finish)
+        return self._predict_checked(
+            inputs.table(self, X, self._kernel[0], fitting=False), finish, for_votes
+        )
 
-    def _predict_checked(self, X: Table, finish: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
+    def _predict_checked(
+        self, X: Table, finish: Callable[[Floats], NDArray[Any]], for_votes: bool = False
+    ) -> NDArray[Any]:
         count, out = count_rows(X), np.empty(0)
         with computing(self.n_jobs):
             if "expansion" not in self._cache:
@@ -252,7 +267,7 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
             expansion = self._cache["expansion"]
             for batch in spans(count, expansion.batch):
                 decisions = self._decisions(
-                    expansion, X if count <= expansion.batch else take_rows(X, batch)
+                    expansion, X if count <= expansion.batch else take_rows(X, batch), for_votes
                 )
                 if not np.isfinite(decisions).all():
                     raise ValueError(

@@ -157,7 +157,9 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         classes = len(self.classes_)
         tally = pairs.one_against_rest if self.break_ties and classes > 2 else pairs.votes
         winners = self._predict_with(
-            X, lambda d: tally(self._for_first_classes(d), classes).argmax(axis=0)
+            X,
+            lambda d: tally(self._for_first_classes(d), classes).argmax(axis=0),
+            tally is pairs.votes,
         )
         return self.classes_[winners]
 

@@ -62,7 +62,9 @@ class BaseDetector(OutlierMixin, BaseSVM):
 
     def predict(self, X: Table) -> Indices:
         """+1 for a row inside the region or on its boundary, and -1 for one outside."""
-        return self._predict_with(X, lambda decisions: np.where(decisions[0] >= 0, 1, -1))
+        return self._predict_with(
+            X, lambda decisions: np.where(decisions[0] >= 0, 1, -1), for_votes=True
+        )
 
 
 @with_common_parts
@@ -148,7 +150,7 @@ class SVDD(BaseDetector):
             return expansions.DistanceExpansion(choice, self.support_vectors_, self._mixing())
         return super()._build_expansion()
 
-    def _decisions(self, expansion: expansions.Expansion, X: Table) -> Floats:
+    def _decisions(self, expansion: expansions.Expansion, X: Table, for_votes: bool) -> Floats:
         if self._normals is not None:
             return np.asarray(-self.offset_ - expansion.sums(X))
         own = self._diagonal if self._kernel[0] == "precomputed" else expansion.self_similarity(X)

@@ -38,25 +38,20 @@ class ComputedKernel(Kernel):
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         shape, degree, points = self._formula.shape, self._formula.degree, self._native
         threads = _threads.count()
-        if self.cost * len(rows) * len(columns) <= _WORK:
-            _core.block(shape, degree, points, rows, points, columns, threads, out)
+        if self.cost * len(rows) * len(columns) <= _WORK * (2 if rows is columns else 1):
+            _core.block(shape, degree, points, rows, points, columns, threads, out, 0)
             return
-        for down in spans(len(columns), _WORK * threads / (self.cost * max(len(rows), 1))):
-            _threads.checkpoint()
-            _core.block(shape, degree, points, rows, points, columns[down], threads, out[down])
+        for i, j in pieces(len(rows), len(columns), self.cost):
+            _core.block(shape, degree, points, rows[i], points, columns[j], threads, out[j], i.start)
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
         shape, degree, points = self._formula.shape, self._formula.degree, self._native
         threads = _threads.count()
-        out, part = np.zeros(len(rows)), np.empty(len(rows))
-        unit = float(np.abs(coef).max(initial=0)) if self._single else 1.0  # for float32's range
-        coef = coef / (unit or 1.0)
+        out = np.zeros(len(rows))
         for i, j in pieces(len(rows), len(columns), self.cost):
             _core.product(
-                shape, degree, points, rows[i], points, columns[j], threads, coef[j], part[i]
+                shape, degree, points, rows[i], points, columns[j], threads, coef[j], out[i]
             )
-            out[i] += part[i]
-        out *= unit
         return out
 
     @cached_property

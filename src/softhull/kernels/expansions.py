@@ -5,6 +5,9 @@ kernel value is computed once however many sums use it.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,6 +21,9 @@ from softhull.kernels.frame import keep_columns
 
 _VALUES_PER_BATCH = 2**20
 
+# From sums, and factors for each sum and each row whose product bounds a sum's error, to rows.
+Doubt: TypeAlias = Callable[[Floats, Floats, Floats], Indices]
+
 
 class Expansion(ABC):
     batch: int  # rows to pass at a time, which bounds the memory in use
@@ -25,6 +31,10 @@ class Expansion(ABC):
     @abstractmethod
     def sums(self, X: Table) -> Floats:
         """An array with a row for each sum and a column for each row of X."""
+
+    def sums_for_labels(self, X: Table, in_doubt: Doubt) -> Floats:
+        """`sums`, which may be rough except for the rows that `in_doubt` returns."""
+        return self.sums(X)
 
     def self_similarity(self, X: Table) -> Floats:
         """K(x, x) for each row."""
@@ -43,11 +53,36 @@ class ComputedExpansion(Expansion):
         self._count = mixing.shape[1]
         self._cost = entry_cost(self._support.points) + 2 * mixing.nnz / max(mixing.shape[0], 1)
         self._single_sum = mixing.toarray().ravel() if self._count == 1 else None
-        self.batch = max(1024, int(_VALUES_PER_BATCH / (self._count + self._cost)) // 128 * 128)
+        self.batch = max(256, int(2 * _VALUES_PER_BATCH / (self._count + self._cost)) // 256 * 256)
 
     def sums(self, X: Table) -> Floats:
         placed = self._place(X)
         return self._sums(placed.double, np.arange(count_rows(X)), self._support.double)
+
+    def sums_for_labels(self, X: Table, in_doubt: Doubt) -> Floats:
+        placed, rows = self._place(X), np.arange(count_rows(X))
+        worthwhile = len(rows) >= 64 and len(rows) * len(self._columns) * self._cost > 1e7
+        if not (worthwhile and placed.fits_float32 and self._error is not None):
+            return self._sums(placed.double, rows, self._support.double)
+        sums = self._sums(placed.single, rows, self._support.single)
+        rows = in_doubt(sums, self._error, placed.magnitude)
+        sums[:, rows] = self._sums(placed.double, rows, self._support.double)
+        return sums
+
+    @cached_property
+    def _error(self) -> Floats | None:
+        """Times a row's magnitude, a generous bound on each sum's error in float32."""
+        if not (self._support.fits_float32 and 1e-15 < np.abs(self._coef).max() < 1e15):
+            return None
+        terms = np.abs(self._coef) * self._support.magnitude.repeat(np.diff(self._starts))
+        length, total, squares = (
+            np.bincount(self._outputs, w, self._count) for w in (None, terms, terms**2)
+        )
+        # Each value errs like a random walk over its features, and so does a sum over its terms.
+        # A single sum is gathered in float64.
+        values = (4 + np.sqrt(self._support.points.filled)) * np.sqrt(squares)
+        error: Floats = 2.0**-23 * (values + total * (2 + (self._count > 1) * np.sqrt(length) / 2))
+        return error
 
     def self_similarity(self, X: Table) -> Floats:
         return self._place(X).diagonal
@@ -60,16 +95,19 @@ class ComputedExpansion(Expansion):
         out = np.zeros((self._count, len(rows)))
         for i, j in pieces(len(rows), len(self._columns), self._cost):
             entries = shape, degree, targets, rows[i], sources, self._columns[j], threads
-            part = np.empty((self._count, i.stop - i.start))
             if self._single_sum is not None:
-                _core.product(*entries, self._single_sum[j], part[0])
+                _core.product(*entries, self._single_sum[j], out[0, i])
             else:
                 starts = self._starts[j.start : j.stop + 1]
                 terms = slice(starts[0], starts[-1])
                 _core.products(
-                    *entries, self._coef[terms], self._outputs[terms], starts - starts[0], part
+                    *entries,
+                    self._coef[terms],
+                    self._outputs[terms],
+                    starts - starts[0],
+                    out,
+                    i.start,
                 )
-            out[:, i] += part
         return out
 
 

@@ -31,7 +31,7 @@ class Frame:
     def around(cls, X: Table, scale: float, centred: bool) -> "Frame":
         count, width = X.shape
         used = None
-        if sp.issparse(X) and width > max(X.nnz, 1024):
+        if sp.issparse(X) and width > 4 * max(X.nnz, 256):
             used = np.unique(X.indices).astype(np.int64)
             X, width = _lump(X, used), len(used) + 1
         centre = np.zeros(width)

@@ -6,18 +6,16 @@ import numpy as np
 
 from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Reals, spans
-from softhull.kernels.base import Definite, Kernel, Subset
+from softhull.kernels.base import Kernel
 
 
 class StoredKernel(Kernel):
-    """A square matrix, which may be followed by the padding that `Kernel.gram` adds."""
+    """A given square matrix. If that is float32 it is still exact, so its blocks are widened."""
 
     cost = 32.0
 
-    def __init__(self, matrix: Reals, definite: Definite, exact: bool = False) -> None:
-        """With `exact`, float32 entries are the kernel itself, and blocks of them are widened."""
-        self._matrix, self.size, self.definite = matrix, len(matrix), definite
-        self.dtype = np.dtype(np.float64) if exact else matrix.dtype
+    def __init__(self, matrix: Reals) -> None:
+        self._matrix, self.size, self.definite = matrix, len(matrix), "trusted"
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         if out.dtype == self._matrix.dtype:
@@ -26,21 +24,63 @@ class StoredKernel(Kernel):
             out[:, : len(rows)] = self._matrix[np.ix_(columns, rows)]
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
-        out = np.empty(len(rows))
-        for part in spans(len(rows), 1e8 / max(len(columns), 1)):
-            _threads.checkpoint()
-            _core.stored_product(
-                self._matrix, rows[part], columns, _threads.count(), coef, out[part]
-            )
-        return out
+        return _product(self._matrix, rows, columns, coef)
 
     @cached_property
     def diagonal(self) -> Floats:
         return self._matrix.diagonal().astype(np.float64)
 
 
-def stored(kernel: Kernel, rows: Indices) -> Kernel:
-    """`kernel` with its entries among `rows` kept in memory. No other row may be asked for."""
-    position = np.full(kernel.size, -1)
-    position[rows] = np.arange(len(rows))
-    return Subset(StoredKernel(kernel.gram(rows), kernel.definite), position)
+class CachedKernel(Kernel):
+    """A costly kernel among `rows`, which keeps the columns that products ask for.
+
+    The oldest make way when it is full, so new columns are always computed into one piece.
+    """
+
+    def __init__(self, source: Kernel, rows: Indices, capacity: int) -> None:
+        self._source, self._rows = source, rows
+        self.size, self.cost = source.size, source.cost
+        self.definite, self.dtype = source.definite, source.dtype
+        self._position, self._slot = np.full(self.size, -1), np.full(self.size, -1)
+        self._position[rows] = np.arange(len(rows))
+        self._matrix = np.empty((min(capacity, len(rows)), len(rows)), self.dtype)
+        self._owner, self._next = np.full(len(self._matrix), -1), 0
+        self.holds_most = 2 * capacity >= len(rows)
+
+    def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
+        slots = self._slot[columns]
+        missing = slots < 0
+        if 2 * np.count_nonzero(missing) >= len(columns):  # symmetry saves as much
+            self._source.fill(rows, columns, out)
+            return
+        _core.stored_block(
+            self._matrix, self._position[rows], np.maximum(slots, 0), _threads.count(), out
+        )
+        out[missing, : len(rows)] = self._source.block(rows, columns[missing])
+
+    def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
+        across, kept = self._position[rows], self._slot[columns] >= 0
+        out = _product(self._matrix, across, self._slot[columns[kept]], coef[kept])
+        columns, coef = columns[~kept], coef[~kept]
+        while len(columns):
+            slots = np.arange(self._next, min(self._next + len(columns), len(self._matrix)))
+            new, former = columns[: len(slots)], self._owner[slots]
+            self._slot[former[former >= 0]] = -1
+            self._slot[new], self._owner[slots] = slots, new
+            self._source.fill(self._rows, new, self._matrix[slots[0] : slots[-1] + 1])
+            out += _product(self._matrix, across, slots, coef[: len(slots)])
+            self._next = int(slots[-1] + 1) % len(self._matrix)
+            columns, coef = columns[len(slots) :], coef[len(slots) :]
+        return out
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return self._source.diagonal
+
+
+def _product(matrix: Reals, rows: Indices, columns: Indices, coef: Floats) -> Floats:
+    out = np.empty(len(rows))
+    for part in spans(len(rows), 1e8 / max(len(columns), 1)):
+        _threads.checkpoint()
+        _core.stored_product(matrix, rows[part], columns, _threads.count(), coef, out[part])
+    return out

@@ -28,7 +28,9 @@ def solve_budget(budget: float, kernel: Kernel, contest: Contest, settings: Sett
     path = CostPath(kernel, contest, settings)
     if budget >= most:
         reached = itertools.takewhile(lambda stage: _can_climb(stage, path), path.climb(5))
-        raise ImpossibleBudget(min((stage.slack for stage in reached), default=most), most, exact=False)
+        raise ImpossibleBudget(
+            min((stage.slack for stage in reached), default=most), most, exact=False
+        )
     stages: dict[float, Stage] = {}
 
     def excess(log_C: float) -> float:

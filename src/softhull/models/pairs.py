@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 
+from softhull import _core
 from softhull._arrays import Floats, Indices, Table
 from softhull.models.training import Machine
 
@@ -57,9 +58,27 @@ def by_class(to_first: Table, to_second: Table, classes: int) -> Floats:
     return total
 
 
+def _tally(
+    sums: Floats, intercept: Floats, pair_error: Floats, row_error: Floats, classes: int
+) -> Floats:
+    """Each class's wins and open contests."""
+    counts = np.zeros((2, classes, sums.shape[1]))
+    _core.tally(sums, intercept, pair_error, row_error, counts[0], counts[1])
+    return counts
+
+
 def votes(decisions: Floats, classes: int) -> Floats:
-    wins = decisions > 0
-    return by_class(wins, ~wins, classes)
+    zeros = np.zeros(len(decisions))
+    return np.asarray(_tally(decisions, zeros, zeros, np.zeros(decisions.shape[1]), classes)[0])
+
+
+def undecided(
+    sums: Floats, intercept: Floats, pair_error: Floats, row_error: Floats, classes: int
+) -> Indices:
+    """The rows whose winner could change, if each sum errs by up to the product of two errors."""
+    wins, open_contests = _tally(sums, intercept, pair_error, row_error, max(classes, 2))
+    rivals = wins + open_contests >= (wins - open_contests).max(axis=0)
+    return np.flatnonzero((rivals.sum(axis=0) > 1) & (rivals * open_contests).any(axis=0))
 
 
 def one_against_rest(decisions: Floats, classes: int) -> Floats:

@@ -75,7 +75,7 @@ class Space:
         cls, choice: KernelChoice, X: Table, rows: Indices, movable: bool, cache_bytes: float
     ) -> "Space":
         if isinstance(choice, str):
-            return cls(Subset(StoredKernel(np.ascontiguousarray(X), "trusted", exact=True), rows))
+            return cls(Subset(StoredKernel(np.ascontiguousarray(X)), rows))
         if len(rows) < count_rows(X):
             X = take_rows(X, rows)
         if isinstance(choice, Formula):
@@ -84,7 +84,7 @@ class Space:
             points = frame.place(X)
             return cls(kind(choice, Placed(choice, points)), frame, points.squared_norms.max())
         if 8 * len(rows) ** 2 <= cache_bytes:
-            return cls(StoredKernel(function.evaluate(choice, X, X), "trusted"))
+            return cls(StoredKernel(function.evaluate(choice, X, X)))
         return cls(function.FunctionKernel(choice, X))
 
     def normal(self, machine: "Machine") -> Floats:
@@ -138,11 +138,9 @@ def solve_contest(
     start: Floats | None = None,
     near: Solution | None = None,
 ) -> Solved:
-    """`kernel` is over the contest's rows. `start` need not be feasible; for `near` see `solve`."""
+    """`kernel` is over the contest's rows. For `start` and `near`, see `solve`."""
     problem = formulation.problem(kernel, contest.y, contest.weight)
-    if start is not None:
-        problem.start = problem.feasible_near(start)
-    return Solved(formulation, problem, solve(problem, settings, near))
+    return Solved(formulation, problem, solve(problem, settings, start, near))
 
 
 class Machine(NamedTuple):

@@ -9,16 +9,17 @@ import numpy as np
 from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Reals
 from softhull.kernels.base import Kernel
-from softhull.kernels.stored import StoredKernel, stored
+from softhull.kernels.stored import CachedKernel
 from softhull.solver.iterate import Iterate
 from softhull.solver.problem import Settings
 
 ONE_BLOCK = 2048  # this many variables are solved together, from their whole Gram matrix
 _WORKING_SET = 1024
 _FRACTION = 0.1  # of its violation, at which a working set counts as solved
-_SHRINK_EVERY = 4  # rounds
-_SHRINK_TO = 0.7  # shrinking must leave no more than this share
-_KEEP = 0.5
+_CACHE_FROM = 256  # multiply-adds for an entry; with fewer, storing gains nothing
+_SHRINK_EVERY = 2  # rounds
+_SHRINK_TO = 0.75  # shrinking must leave no more than this share
+_KEEP = 0.5  # the greatest share of a working set that the next one takes over
 import collections
 
 STATS = collections.Counter()
@@ -52,7 +53,6 @@ class _Active:
         self.value, self.lower, self.upper, self.residual, _ = self.state
         self.gram: Reals | None = iterate.grams.get(kernel.dtype) if self.all else None
         self.recent = self.variables[:0]  # the last working set, newest members first
-        self.entries = 0  # kernel entries used on this set
 
     def violation(self) -> float:
         return max([top - bottom for top, bottom in _core.extremes(*self.state)])
@@ -98,7 +98,7 @@ def descend(
             break
         if settings.shrinking and rounds % _SHRINK_EVERY == 0:
             active = _shrunk(iterate, active, parked)
-        _store_if_worthwhile(iterate, active, settings)
+        _make_store(iterate, active, settings)
         moved, change = _round(iterate, active, enough, until)
         if not len(moved):
             unhindered = False
@@ -141,7 +141,6 @@ def _round(iterate: Iterate, active: _Active, goal: float, until: float) -> tupl
     if active.gram is None:
         active.residual -= active.kernel.product(active.variables, moved, change)
         entries = len(moved) * len(active.variables) + len(chosen) ** 2
-        active.entries += entries
         iterate.work += active.kernel.block_work(len(chosen), len(chosen))
         iterate.work += active.kernel.product_work(len(active.variables), len(moved))
         STATS["rounds"] += 1
@@ -163,7 +162,9 @@ def _shrunk(iterate: Iterate, active: _Active, parked: list[_Parked]) -> _Active
     if np.count_nonzero(live) > _SHRINK_TO * len(live):
         return active
     active.write_back(iterate)
-    smaller = _Active(iterate, active.kernel, active.variables[live])
+    # A cache that holds few of its columns does better to start again on the shorter ones.
+    keep = isinstance(active.kernel, CachedKernel) and active.kernel.holds_most
+    smaller = _Active(iterate, active.kernel if keep else iterate.kernel, active.variables[live])
     parked.append(_Parked(active.variables[~live], smaller.variables, smaller.value.copy()))
     smaller.recent = smaller.variables.searchsorted(
         active.variables[active.recent[live[active.recent]]]
@@ -171,16 +172,16 @@ def _shrunk(iterate: Iterate, active: _Active, parked: list[_Parked]) -> _Active
     return smaller
 
 
-def _store_if_worthwhile(iterate: Iterate, active: _Active, settings: Settings) -> None:
-    """Keep the active Gram matrix if it is one block, or once recomputing it has cost as much."""
-    if active.gram is not None:
-        return
-    count, kernel = len(active.variables), active.kernel
-    fits = count**2 * kernel.dtype.itemsize <= settings.cache_bytes
-    if count <= (ONE_BLOCK if fits else _WORKING_SET):
-        active.gram = kernel.gram(active.variables)
+def _make_store(iterate: Iterate, active: _Active, settings: Settings) -> None:
+    """Keep the Gram matrix of a set that is one block, and the columns of a costly kernel."""
+    count, kernel = len(active.variables), iterate.kernel
+    capacity = int(settings.cache_bytes / (count * kernel.dtype.itemsize))
+    if active.gram is None and count <= (ONE_BLOCK if capacity >= count else _WORKING_SET):
+        active.gram, active.kernel = active.kernel.gram(active.variables), kernel
         iterate.work += kernel.block_work(count, count)
         if active.all:
             iterate.grams[kernel.dtype] = active.gram
-    elif fits and kernel.cost > 2 * StoredKernel.cost and active.entries > count**2 / 2:
-        active.kernel = stored(kernel, active.variables)
+    elif active.gram is None and active.kernel is kernel:
+        costly = kernel.cost > _CACHE_FROM and kernel.features() is None
+        if costly and capacity >= 2 * _WORKING_SET:
+            active.kernel = CachedKernel(kernel, active.variables, capacity)

@@ -22,7 +22,9 @@ class Iterate:
     value: Floats
     residual: Floats
 
-    def __init__(self, problem: Problem, near: "Iterate | None" = None) -> None:
+    def __init__(
+        self, problem: Problem, near: "Iterate | None" = None, start: Floats | None = None
+    ) -> None:
         """`near` is from a problem with the same kernel and target, whose work is reused."""
         self.problem = problem
         self.kernel = (
@@ -32,7 +34,7 @@ class Iterate:
         self.steps = 0
         self.work = 0.0  # nominal nanoseconds
         self.least_curvature = 0.0
-        self.move_to(problem.start, near=near)
+        self.move_to(problem.start if start is None else start, near=near)
 
     @property
     def epsilon(self) -> float:

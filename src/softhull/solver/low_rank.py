@@ -6,7 +6,7 @@ import numpy as np
 
 from softhull import _threads
 from softhull._arrays import EPSILON, Floats, Indices, dot
-from softhull.kernels.base import Kernel
+from softhull.kernels.base import Kernel, Subset
 from softhull.kernels.points import Points
 from softhull.solver.certificate import Standing, assess, best_levels
 from softhull.solver.interior import MOST_STEPS, interior_point
@@ -45,7 +45,11 @@ def leap(iterate: Iterate, settings: Settings, budget: float = math.inf) -> bool
         rank = int(min(count, LARGEST_RANK, max(settings.cache_bytes, 2**24) / (8 * count)))
         while rank and _cost(count, rank, rank) > budget:
             rank = int(rank * 0.8)
-        factor, features = _pivoted_cholesky(problem.kernel, rank, settings), None
+        factor = features = None
+        # A sample's rank is no higher than the whole's, and much cheaper to find too high.
+        sample = Subset(problem.kernel, problem.everything[:: max(count // (2 * rank + 1), 1)])
+        if 2 * sample.size > count or _pivoted_cholesky(sample, rank, settings):
+            factor = _pivoted_cholesky(problem.kernel, rank, settings)
     if factor is None:
         return False
 

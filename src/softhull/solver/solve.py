@@ -7,7 +7,7 @@ import numpy as np
 
 from softhull._arrays import Floats
 from softhull.kernels.formula import overflow
-from softhull.solver import curvature, low_rank
+from softhull.solver import curvature, low_rank, sketch
 from softhull.solver.certificate import Certificate, Standing, assess, best_levels
 from softhull.solver.descent import ONE_BLOCK, Limits, descend
 from softhull.solver.iterate import Iterate
@@ -27,9 +27,21 @@ class Solution(NamedTuple):
     negative_curvature: bool
 
 
-def solve(problem: Problem, settings: Settings, near: Solution | None = None) -> Solution:
-    """`near` solved a problem with the same kernel and target, and lends its residuals."""
-    return _Run(problem, settings, near and near.iterate).finish()
+def solve(
+    problem: Problem, settings: Settings, start: Floats | None = None, near: Solution | None = None
+) -> Solution:
+    """Solve from `start`, which need not be feasible, or else from scratch.
+
+    `near` solved a problem with the same kernel and target, and lends its residuals.
+    """
+    if start is not None:
+        problem.start = problem.feasible_near(start)
+    return _Run(problem, settings, near and near.iterate, warm=start is not None).finish()
+
+
+def _solve_sample(problem: Problem, settings: Settings) -> tuple[Iterate, float]:
+    solution = solve(problem, settings)
+    return solution.iterate, solution.standing.tolerance
 
 
 class _Patience:
@@ -54,14 +66,18 @@ class _Patience:
 
 
 class _Run:
-    def __init__(self, problem: Problem, settings: Settings, near: Iterate | None) -> None:
+    def __init__(
+        self, problem: Problem, settings: Settings, near: Iterate | None, warm: bool
+    ) -> None:
         self.problem, self.settings = problem, settings
-        self.iterate = Iterate(problem, near)
+        self.iterate = (
+            Iterate(problem, near) if warm else sketch.start(problem, settings, _solve_sample)
+        )
         self.patience = _Patience(len(problem.target))
         self.leapt = False
         # The interior-point method gains nothing from a good start, so pair steps may try first.
         self.leap_at = low_rank.direct_cost(self.iterate) / 2  # in work
-        if near is None and self.leap_at < math.inf:
+        if not warm and self.leap_at < math.inf:
             self._leap(math.inf)
         self.polish_until = math.inf if settings.polish else 0.0
         self.setbacks = 0
