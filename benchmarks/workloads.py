@@ -145,7 +145,7 @@ EXTRA = {
     "spambase_linear_raw": _linear("spambase", 4_601, 1.0, False),
     "cod_rna_33k": _svc("cod_rna", 33_000, 10.0, 0.125),
     "cod_rna_all": _svc("cod_rna", 331_152, 10.0, 0.125),
-    "million": _svc(clusters(20, 2, 0.7), 1_000_000, 1.0, 0.05),
+    "million": _svc(clusters(20, 2, 0.78), 1_000_000, 1.0, 0.05),
     "wide": _svc(clusters(2000, 2, 0.06), 8_000, 1.0, 0.0005),
     "text": _svc(text, 10_000, 1.0, 1.0, standardise=False),
     "hundred_classes": _svc(clusters(50, 100, 0.7, each=1), 20_000, 1.0, 0.02),

@@ -21,7 +21,7 @@ namespace {
 // Spins for about the serial part of a round, since waking a sleeper costs more.
 template <class Ready>
 bool soon(const Ready& ready) {
-  const auto until = std::chrono::steady_clock::now() + std::chrono::microseconds(500);
+  const auto until = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
   while (!ready()) {
     if (std::chrono::steady_clock::now() > until) return false;
     std::this_thread::yield();

@@ -166,7 +166,9 @@ def test_the_boundary_refuses_what_does_not_fit():
         lambda: sparse([0, 4], [0, 1, 2]),
         lambda: sparse([0, 3], [0, 3, 2]),
         lambda: _core.Points64(np.zeros(5), np.zeros(3), 2, None, None),
-        lambda: _core.block(_core.Shape.power, 1, points, rows, points, rows, 1, np.zeros((3, 3)), 1),
+        lambda: _core.block(
+            _core.Shape.power, 1, points, rows, points, rows, 1, np.zeros((3, 3)), 1
+        ),
         lambda: _core.smo(np.eye(3), rows, three, three, three, three, 3, 0.0, 0.0, 1),
         lambda: _core.extremes(three, three, three, three, 4),
     ):

@@ -75,11 +75,10 @@ def test_the_deprecated_default_means_false():
 
 
 def test_folds_are_stratified():
-    fold = calibration.stratified_folds(
-        [np.arange(50), np.arange(50, 55), np.array([55])], np.random.RandomState(0)
-    )
-    assert np.bincount(fold[:50]).tolist() == [10] * 5
-    assert sorted(fold[50:]) == [-1, 0, 1, 2, 3, 4]
+    members = [np.arange(30), np.arange(30, 33), np.array([33])]
+    fold = calibration.stratified_folds(members, np.random.RandomState(0))
+    assert np.bincount(fold[:30]).tolist() == [10, 10, 10]
+    assert sorted(fold[30:]) == [-1, 0, 1, 2]
 
 
 def test_the_sigmoid_is_a_logistic_regression_on_platts_targets():

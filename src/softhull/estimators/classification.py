@@ -108,7 +108,11 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
             )
 
         results = run_all(
-            job, len(contests), space.kernel, settings, 1 + calibrating * calibration.FOLDS
+            job,
+            len(contests),
+            space.kernel,
+            settings,
+            1 + calibrating * calibration.fold_count(len(self.classes_)),
         )
         self.probA_ = self.probB_ = np.empty(0)
         if calibrating:

@@ -33,7 +33,7 @@ kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, defaul
         within the limits of joblib and OMP_NUM_THREADS; -1 is all, and -2 all but one.""",
     "{classifier parameters}": """\
 probability : bool, default=False
-        Whether to calibrate probabilities for `predict_proba`, by five-fold cross-validation.
+        Whether to calibrate probabilities for `predict_proba`, by cross-validation.
     class_weight : dict or "balanced", default=None
         Factors on the sample weights of each class. "balanced" gives classes equal total weight.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"

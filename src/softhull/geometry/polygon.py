@@ -27,7 +27,10 @@ class _Undecided(NamedTuple):
         # Ties fall to the counterclockwise end of an edge, so the point is a true corner.
         order = np.lexsort((normal[1] * self.x - normal[0] * self.y, -height))
         weight = fill(self.room, self.total, order)
-        return self.fixed + np.array([dot(weight, self.x), dot(weight, self.y)])
+        return self._with(weight)
+
+    def _with(self, weight: Floats) -> Floats:
+        return np.array([self.fixed[0] + dot(weight, self.x), self.fixed[1] + dot(weight, self.y)])
 
     def between(self, first: Floats, second: Floats) -> "_Undecided":
         """What is still open for the directions between two normals."""
@@ -38,7 +41,7 @@ class _Undecided(NamedTuple):
         least, most = np.minimum(*heights) - 1e-12, np.maximum(*heights) + 1e-12
         full, empty = least > self._last_filled(most), most < self._last_filled(least)
         weight, keep = self.room * full, ~(full | empty)
-        fixed = self.fixed + np.array([dot(weight, self.x), dot(weight, self.y)])
+        fixed = self._with(weight)
         return _Undecided(
             self.x[keep], self.y[keep], self.room[keep], self.total - weight.sum(), fixed
         )

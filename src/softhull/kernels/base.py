@@ -123,7 +123,8 @@ class Subset(Kernel):
         if not self._repeats:
             return self._index[columns], coef
         net = np.bincount(self._index[columns], coef).astype(np.float64, copy=False)
-        return np.flatnonzero(net), net[net != 0]
+        used = (net != 0).nonzero()[0]
+        return used, net[used]
 
     @cached_property
     def diagonal(self) -> Floats:

@@ -15,7 +15,8 @@ _WORK = 1.5e9  # multiply-adds for a thread in one call of the core, which Ctrl-
 
 
 def entry_cost(points: Points) -> float:
-    return 12 + points.filled * (1 if points.starts is None else 2)
+    """In dense multiply-adds. Sparse ones cost more, above all when a panel outgrows the cache."""
+    return 12 + points.filled * (1 if points.starts is None else 2 if points.width < 2000 else 4)
 
 
 def pieces(rows: int, columns: int, cost: float) -> Iterator[tuple[slice, slice]]:
@@ -42,7 +43,9 @@ class ComputedKernel(Kernel):
             _core.block(shape, degree, points, rows, points, columns, threads, out, 0)
             return
         for i, j in pieces(len(rows), len(columns), self.cost):
-            _core.block(shape, degree, points, rows[i], points, columns[j], threads, out[j], i.start)
+            _core.block(
+                shape, degree, points, rows[i], points, columns[j], threads, out[j], i.start
+            )
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
         shape, degree, points = self._formula.shape, self._formula.degree, self._native

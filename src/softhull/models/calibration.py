@@ -11,7 +11,6 @@ from softhull._arrays import Floats, Indices
 from softhull.models.training import Contest, Solved, solve_contest
 from softhull.solver.problem import Settings
 
-FOLDS = 5
 _LEAST_SLOPE = 1e-3  # positive, so that a probability always rises with its decision value
 _LEAST_PROBABILITY = 1e-7
 
@@ -23,12 +22,19 @@ class HeldOut:
     weight: Floats
 
 
+def fold_count(classes: int) -> int:
+    """Fewer folds serve for many classes, where coupling averages over the pairs' errors."""
+    return 5 if classes == 2 else 3
+
+
 def stratified_folds(members: Sequence[Indices], random: np.random.RandomState) -> Indices:
     """A fold for each row. A class's only row gets -1, and is never held out."""
     fold, dealt = np.full(sum(map(len, members)), -1), 0
     for rows in members:
         if len(rows) > 1:
-            fold[random.permutation(rows)] = (dealt + np.arange(len(rows))) % FOLDS
+            fold[random.permutation(rows)] = (dealt + np.arange(len(rows))) % fold_count(
+                len(members)
+            )
             dealt += len(rows)
     return fold
 
@@ -43,7 +49,7 @@ def held_out_decisions(
     formulation, problem, solution = solved
     decisions = solved.decisions()
     rough = replace(settings, tol=max(settings.tol, 0.02), polish=False, progress=None)
-    for number in range(FOLDS):
+    for number in range(fold.max() + 1):
         held = fold == number
         if np.count_nonzero(solution.value[held]):  # or else the fold changes nothing
             part = contest._replace(weight=contest.weight * ~held)

@@ -16,13 +16,10 @@ from softhull.solver.problem import Settings
 ONE_BLOCK = 2048  # this many variables are solved together, from their whole Gram matrix
 _WORKING_SET = 1024
 _FRACTION = 0.1  # of its violation, at which a working set counts as solved
-_CACHE_FROM = 256  # multiply-adds for an entry; with fewer, storing gains nothing
+_CACHE_FROM = 160  # multiply-adds for an entry; with fewer, storing gains nothing
 _SHRINK_EVERY = 2  # rounds
 _SHRINK_TO = 0.75  # shrinking must leave no more than this share
 _KEEP = 0.5  # the greatest share of a working set that the next one takes over
-import collections
-
-STATS = collections.Counter()
 
 
 class Limits(NamedTuple):
@@ -112,9 +109,7 @@ def descend(
         update = iterate.kernel.product(group.variables, group.others[moved], change[moved])
         iterate.residual[group.variables] -= update
         iterate.work += iterate.kernel.product_work(len(group.variables), len(moved))
-        STATS["catch"] += len(moved) * len(group.variables)
     iterate.note_rounding(accumulated)
-    STATS["descents"] += 1
     return unhindered and rounds > 0
 
 
@@ -140,11 +135,8 @@ def _round(iterate: Iterate, active: _Active, goal: float, until: float) -> tupl
     iterate.least_curvature = min(iterate.least_curvature, curvature)
     if active.gram is None:
         active.residual -= active.kernel.product(active.variables, moved, change)
-        entries = len(moved) * len(active.variables) + len(chosen) ** 2
         iterate.work += active.kernel.block_work(len(chosen), len(chosen))
         iterate.work += active.kernel.product_work(len(active.variables), len(moved))
-        STATS["rounds"] += 1
-        STATS["entries"] += entries
     else:
         update = np.empty(len(chosen))
         _core.stored_product(gram, chosen, within, _threads.count(), change, update)

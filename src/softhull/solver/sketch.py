@@ -50,7 +50,9 @@ def start(problem: Problem, settings: Settings, solve: Solver) -> Iterate:
             problem.everything, sample[support], coef[support]
         )
         value, doubt = _at_bounds(problem, residual)
-        width = min(max(np.count_nonzero(value) // 2, 4 * _THINNING * free, 2000), count // 2)
+        width = min(
+            max(int(np.count_nonzero(value)) // 2, 4 * _THINNING * int(free), 2000), count // 2
+        )
         band = np.sort(np.argpartition(doubt, width)[:width])
         settled = np.setdiff1d(value.nonzero()[0], band, assume_unique=True)
         target = problem.target[band] - kernel.product(band, settled, value[settled])
