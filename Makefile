@@ -26,7 +26,7 @@ sanitize:
 	$(PYTHON) -m venv $(VENV)-sanitize
 	$(VENV)-sanitize/bin/pip install -q -Ccmake.define.SOFTHULL_SANITIZE=ON '.[test]'
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	ASAN_OPTIONS=detect_leaks=0 $(VENV)-sanitize/bin/python -m pytest -q --capture=sys $(ARGS)
+	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2 $(VENV)-sanitize/bin/python -m pytest -q --capture=sys $(ARGS)
 
 clean:
 	rm -rf $(VENV) $(VENV)-sanitize build dist

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 import softhull
 
 DRAWS = int(os.environ.get("SOFTHULL_DRAWS", 150))
+DELICATE = [531, 615, 938, 1653, 2661, 3135, 3757]  # draws that expose rare faults
 
 
 def draw(seed):
@@ -75,7 +76,7 @@ def fit(seed):
     return model, X, y, weight, bool(caught)
 
 
-@pytest.mark.parametrize("seed", range(DRAWS))
+@pytest.mark.parametrize("seed", sorted({*range(DRAWS), *DELICATE}))
 def test_a_fit_agrees_with_clarabel_or_warns(seed):
     model, X, y, weight, warned = fit(seed)
     assert np.isfinite(decisions(model, X)).all()
@@ -99,4 +100,4 @@ def test_a_fit_agrees_with_clarabel_or_warns(seed):
 
 
 def test_warnings_are_the_exception():
-    assert sum(fit(seed)[-1] for seed in range(120)) <= 24
+    assert sum(fit(seed)[-1] for seed in range(120)) <= 12

@@ -24,11 +24,19 @@ from softhull.estimators import explanations, inputs
 from softhull.estimators.inputs import Sample
 from softhull.estimators.running import computing, progress_bar
 from softhull.kernels import expansions
-from softhull.kernels.base import Subset
+from softhull.kernels.base import Kernel, Subset
 from softhull.kernels.formula import Formula, overflow
 from softhull.models import pairs
 from softhull.models.formulations import Formulation
-from softhull.models.training import Contest, KernelChoice, Machine, Space, run_all, solve_contest
+from softhull.models.training import (
+    Contest,
+    KernelChoice,
+    Machine,
+    Solved,
+    Space,
+    run_all,
+    solve_contest,
+)
 from softhull.solver.certificate import Certificate, combined
 from softhull.solver.problem import Settings
 
@@ -149,13 +157,16 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
             return kernel  # type: ignore[no-any-return]
         return Formula.of(kernel, self.gamma_, degree, coef0)
 
+    def _solve(self, kernel: Kernel, contest: Contest, settings: Settings) -> Solved:
+        return solve_contest(self._formulation(), kernel, contest, settings)
+
     def _train(self, space: Space, sample: Sample, settings: Settings) -> list[Machine]:
-        formulation, contests = self._formulation(), self._contests(sample)
+        contests = self._contests(sample)
 
         def job(index: int, settings: Settings) -> Machine:
             contest = contests[index]
             kernel = Subset(space.kernel, contest.rows)
-            return Machine.of(solve_contest(formulation, kernel, contest, settings), contest)
+            return Machine.of(self._solve(kernel, contest, settings), contest)
 
         return run_all(job, len(contests), space.kernel, settings)
 

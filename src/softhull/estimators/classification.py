@@ -15,16 +15,13 @@ from softhull._arrays import Floats, Indices, Table
 from softhull.estimators import inputs
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.inputs import Sample
-from softhull.kernels.base import Kernel, Subset
+from softhull.kernels.base import Subset
 from softhull.models import calibration, offsets, pairs
 from softhull.models.training import (
-    Contest,
     Contests,
     Machine,
-    Solved,
     Space,
     run_all,
-    solve_contest,
 )
 from softhull.solver.problem import Settings
 
@@ -82,9 +79,6 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
 
     def _calibrates(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
-
-    def _solve(self, kernel: Kernel, contest: Contest, settings: Settings) -> Solved:
-        return solve_contest(self._formulation(), kernel, contest, settings)
 
     def _train(self, space: Space, sample: Sample, settings: Settings) -> list[Machine]:
         contests, calibrating = self._contests(sample), self._calibrates()

@@ -11,8 +11,11 @@ from softhull._arrays import Floats, Table
 from softhull.estimators import inputs
 from softhull.estimators.base import FRACTION, POSITIVE_C, BaseSVM
 from softhull.estimators.docstrings import with_common_parts
+from softhull.kernels.base import Kernel
 from softhull.kernels.function import Function
 from softhull.models.formulations import EpsilonRegression, NuRegression
+from softhull.models.training import Contest, Solved, solve_contest
+from softhull.solver.problem import Settings
 
 
 class BaseRegressor(RegressorMixin, BaseSVM):
@@ -116,3 +119,20 @@ class NuSVR(BaseRegressor):
 
     def _formulation(self) -> NuRegression:
         return NuRegression(float(self.C), float(self.nu))
+
+    def _solve(self, kernel: Kernel, contest: Contest, settings: Settings) -> Solved:
+        """A tube of no width leaves huge variables that cancel, so SVR then finishes the fit."""
+        solved = super()._solve(kernel, contest, settings)
+        certificate = solved.solution.certificate
+        exact = certificate.converged and certificate.gap <= settings.tol
+        if exact or certificate.reason in ("max_iter", "max_time"):
+            return solved
+        coef = solved.solution.value.reshape(2, -1).sum(axis=0)
+        plain = solved.formulation.for_coefficients(coef, contest.weight)
+        if plain is solved.formulation:
+            return solved
+        again = solve_contest(plain, kernel, contest, settings)
+        coef = again.solution.value.reshape(2, -1).sum(axis=0)
+        return (
+            again if solved.formulation.for_coefficients(coef, contest.weight) == plain else solved
+        )

@@ -23,6 +23,7 @@ class Claim:
 def audit(
     formulation: Formulation, kernel: Kernel, contest: Contest, claim: Claim, tol: float
 ) -> Certificate:
+    formulation = formulation.for_coefficients(claim.coef, contest.weight)
     problem = formulation.problem(Subset(kernel, contest.rows), contest.y, contest.weight)
     given, factor = formulation.variables(problem, claim.coef)
     value = problem.snapped(given)

@@ -32,6 +32,10 @@ class Formulation(ABC):
         """The factor from variables to coefficients, and the intercept."""
         return 1.0, sum(standing.levels) / len(standing.levels)
 
+    def for_coefficients(self, coef: Floats, weight: Floats) -> "Formulation":
+        """The formulation that a solution with these coefficients solves more plainly, or this."""
+        return self
+
     def variables(self, problem: Problem, coef: Floats) -> tuple[Floats, float]:
         """The variables behind a fitted model's coefficients, and the factor between them."""
         return coef, 1.0
@@ -132,12 +136,7 @@ class _Regression(Formulation):
         )
 
     def variables(self, problem: Problem, coef: Floats) -> tuple[Floats, float]:
-        above, below = np.maximum(coef, 0), np.minimum(coef, 0)
-        # In a tube of no width, a row may have had a part in both halves that cancelled.
-        missing = max(problem.start[: len(coef)].sum() - above.sum(), 0)
-        room = np.maximum(problem.upper[: len(coef)] - np.abs(coef), 0)
-        both = fill(room, missing) if missing > 1e-12 * above.sum() else 0
-        return np.append(above + both, below - both), 1.0
+        return np.append(np.maximum(coef, 0), np.minimum(coef, 0)), 1.0
 
 
 @dataclass(frozen=True)
@@ -165,6 +164,11 @@ class NuRegression(_Regression):
         half = fill(bound, self.nu * float(bound.sum()) / 2)
         problem = self._problem(kernel, y, bound, 0.0)
         return replace(problem, start=np.append(half, -half), split=len(y))
+
+    def for_coefficients(self, coef: Floats, weight: Floats) -> Formulation:
+        # Coefficients fall short of the sum only if parts of a row's two variables cancel.
+        short = np.abs(coef).sum() < (1 - 1e-9) * self.C * self.nu * weight.sum()
+        return EpsilonRegression(self.C, 0.0) if short else self
 
 
 @dataclass(frozen=True)

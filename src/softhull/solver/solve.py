@@ -157,6 +157,8 @@ class _Run:
         # The excess leaves room for what verifying may reveal. On one block, steps are so cheap
         # that more of them cost less than coming back to polish.
         goal = wanted / (8 if self.settings.polish and len(iterate.value) <= ONE_BLOCK else 2)
+        if standing.noise > standing.tolerance:  # only a fresh computation can then show success
+            iterate.note_rounding(iterate.kernel.rounding(self.problem.everything, iterate.value))
         limits = Limits(goal, until, min(self.settings.max_work, self.leap_at))
         if not descend(iterate, limits, self.settings, lambda now: self._report(now, goal)):
             iterate.verify(wanted / 100)
