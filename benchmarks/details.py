@@ -3,6 +3,7 @@
 import _thread
 import argparse
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -143,6 +144,7 @@ def small(folder: Path) -> None:
 
 
 def interrupts(folder: Path) -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # even in the background
     data = WORKLOADS["covtype"].load(folder)
     model = fitting("covtype", folder)()
     actions = {name: fitting(name, folder) for name in ("cod_rna_all", "wide", "hundred_classes")}

@@ -110,6 +110,13 @@ def test_labels_are_those_of_float64_even_on_the_boundary(level, model, classes)
         assert (model.predict(rows) == exact(rows)).all()
 
 
+def test_a_probe_of_the_rounding_leaves_the_certificate_true_despite_outliers():
+    X, y = data_for(SVC(), 2500, 1200)
+    X[:5] *= 30
+    model = SVC(C=5.0).fit(X, y)
+    assert_allclose(model.certificate_.violation, certify(model, X, y).violation, atol=2e-5)
+
+
 @pytest.mark.parametrize("cache_size", [1e-3, 45, 200])
 def test_the_cache_changes_nothing_but_the_time(cache_size):
     X, y = data_for(SVR(), 2500, 300)

@@ -3,6 +3,7 @@
 import _thread
 import multiprocessing
 import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -80,6 +81,14 @@ def test_the_default_thread_count_respects_affinity():
         assert thread_count(None) == 1
     finally:
         os.sched_setaffinity(0, allowed)
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_raises():
+    """A process that a shell starts in the background ignores Ctrl-C."""
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, former)
 
 
 def interrupt_at_second_call(monkeypatch, name):

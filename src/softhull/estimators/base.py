@@ -1,5 +1,6 @@
 """What all estimators share: the course of a fit, its attributes, and prediction in batches."""
 
+import copy
 import math
 import time
 import warnings
@@ -200,7 +201,7 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
                 )
         elif callable(choice):
             # Rows of other kinds are opaque, so the function gets them whole, as it did in fit.
-            self._kept = take_rows(X, support) if hasattr(X, "shape") else X
+            self._kept = take_rows(X, support) if hasattr(X, "shape") else copy.copy(X)
         self.intercept_ = intercept
         self.shape_fit_ = X.shape if hasattr(X, "shape") else (len(X),)
         self.n_iter_: Any = machines[0].steps

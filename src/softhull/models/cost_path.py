@@ -17,7 +17,7 @@ from softhull.models.formulations import CClassification
 from softhull.models.training import Contest, Solved, solve_contest
 from softhull.solver.problem import Settings
 
-FIT_WORK = 6e7  # nominal nanoseconds
+FIT_WORK = 8e7  # nominal nanoseconds
 _GROWTH = 4.0
 _MOST_STAGES = 40
 

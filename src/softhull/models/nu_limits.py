@@ -20,6 +20,8 @@ from softhull.models.training import Contest, Solved, solve_contest
 from softhull.solver.low_rank import LARGEST_RANK
 from softhull.solver.problem import Settings
 
+_CLIMBING = 0.55  # of the allowed work; the last stage overruns, and exact passes follow
+
 
 class Bracket(NamedTuple):
     overlapping: float  # up to this nu, the hulls are within the resolution
@@ -41,7 +43,7 @@ def bracket(
     tau = resolution * radius
     path = CostPath(kernel, contest, replace(settings, polish=False))
     stages: list[Stage] = []
-    for stage in path.climb(0.8 * fits, tol=0.01):  # the exact passes take the rest
+    for stage in path.climb(_CLIMBING * fits, tol=0.01):
         stages = [*stages[-1:], stage]
         if stage.distance <= tau:
             break
@@ -52,7 +54,7 @@ def bracket(
         widest = solve_contest(NuClassification(most_nu(contest)), kernel, contest, settings)
         return Bracket(last.nu, max(last.nu, _separate_above(widest, contest, tau)), resolution)
     for _ in range(4):  # narrow in on the C at which the distance is tau
-        left = path.patience(0.8 * fits) - path.work
+        left = path.patience(_CLIMBING * fits) - path.work
         if last.distance > tau or stages[0].nu - last.nu < 1e-3 or left < 0:
             break
         middle = path.at(math.sqrt(stages[0].C * last.C), max_work=left)

@@ -10,6 +10,7 @@ from softhull.solver.problem import Problem
 
 _ROUGH_FROM = 512  # variables; for fewer, float32 saves less than its check costs
 _SAFETY = 8.0  # a residual is taken to be within this many times its estimated error
+_PROBE_FROM = 1e6  # multiply-adds to recompute the rows in doubt, for each support vector
 
 
 class Iterate:
@@ -82,9 +83,9 @@ class Iterate:
         """Go on in float64, recomputing the residuals in doubt. Say if there were any."""
         problem = self.problem
         self.leave_float32()
-        safety, verified = _SAFETY, False
-        while safety * self._rounding * self.kernel.greatest_magnitude > negligible:
-            doubt = (self._rounding - self._rounding_when_exact) * self.kernel.magnitude * safety
+        verified = False
+        while _SAFETY * self._rounding * self.kernel.greatest_magnitude > negligible:
+            doubt = (self._rounding - self._rounding_when_exact) * self.kernel.magnitude * _SAFETY
             room = np.empty(len(doubt))
             _core.slack(
                 self.value, problem.lower, problem.upper, self.residual, problem.split, room
@@ -92,15 +93,22 @@ class Iterate:
             rows = ((room < 2 * doubt) & (doubt > negligible)).nonzero()[0]
             if not len(rows):
                 break
+            # Where that is costly, a probe shows first whether the errors are as large as feared.
+            probing = not verified and negligible > 0 and len(rows) * self.kernel.cost > _PROBE_FROM
+            if probing:
+                largest = rows[np.argsort(self.kernel.magnitude[rows])[-64:]]
+                rows = np.union1d(largest, rows[:: -(-len(rows) // 192)])
             exact = self._base_residual[rows] - self.kernel.product(
                 rows, *self._change_from(self._base)
             )
             excess = 4 * float((np.abs(exact - self.residual[rows]) / doubt[rows]).max())
             self.residual[rows], self._rounding_when_exact[rows] = exact, self._rounding
             verified = True
-            if excess <= 1:
+            if excess <= 1 and not probing:
                 break
-            safety *= excess  # the estimates were too low, so all the others are raised to match
+            # The other estimates are brought into line with what was measured.
+            self._rounding *= excess
+            self._rounding_when_exact *= excess
         return verified
 
     def _change_from(self, origin: Floats) -> tuple[Indices, Floats]:

@@ -98,7 +98,7 @@ class _Run:
             trivial = abs(standing.squared_norm) <= self.problem.negligible
             if not (self.stop or trivial or standing.violation <= wanted):
                 self._advance(standing, wanted)
-            elif iterate.verify(wanted / 100):
+            elif self._verify(wanted):
                 self._note_setback()
             else:
                 return self._conclude(standing)
@@ -154,15 +154,20 @@ class _Run:
         if standing.violation <= standing.tolerance:
             until = min(until, self.polish_until)
         self.first_violation = self.first_violation or standing.violation
-        # The excess leaves room for what verifying may reveal. On one block, steps are so cheap
-        # that more of them cost less than coming back to polish.
-        goal = wanted / (8 if self.settings.polish and len(iterate.value) <= ONE_BLOCK else 2)
+        # The excess leaves room for what verifying may reveal. On one block, more steps cost less
+        # than coming back to polish. An inclusive level sits at an extreme, which doubles the gap.
+        finer = len(iterate.value) <= ONE_BLOCK or self.problem.inclusive
+        goal = wanted / (8 if finer and self.settings.polish else 2)
         if standing.noise > standing.tolerance:  # only a fresh computation can then show success
             iterate.note_rounding(iterate.kernel.rounding(self.problem.everything, iterate.value))
         limits = Limits(goal, until, min(self.settings.max_work, self.leap_at))
         if not descend(iterate, limits, self.settings, lambda now: self._report(now, goal)):
-            iterate.verify(wanted / 100)
+            self._verify(wanted)
             self._note_setback()
+
+    def _verify(self, wanted: float) -> bool:
+        """An inclusive level decides which side boundary rows fall on, so every error counts."""
+        return self.iterate.verify(0.0 if self.problem.inclusive else wanted / 100)
 
     def _leap(self, allowance: float) -> bool:
         """Try the interior-point method, unless it has run or would dwarf the work so far."""
