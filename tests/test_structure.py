@@ -16,7 +16,11 @@ LAYERS = [
     "models",
     "estimators",
     "geometry",
+    "search",
+    "io",
     "plot",
+    "report",
+    "cli",
     "__init__",
 ]
 SOURCE = Path(__file__).parents[1] / "src" / "softhull"

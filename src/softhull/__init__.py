@@ -10,9 +10,20 @@ if TYPE_CHECKING:
     from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
     from softhull.estimators.novelty import SVDD, OneClassSVM
     from softhull.estimators.regressors import SVR, NuSVR
+    from softhull.search.search_cv import SearchCV
 
 __version__ = "0.1.0"
-__all__ = ["SVC", "SVDD", "SVR", "BudgetSVC", "NuSVC", "NuSVR", "OneClassSVM", "certify"]
+__all__ = [
+    "SVC",
+    "SVDD",
+    "SVR",
+    "BudgetSVC",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "SearchCV",
+    "certify",
+]
 
 # Names load on first use, since importing scikit-learn takes about a second.
 _HOMES = {
@@ -23,6 +34,7 @@ _HOMES = {
     "NuSVR": "estimators.regressors",
     "OneClassSVM": "estimators.novelty",
     "SVDD": "estimators.novelty",
+    "SearchCV": "search.search_cv",
     "certify": "estimators.audit",
 }
 

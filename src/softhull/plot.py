@@ -3,6 +3,7 @@
 Colours are from the palette of Okabe and Ito, and shapes and dashes repeat what they say.
 """
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from softhull.geometry.nu import NuPath
 from softhull.geometry.polygon import corners
 from softhull.geometry.projection import on_plane
 
-__all__ = ["boundary", "hulls", "path"]
+__all__ = ["boundary", "hulls", "path", "search"]
 
 _COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999999"]
 _MARKERS = "o^sDvP<X>"
@@ -177,6 +178,89 @@ def path(result: NuPath, *, ax: Axes | None = None) -> Axes:
     right.spines["top"].set_visible(False)
     ax.legend(frameon=False, fontsize="small", loc="upper left")
     return ax
+
+
+def search(
+    result: Any, *, x: str | None = None, y: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw a search's mean scores as a heat map, with a star on the best.
+
+    Parameters
+    ----------
+    result : fitted SearchCV or GridSearchCV
+    x, y : str, default=None
+        The parameters on the axes; by default the two with most values. A cell shows the best
+        over any others. One marked with a cross was not scored on every fold.
+    """
+    results = result.cv_results_
+    values = {
+        name: _in_order([params[name] for params in results["params"] if name in params])
+        for name in dict.fromkeys(name for params in results["params"] for name in params)
+    }
+    if unknown := [name for name in (x, y) if name and name not in values]:
+        raise ValueError(f"The search has no parameter {unknown[0]!r}. It has {list(values)}.")
+    spare = sorted(
+        sorted(values.keys() - {x, y}, key=lambda name: (-len(values[name]), name))[
+            : (x, y).count(None)
+        ]
+    )
+    x = x or (spare.pop() if spare else "")
+    y = y or (spare.pop() if spare else "")
+    metric = result.refit if isinstance(result.refit, str) and result.multimetric_ else "score"
+    if f"mean_test_{metric}" not in results:
+        metric = next(key for key in results if key.startswith("mean_test_"))[10:]
+    splits = np.ma.masked_invalid(
+        [results[f"split{k}_test_{metric}"] for k in range(result.n_splits_)]
+    )
+    ticks = {
+        name: list(
+            dict.fromkeys(
+                [
+                    *map(_tick, values.get(name, [])),
+                    *(["-"] * any(name not in p for p in results["params"])),
+                ]
+            )
+        )
+        for name in (x, y)
+    }
+    cells = [
+        tuple(ticks[name].index(_tick(params.get(name, "-"))) for name in (y, x))
+        for params in results["params"]
+    ]
+    whole, partial = np.full((2, len(ticks[y]), len(ticks[x])), np.nan)
+    for cell, scores in zip(cells, splits.T, strict=True):
+        if scores.count():
+            grid = whole if scores.count() == len(scores) else partial
+            grid[cell] = np.fmax(grid[cell], scores.mean())
+    shown, ax = np.where(np.isnan(whole), partial, whole), _axes(ax)
+    known = shown[~np.isnan(shown)] if not np.isnan(shown).all() else np.zeros(1)
+    # The worst scores would squeeze all that matter into one shade.
+    low, high = np.quantile(known, [0.2, 1])
+    image = ax.imshow(shown, origin="lower", cmap="cividis", vmin=low, vmax=high, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label=_plain(f"mean test {metric}"), extend="min")
+    marks: dict[str, Any] = {"edgecolor": "black", "facecolor": "white", "linewidth": 0.7}
+    up, across = np.nonzero(np.isnan(whole) & ~np.isnan(partial))
+    if len(up):
+        ax.scatter(across, up, s=35, marker="X", label="not scored on every fold", **marks)
+    if hasattr(result, "best_index_"):
+        label = f"best: {splits[:, result.best_index_].filled(np.nan).mean():.4f}"
+        row, column = cells[result.best_index_]
+        ax.scatter(column, row, s=240, marker="*", label=label, **marks)
+        ax.legend(frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    ax.set_xticks(range(len(ticks[x])), ticks[x], rotation=45 * (len(ticks[x]) > 7))
+    ax.set_yticks(range(len(ticks[y])), ticks[y])
+    ax.set(xlabel=_plain(x.rpartition("__")[2]), ylabel=_plain(y.rpartition("__")[2]))
+    return ax
+
+
+def _in_order(values: list[Any]) -> list[Any]:
+    """Distinct values, with numbers in rising order before any others."""
+    distinct = {repr(value): value for value in values}.values()
+    return sorted(distinct, key=lambda value: value if isinstance(value, Real) else np.inf)
+
+
+def _tick(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else _plain(value)
 
 
 def _axes(ax: Axes | None) -> Axes:

@@ -24,19 +24,19 @@ from softhull._arrays import Floats, Indices, Table, count_rows, spans, take_row
 from softhull.estimators import explanations, inputs
 from softhull.estimators.inputs import Sample
 from softhull.estimators.running import computing, progress_bar
+from softhull.estimators.warm import Earlier, train
 from softhull.kernels import expansions
-from softhull.kernels.base import Kernel, Subset
+from softhull.kernels.base import Kernel
 from softhull.kernels.formula import Formula, overflow
 from softhull.models import pairs
 from softhull.models.formulations import Formulation
+from softhull.models.seeds import Seed, solve_from
 from softhull.models.training import (
     Contest,
     KernelChoice,
     Machine,
     Solved,
     Space,
-    run_all,
-    solve_contest,
 )
 from softhull.solver.certificate import Certificate, combined
 from softhull.solver.problem import Settings
@@ -58,6 +58,7 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
         "cache_size": [Interval(Real, 0, None, closed="neither")],
         "verbose": ["verbose"],
         "max_iter": [Interval(Integral, -1, None, closed="left")],
+        "warm_start": ["boolean"],
         "max_time": [Interval(Real, 0, None, closed="right"), None],
         "n_jobs": [
             Interval(Integral, 1, None, closed="left"),
@@ -106,9 +107,10 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
             A weight of k acts as k copies of the row, and 0 as leaving it out.
         """
         former = self.__dict__.copy()
+        earlier = Earlier(self) if "_cache" in former and self.warm_start else None
         try:
             with self._prepared(X, y, sample_weight) as (X, sample, space, settings):
-                machines = self._train(space, sample, settings)
+                ((machines, _),) = train([self], space, sample, settings, [earlier], sample.rows)
                 self._publish(X, sample, space, machines)
         except BaseException:
             self.__dict__.clear()
@@ -141,15 +143,23 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
             self.gamma_ = inputs.resolve_gamma(self.gamma, X, sample) if built_in else 0.0
             self._kernel = self.kernel, int(self.degree), float(self.coef0)
             movable = self._formulation().movable
-            yield (
-                X,
-                sample,
-                Space.of(self._choice(), X, sample.rows, movable, settings.cache_bytes),
-                settings,
-            )
+            space = Space.of(self._choice(), X, sample.rows, movable, settings.cache_bytes)
+            self._check_space(space)
+            yield X, sample, space, settings
 
-    def _doubts(self, sample: Sample, space: Space, machines: list[Machine]) -> list[str]:
-        return explanations.doubts(vars(self), space, machines)
+    def _check_space(self, space: Space) -> None:
+        """Refuse a kernel that the model cannot use."""
+
+    def _sibling(self, sample: Sample, changes: dict[str, Any]) -> Self:
+        """Within `_prepared`, a copy with new values that leave the sample and space the same."""
+        sibling = copy.copy(self)
+        sibling.__dict__.update(changes)
+        return sibling
+
+    def _doubts(
+        self, sample: Sample, space: Space, machines: list[Machine], polished: bool = True
+    ) -> list[str]:
+        return explanations.doubts(vars(self), space, machines, polished)
 
     def _choice(self) -> KernelChoice:
         """The kernel as it was fitted, whatever has been set since."""
@@ -158,18 +168,15 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
             return kernel  # type: ignore[no-any-return]
         return Formula.of(kernel, self.gamma_, degree, coef0)
 
-    def _solve(self, kernel: Kernel, contest: Contest, settings: Settings) -> Solved:
-        return solve_contest(self._formulation(), kernel, contest, settings)
+    def _solve(
+        self, kernel: Kernel, contest: Contest, settings: Settings, seed: Seed | None
+    ) -> Solved:
+        return solve_from(seed, self._formulation(), kernel, contest, settings)
 
-    def _train(self, space: Space, sample: Sample, settings: Settings) -> list[Machine]:
-        contests = self._contests(sample)
-
-        def job(index: int, settings: Settings) -> Machine:
-            contest = contests[index]
-            kernel = Subset(space.kernel, contest.rows)
-            return Machine.of(self._solve(kernel, contest, settings), contest)
-
-        return run_all(job, len(contests), space.kernel, settings)
+    def _machine(
+        self, solved: Solved, contest: Contest, sample: Sample, settings: Settings
+    ) -> Machine:
+        return Machine.of(solved, contest)
 
     def _layout(self, sample: Sample, machines: list[Machine]) -> tuple[Indices, Indices, Floats]:
         """The support rows, their number in each class, and their coefficients."""
@@ -203,6 +210,7 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
             # Rows of other kinds are opaque, so the function gets them whole, as it did in fit.
             self._kept = take_rows(X, support) if hasattr(X, "shape") else copy.copy(X)
         self.intercept_ = intercept
+        self._costs = np.array([machine.factor * machine.formulation.cost for machine in machines])
         self.shape_fit_ = X.shape if hasattr(X, "shape") else (len(X),)
         self.n_iter_: Any = machines[0].steps
         self.certificate_ = combined([machine.certificate for machine in machines])

@@ -1,7 +1,8 @@
 """What the classifiers share: labels, pairs of classes, votes and probabilities."""
 
 import itertools
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -15,13 +16,13 @@ from softhull._arrays import Floats, Indices, Table
 from softhull.estimators import inputs
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.inputs import Sample
-from softhull.kernels.base import Subset
 from softhull.models import calibration, offsets, pairs
 from softhull.models.training import (
+    Contest,
     Contests,
     Machine,
+    Solved,
     Space,
-    run_all,
 )
 from softhull.solver.problem import Settings
 
@@ -65,7 +66,16 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         present = np.bincount(labels, minlength=len(classes)) > 0
         self.classes_, self.class_weight_ = classes[present], factors[present]
         self._check_classes((totals * factors)[present])
-        return Sample(rows, (np.cumsum(present) - 1)[labels], weight, weight * factors[labels])
+        sample = Sample(rows, (np.cumsum(present) - 1)[labels], weight, weight * factors[labels])
+        if not self._calibrates():
+            return sample
+        members, random = self._contests(sample).members, check_random_state(self.random_state)
+        return replace(sample, fold=calibration.stratified_folds(members, random))
+
+    def _sibling(self, sample: Sample, changes: dict[str, Any]) -> Self:
+        sibling = super()._sibling(sample, changes)
+        sibling._check_classes(np.bincount(sample.y, sample.weight).astype(np.float64))
+        return sibling
 
     def _check_classes(self, totals: Floats) -> None:
         """Refuse classes of these total weights, before any work on the kernel."""
@@ -80,46 +90,25 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     def _calibrates(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
 
-    def _train(self, space: Space, sample: Sample, settings: Settings) -> list[Machine]:
-        contests, calibrating = self._contests(sample), self._calibrates()
-        if calibrating:
-            fold = calibration.stratified_folds(
-                contests.members, check_random_state(self.random_state)
-            )
-
-        def job(index: int, settings: Settings) -> tuple[Machine, calibration.HeldOut | None]:
-            contest = contests[index]
-            solved = self._solve(Subset(space.kernel, contest.rows), contest, settings)
-            machine = offsets.machine(self.offset, solved, contest)
-            if not calibrating:
-                return machine, None
-            decisions = calibration.held_out_decisions(
-                solved, contest, settings, fold[contest.rows]
-            )
-            weight = sample.sample_weight[contest.rows]
-            return machine, calibration.HeldOut(
-                decisions + machine.shift, (contest.y + 1) / 2, weight
-            )
-
-        results = run_all(
-            job,
-            len(contests),
-            space.kernel,
-            settings,
-            1 + calibrating * calibration.fold_count(len(self.classes_)),
-        )
-        self.probA_ = self.probB_ = np.empty(0)
-        if calibrating:
-            slopes, biases = calibration.fit_sigmoids(
-                [held for _, held in results if held], len(self.classes_)
-            )
-            self.probA_, self.probB_ = -slopes, -biases
-        return [machine for machine, _ in results]
+    def _machine(
+        self, solved: Solved, contest: Contest, sample: Sample, settings: Settings
+    ) -> Machine:
+        machine = offsets.machine(self.offset, solved, contest)
+        if sample.fold is None:
+            return machine
+        fold = sample.fold[contest.rows]
+        decisions = calibration.held_out_decisions(solved, contest, settings, fold)
+        return machine._replace(held_out=decisions + machine.shift)
 
     def _layout(self, sample: Sample, machines: list[Machine]) -> tuple[Indices, Indices, Floats]:
         return pairs.pack(machines, sample.y)
 
     def _publish(self, X: Table, sample: Sample, space: Space, machines: list[Machine]) -> None:
+        self.probA_ = self.probB_ = np.empty(0)
+        if sample.fold is not None:
+            self.probA_, self.probB_ = calibration.platt(
+                machines, self._contests(sample), sample.sample_weight
+            )
         machines = [machines[0].negated()] if len(machines) == 1 else machines
         super()._publish(X, sample, space, machines)
         self._shifts = np.array([machine.shift for machine in machines])

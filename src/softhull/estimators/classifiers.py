@@ -16,6 +16,7 @@ from softhull.kernels.function import Function
 from softhull.models import nu_limits
 from softhull.models.budget import ImpossibleBudget, solve_budget
 from softhull.models.formulations import CClassification, NuClassification, largest_nu
+from softhull.models.seeds import Seed
 from softhull.models.training import Contest, Machine, Solved, Space
 from softhull.solver.problem import Settings
 
@@ -61,6 +62,7 @@ class SVC(BaseClassifier):
         break_ties: bool = False,
         random_state: int | np.random.RandomState | None = None,
         offset: str = "margin",
+        warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -112,6 +114,7 @@ class NuSVC(BaseClassifier):
         break_ties: bool = False,
         random_state: int | np.random.RandomState | None = None,
         offset: str = "margin",
+        warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -120,12 +123,16 @@ class NuSVC(BaseClassifier):
     def _formulation(self) -> NuClassification:
         return NuClassification(float(self.nu))
 
-    def _solve(self, kernel: Kernel, contest: Contest, settings: Settings) -> Solved:
-        return nu_limits.solve_nu(float(self.nu), kernel, contest, settings)
+    def _solve(
+        self, kernel: Kernel, contest: Contest, settings: Settings, seed: Seed | None
+    ) -> Solved:
+        return nu_limits.solve_nu(float(self.nu), kernel, contest, settings, seed)
 
-    def _doubts(self, sample: Sample, space: Space, machines: list[Machine]) -> list[str]:
+    def _doubts(
+        self, sample: Sample, space: Space, machines: list[Machine], polished: bool = True
+    ) -> list[str]:
         used = [machine for machine in machines if machine.certificate.reason != "trivial"]
-        messages = super()._doubts(sample, space, used)
+        messages = super()._doubts(sample, space, used, polished)
         nus, totals = np.ravel(self.nu_), np.bincount(sample.y, sample.weight)
         hopeless = [
             k for k, machine in enumerate(machines) if machine.certificate.reason == "trivial"
@@ -214,6 +221,7 @@ class BudgetSVC(BaseClassifier):
         break_ties: bool = False,
         random_state: int | np.random.RandomState | None = None,
         offset: str = "margin",
+        warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -222,11 +230,13 @@ class BudgetSVC(BaseClassifier):
     def _formulation(self) -> CClassification:
         return CClassification(1.0)
 
-    def _solve(self, kernel: Kernel, contest: Contest, settings: Settings) -> Solved:
+    def _solve(
+        self, kernel: Kernel, contest: Contest, settings: Settings, seed: Seed | None
+    ) -> Solved:
         if self.budget is None:
-            return super()._solve(kernel, contest, settings)
+            return super()._solve(kernel, contest, settings, seed)
         try:
-            return solve_budget(float(self.budget), kernel, contest, settings)
+            return solve_budget(float(self.budget), kernel, contest, settings, seed)
         except ImpossibleBudget as limits:
             first, second = self.classes_[list(contest.classes)].tolist()
             least = f"{limits.least:.6g}" if limits.exact else f"about {limits.least:.4g}"

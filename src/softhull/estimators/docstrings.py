@@ -26,6 +26,9 @@ kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, defaul
         Whether to show a progress bar on standard error.
     max_iter : int, default=-1
         The most steps for each problem, or -1 for no limit. A fit that stalls ends by itself.
+    warm_start : bool, default=False
+        Whether `fit` starts from the last fit's solution. That saves time after a change of C, nu,
+        epsilon, tol or weights, or after rows were appended. The optimum is the same.
     max_time : float, default=None
         Seconds after which the fit finishes its current round, and returns with a warning.
     n_jobs : int, default=None

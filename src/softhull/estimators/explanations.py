@@ -35,7 +35,9 @@ _INDEFINITE = (
 )
 
 
-def doubts(parameters: Mapping[str, Any], space: Space, machines: Sequence[Machine]) -> list[str]:
+def doubts(
+    parameters: Mapping[str, Any], space: Space, machines: Sequence[Machine], polished: bool
+) -> list[str]:
     """One message for each kind of trouble, with the figures of its worst case."""
     settings = dict(parameters)
     settings["relax"] = (
@@ -57,7 +59,7 @@ def doubts(parameters: Mapping[str, Any], space: Space, machines: Sequence[Machi
         for m in machines
         if m.certificate.converged and m.certificate.violation > 1e-6
     ]
-    if max(gaps, default=0) > 1.5 * max(settings["tol"], 1e-3):
+    if polished and max(gaps, default=0) > 1.5 * max(settings["tol"], 1e-3):
         messages.append(_WIDE_GAP.format(gap=max(gaps), **settings))
     if settings["kernel"] == "rbf" and 0 < space.reach < 1e-13:
         messages.append(_TINY_GAMMA.format(**settings))

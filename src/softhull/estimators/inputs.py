@@ -25,6 +25,7 @@ class Sample:
     y: Any  # targets, or class numbers from 0
     sample_weight: Floats
     weight: Floats  # with the class weights
+    fold: Indices | None = None  # in which each row is held out, to calibrate probabilities
 
 
 def table(estimator: Any, X: Table, kernel: Any, fitting: bool) -> Table:

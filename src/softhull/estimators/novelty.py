@@ -14,7 +14,6 @@ from softhull.kernels.formula import Formula
 from softhull.kernels.function import Function
 from softhull.models.formulations import Ball, OneClass
 from softhull.models.training import Machine, Space
-from softhull.solver.problem import Settings
 
 
 class BaseDetector(OutlierMixin, BaseSVM):
@@ -36,6 +35,7 @@ class BaseDetector(OutlierMixin, BaseSVM):
         cache_size: float = 200,
         verbose: bool | int = False,
         max_iter: int = -1,
+        warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -121,7 +121,7 @@ class SVDD(BaseDetector):
     def _formulation(self) -> Ball:
         return Ball(float(self.nu))
 
-    def _train(self, space: Space, sample: Sample, settings: Settings) -> list[Machine]:
+    def _check_space(self, space: Space) -> None:
         self._diagonal = np.nan
         if self.kernel == "precomputed":
             diagonal = space.kernel.diagonal
@@ -131,7 +131,6 @@ class SVDD(BaseDetector):
                     "diagonal is constant. Pass the kernel as a function, or normalise it."
                 )
             self._diagonal = float(diagonal.min())
-        return super()._train(space, sample, settings)
 
     def _publish(self, X: Table, sample: Sample, space: Space, machines: list[Machine]) -> None:
         (ball,) = machines

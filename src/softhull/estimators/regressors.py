@@ -14,6 +14,7 @@ from softhull.estimators.docstrings import with_common_parts
 from softhull.kernels.base import Kernel
 from softhull.kernels.function import Function
 from softhull.models.formulations import EpsilonRegression, NuRegression
+from softhull.models.seeds import Seed
 from softhull.models.training import Contest, Solved, solve_contest
 from softhull.solver.problem import Settings
 
@@ -66,6 +67,7 @@ class SVR(BaseRegressor):
         cache_size: float = 200,
         verbose: bool | int = False,
         max_iter: int = -1,
+        warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -112,6 +114,7 @@ class NuSVR(BaseRegressor):
         cache_size: float = 200,
         verbose: bool | int = False,
         max_iter: int = -1,
+        warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -120,19 +123,21 @@ class NuSVR(BaseRegressor):
     def _formulation(self) -> NuRegression:
         return NuRegression(float(self.C), float(self.nu))
 
-    def _solve(self, kernel: Kernel, contest: Contest, settings: Settings) -> Solved:
+    def _solve(
+        self, kernel: Kernel, contest: Contest, settings: Settings, seed: Seed | None
+    ) -> Solved:
         """A tube of no width leaves huge variables that cancel, so SVR then finishes the fit."""
-        solved = super()._solve(kernel, contest, settings)
+        solved = super()._solve(kernel, contest, settings, seed)
         certificate = solved.solution.certificate
         exact = certificate.converged and certificate.gap <= settings.tol
         if exact or certificate.reason in ("max_iter", "max_time"):
             return solved
-        coef = solved.solution.value.reshape(2, -1).sum(axis=0)
+        coef = solved.by_row(len(contest.rows))
         plain = solved.formulation.for_coefficients(coef, contest.weight)
         if plain is solved.formulation:
             return solved
         again = solve_contest(plain, kernel, contest, settings)
-        coef = again.solution.value.reshape(2, -1).sum(axis=0)
+        coef = again.by_row(len(contest.rows))
         return (
             again if solved.formulation.for_coefficients(coef, contest.weight) == plain else solved
         )

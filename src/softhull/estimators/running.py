@@ -39,8 +39,8 @@ def computing(n_jobs: int | None) -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar(title: str, shown: bool) -> Iterator[Callable[[float], None] | None]:
-    """Yield a function that takes the share done. The bar goes to standard error."""
+def progress_bar(title: str, shown: bool) -> Iterator[Callable[..., None] | None]:
+    """Yield a function that takes the share done and a remark. The bar goes to standard error."""
     if not shown:
         yield None
         return
@@ -55,5 +55,5 @@ def progress_bar(title: str, shown: bool) -> Iterator[Callable[[float], None] | 
     )
     with progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task(title, total=1.0)
-        yield lambda share: bar.update(task, completed=share)
+        yield lambda share, remark="": bar.update(task, completed=share, description=title + remark)
         bar.update(task, completed=1.0)

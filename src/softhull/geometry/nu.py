@@ -15,6 +15,7 @@ from softhull.estimators.inputs import Sample
 from softhull.kernels.base import Subset
 from softhull.models import nu_limits, offsets
 from softhull.models.formulations import RESOLUTION
+from softhull.models.seeds import Seed
 from softhull.models.training import Contests, Machine, Space, run_all
 from softhull.solver import curvature
 from softhull.solver.problem import Settings
@@ -87,7 +88,7 @@ def nu_range(
 
 
 def _template(kind: Any, parameters: dict[str, Any]) -> Any:
-    for name in {"nu", "C", "probability"} & parameters.keys():
+    for name in {"nu", "C", "probability", "warm_start"} & parameters.keys():
         raise TypeError(f"{name} does not apply here.")
     return kind(**parameters)
 
@@ -179,12 +180,13 @@ def nu_path(
         contests = Contests(sample.y, sample.weight)
 
         def job(index: int, settings: Settings) -> list[tuple[Machine, list[float]]]:
-            contest, solved, found = contests[index], None, {}
+            contest, seed, found = contests[index], None, {}
             kernel, total = Subset(space.kernel, contest.rows), float(contest.weight.sum())
             for done, nu in enumerate(np.unique(values)[::-1], 1):
                 solved = nu_limits.solve_nu(
-                    float(nu), kernel, contest, replace(settings, progress=None), solved
+                    float(nu), kernel, contest, replace(settings, progress=None), seed
                 )
+                seed = Seed.of(solved, contest)
                 machine = offsets.machine(template.offset, solved, contest)
                 size = np.abs(solved.solution.value)
                 short = (size == contest.weight) & (
@@ -200,7 +202,6 @@ def nu_path(
             return [found[nu] for nu in values]
 
         results = run_all(job, len(contests), space.kernel, settings)
-        template.probA_ = template.probB_ = np.empty(0)
         models, doubts = [], []
         for k, nu in enumerate(values):
             model, machines = copy.copy(template), [result[k][0] for result in results]

@@ -6,9 +6,10 @@ import math
 from scipy.optimize import brentq
 
 from softhull.kernels.base import Kernel
-from softhull.models.cost_path import CostPath, Stage
+from softhull.models.cost_path import CostPath, Stage, ordinary_cost
 from softhull.models.formulations import RESOLUTION
 from softhull.models.nu_limits import linear_limit, most_nu
+from softhull.models.seeds import Seed
 from softhull.models.training import Contest, Solved
 from softhull.solver.problem import Settings
 
@@ -19,13 +20,15 @@ class ImpossibleBudget(ValueError):
         self.least, self.most, self.exact = least, most, exact
 
 
-def solve_budget(budget: float, kernel: Kernel, contest: Contest, settings: Settings) -> Solved:
+def solve_budget(
+    budget: float, kernel: Kernel, contest: Contest, settings: Settings, seed: Seed | None
+) -> Solved:
     """The slack falls as C grows, so bracket the C that spends the budget and close in on it."""
     total = float(contest.weight.sum())
     most, limit = total * most_nu(contest), linear_limit(kernel, contest, settings)
     if limit is not None and not total * limit * (1 - 1e-6) <= budget < most:
         raise ImpossibleBudget(total * limit, most, exact=True)
-    path = CostPath(kernel, contest, settings)
+    path = CostPath(kernel, contest, settings, seed)
     if budget >= most:
         reached = itertools.takewhile(lambda stage: _can_climb(stage, path), path.climb(5))
         raise ImpossibleBudget(
@@ -43,7 +46,9 @@ def solve_budget(budget: float, kernel: Kernel, contest: Contest, settings: Sett
         slack = 0.0 if stage.separated else stage.slack
         return 0.0 if stopped or abs(slack - budget) <= accuracy * budget else slack - budget
 
-    here = math.log(path.ordinary_cost())
+    here = math.log(
+        seed.cost if seed and 0 < seed.cost < math.inf else ordinary_cost(kernel, contest.weight)
+    )
     step = math.copysign(math.log(4), excess(here))
     for _ in range(60):
         if excess(here) * step <= 0:

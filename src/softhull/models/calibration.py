@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from softhull import _threads
 from softhull._arrays import Floats, Indices
-from softhull.models.training import Contest, Solved, solve_contest
+from softhull.models.training import Contest, Contests, Machine, Solved, solve_contest
 from softhull.solver.problem import Settings
 
 _LEAST_SLOPE = 1e-3  # positive, so that a probability always rises with its decision value
@@ -61,6 +61,17 @@ def held_out_decisions(
                 0 if refit.solution.certificate.reason == "trivial" else refit.decisions()[held]
             )
     return decisions
+
+
+def platt(machines: Sequence[Machine], contests: Contests, weight: Floats) -> tuple[Floats, Floats]:
+    """LIBSVM's A and B for each pair, with P(first class) = 1 / (1 + exp(A decision + B))."""
+    held = [
+        HeldOut(machine.held_out, (contest.y + 1) / 2, weight[contest.rows])
+        for machine, contest in zip(machines, contests, strict=True)
+        if machine.held_out is not None
+    ]
+    slopes, biases = fit_sigmoids(held, len(contests.members))
+    return -slopes, -biases
 
 
 def fit_sigmoids(pairs: Sequence[HeldOut], classes: int) -> tuple[Floats, Floats]:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softhull._arrays import dot
+from softhull._arrays import Floats, dot
 from softhull.kernels.base import Kernel
 from softhull.models.formulations import CClassification
+from softhull.models.seeds import Seed, solve_from
 from softhull.models.training import Contest, Solved, solve_contest
 from softhull.solver.problem import Settings
 
@@ -31,29 +32,33 @@ class Stage(NamedTuple):
     solved: Solved
 
 
+def ordinary_cost(kernel: Kernel, weight: Floats) -> float:
+    """The C that is to this kernel and these weights what 1 is to a typical RBF fit."""
+    sample = np.arange(0, kernel.size, -(-kernel.size // 64))
+    block = kernel.block(sample, sample)
+    variance = float(block.diagonal().mean() - block.mean())
+    scale = max(variance, 1e-12 * float(kernel.diagonal.max())) or 1.0
+    return 1 / (scale * float(weight.mean()))
+
+
 class CostPath:
-    def __init__(self, kernel: Kernel, contest: Contest, settings: Settings) -> None:
-        self.kernel, self.contest, self.settings = kernel, contest, settings
+    def __init__(
+        self, kernel: Kernel, contest: Contest, settings: Settings, seed: Seed | None = None
+    ) -> None:
+        self.kernel, self.contest, self.settings, self._seed = kernel, contest, settings, seed
         self.work = self._first_work = 0.0
         self._last: Stage | None = None
-
-    def ordinary_cost(self) -> float:
-        """The C that is to this kernel and these weights what 1 is to a typical RBF fit."""
-        sample = np.arange(0, self.kernel.size, -(-self.kernel.size // 64))
-        block = self.kernel.block(sample, sample)
-        variance = float(block.diagonal().mean() - block.mean())
-        scale = max(variance, 1e-12 * float(self.kernel.diagonal.max())) or 1.0
-        return 1 / (scale * float(self.contest.weight.mean()))
 
     def at(self, C: float, **changes: float) -> Stage:
         """Solve for C, with these changes to the settings."""
         last, contest = self._last, self.contest
-        near = start = None
-        if last is not None:
+        settings = replace(self.settings, **changes)  # type: ignore[arg-type]
+        if last is None:
+            solved = solve_from(self._seed, CClassification(C), self.kernel, contest, settings)
+        else:
             near = last.solved.solution
             start = near.value if last.separated else near.value * (C / last.C)
-        settings = replace(self.settings, **changes)  # type: ignore[arg-type]
-        solved = solve_contest(CClassification(C), self.kernel, contest, settings, start, near)
+            solved = solve_contest(CClassification(C), self.kernel, contest, settings, start, near)
         solution, mass = solved.solution, float(np.abs(solved.solution.value).sum())
         self.work += solution.iterate.work
         self._first_work = self._first_work or self.work
@@ -73,7 +78,7 @@ class CostPath:
 
     def climb(self, fits: float, **changes: float) -> Iterator[Stage]:
         """Stages of growing C, for as long as the work stays within about `fits` ordinary fits."""
-        stage = self.at(self.ordinary_cost())
+        stage = self.at(ordinary_cost(self.kernel, self.contest.weight))
         last_work = 0.0
         for _ in range(_MOST_STAGES):
             yield stage

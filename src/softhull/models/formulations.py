@@ -25,6 +25,11 @@ RESOLUTION = 1e-6
 class Formulation(ABC):
     movable = True  # whether moving the origin in feature space changes only the intercept
 
+    @property
+    def cost(self) -> float:
+        """The bound on a variable, for a unit of weight."""
+        return float(getattr(self, "C", 1.0))
+
     @abstractmethod
     def problem(self, kernel: Kernel, y: Floats, weight: Floats) -> Problem: ...
 
@@ -38,7 +43,11 @@ class Formulation(ABC):
 
     def variables(self, problem: Problem, coef: Floats) -> tuple[Floats, float]:
         """The variables behind a fitted model's coefficients, and the factor between them."""
-        return coef, 1.0
+        return self.spread(coef), 1.0
+
+    def spread(self, coef: Floats) -> Floats:
+        """Variables whose sums, row by row, are `coef`."""
+        return coef
 
     def levels(self, best: Sequence[float], factor: float, intercept: float) -> list[float]:
         """The levels of a fitted model: the best ones, moved to agree with its intercept."""
@@ -90,21 +99,6 @@ class NuClassification(Formulation):
     def levels(self, best: Sequence[float], factor: float, intercept: float) -> list[float]:
         return [(intercept - 1) / factor, (intercept + 1) / factor]
 
-    def start_from(self, value: Floats, decisions: Floats, y: Floats, weight: Floats) -> Floats:
-        """A start from another solution, whose bounds were proportional to the same weights.
-
-        Weight is added at the rows of least margin, or taken from those of greatest.
-        """
-        size = np.abs(value) / max(float((np.abs(value) / weight).max()), 1e-300)
-        for side in (y > 0, y < 0):
-            own, order = size[side], np.argsort((y * decisions)[side], kind="stable")
-            lack = self.nu * float(weight.sum()) / 2 - float(own.sum())
-            if lack > 0:
-                size[side] = own + fill(np.maximum(weight[side] - own, 0), lack, order)
-            else:
-                size[side] = own - fill(own, -lack, order[::-1])
-        return y * size
-
 
 def _margin(levels: Sequence[float], squared_norm: float, mass: float) -> float:
     """rho, from the levels b - rho and b + rho.
@@ -135,8 +129,8 @@ class _Regression(Formulation):
             lambda *_: spread,
         )
 
-    def variables(self, problem: Problem, coef: Floats) -> tuple[Floats, float]:
-        return np.append(np.maximum(coef, 0), np.minimum(coef, 0)), 1.0
+    def spread(self, coef: Floats) -> Floats:
+        return np.append(np.maximum(coef, 0), np.minimum(coef, 0))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from softhull.kernels.computed import LinearKernel
 from softhull.kernels.formula import Formula, Placed
 from softhull.models.cost_path import FIT_WORK, CostPath, Stage
 from softhull.models.formulations import RESOLUTION, CClassification, NuClassification, largest_nu
+from softhull.models.seeds import Seed, solve_from
 from softhull.models.training import Contest, Solved, solve_contest
 from softhull.solver.low_rank import LARGEST_RANK
 from softhull.solver.problem import Settings
@@ -69,18 +70,17 @@ def bracket(
 
 
 def solve_nu(
-    nu: float, kernel: Kernel, contest: Contest, settings: Settings, near: Solved | None = None
+    nu: float, kernel: Kernel, contest: Contest, settings: Settings, seed: Seed | None = None
 ) -> Solved:
     """Solve for nu, or else for the least nu above it that can be resolved.
 
     If there is none, the solution is the one for the largest nu, and its reason is "trivial".
     """
-
-    solved = _attempt(nu, kernel, contest, settings, near)
+    solved = _attempt(nu, kernel, contest, settings, seed)
     if not _unresolved(solved):
         return solved
     most = most_nu(contest)
-    tries: list[tuple[float, Solved | None]] = []
+    tries: list[tuple[float, Seed | None]] = []
     if (least := linear_limit(kernel, contest, settings)) is not None:
         least = max(least, nu)
         tries = [(least + share * (most - least), None) for share in (1e-3, 1e-2, 0.1)]
@@ -89,7 +89,7 @@ def solve_nu(
         for stage in CostPath(kernel, contest, settings).climb(15):
             if stage.distance <= resolvable or not _converged(stage):
                 break
-            tries = [(max(stage.nu, nu), stage.solved), *tries[:2]]
+            tries = [(max(stage.nu, nu), Seed.of(stage.solved, contest)), *tries[:2]]
             if stage.nu <= nu:
                 break
     for larger, start in [*(t for t in tries if t[0] < most * (1 - 1e-9)), (most, None)]:
@@ -101,22 +101,15 @@ def solve_nu(
 
 
 def _attempt(
-    nu: float, kernel: Kernel, contest: Contest, settings: Settings, near: Solved | None
+    nu: float, kernel: Kernel, contest: Contest, settings: Settings, seed: Seed | None
 ) -> Solved:
     """Solve for nu, but give up on hulls that much work does not show to be apart.
 
     Pair steps approach a distance of zero ever more slowly. A gap below b' K b rules that out.
     """
-    formulation, start, lender = NuClassification(nu), None, None
-    if near is not None:
-        start = formulation.start_from(
-            near.solution.value, near.decisions(), contest.y, contest.weight
-        )
-        lender = near.solution if isinstance(near.formulation, NuClassification) else None
+    formulation = NuClassification(nu)
     patience = 10 * max(FIT_WORK, kernel.rough().block_work(kernel.size, kernel.size))
-    solved = solve_contest(
-        formulation, kernel, contest, replace(settings, max_work=patience), start, lender
-    )
+    solved = solve_from(seed, formulation, kernel, contest, replace(settings, max_work=patience))
     solution = solved.solution
     apart = solution.standing.gap < solution.standing.squared_norm or math.isinf(
         solution.certificate.gap

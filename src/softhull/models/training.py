@@ -114,6 +114,11 @@ class Solved(NamedTuple):
         """The factor from variables to coefficients, and the intercept."""
         return self.formulation.model(self.problem, self.solution.standing)
 
+    def by_row(self, count: int) -> Floats:
+        """The sum of each row's variables."""
+        value = self.solution.value
+        return value if len(value) == count else value[:count] + value[count:]
+
     def decisions(self) -> Floats:
         """A classifier's decision values on its own rows, to the precision of the residuals."""
         factor, intercept = self.model()
@@ -155,15 +160,15 @@ class Machine(NamedTuple):
     normal: Floats | None  # the sum as a vector, if that is more accurate than `coef`
     certificate: Certificate
     steps: int
+    work: float
     negative_curvature: bool
     shift: float = 0.0  # the part of the intercept that is not the optimum's
+    held_out: Floats | None = None  # decision values from cross-validation, for calibration
 
     @classmethod
     def of(cls, solved: Solved, contest: Contest) -> "Machine":
         (factor, intercept), solution = solved.model(), solved.solution
-        coef, count = solution.value, len(contest.rows)
-        if len(coef) > count:
-            coef = coef[:count] + coef[count:]
+        coef = solved.by_row(len(contest.rows))
         support = coef.nonzero()[0]
         return cls(
             solved.formulation,
@@ -175,6 +180,7 @@ class Machine(NamedTuple):
             None if solution.normal is None else factor * solution.normal,
             solution.certificate,
             solution.iterate.steps,
+            solution.iterate.work,
             solution.negative_curvature,
         )
 

@@ -26,7 +26,7 @@ class Iterate:
     def __init__(
         self, problem: Problem, near: "Iterate | None" = None, start: Floats | None = None
     ) -> None:
-        """`near` is from a problem with the same kernel and target, whose work is reused."""
+        """`near` is from a problem with the same kernel, whose work is reused."""
         self.problem = problem
         self.kernel = (
             problem.kernel.rough() if len(problem.target) >= _ROUGH_FROM else problem.kernel
@@ -62,6 +62,8 @@ class Iterate:
         nearer = near and np.count_nonzero(value != near.value) < np.count_nonzero(value)
         if near and nearer and near._base_normal is None:
             origin, residual, self._rounding = near.value, near.residual, near._rounding
+            if problem.target is not near.problem.target:
+                residual = residual + (problem.target - near.problem.target)
         self.residual = residual.copy()
         moved, change = self._change_from(origin)
         if len(moved):

@@ -67,6 +67,18 @@ class Problem:
             np.minimum(np.maximum(own, lower), upper, out=own)
         return value
 
+    def refilled(self, value: Floats, residual: Floats) -> Floats:
+        """A point in the box, brought to the groups' sums where the residuals favour it most."""
+        value = value.copy()
+        for group in self.groups:
+            own, order = value[group], np.argsort(residual[group], kind="stable")
+            lack = float(self.start[group].sum() - own.sum())
+            if lack > 0:
+                own += fill(self.upper[group] - own, lack, order[::-1])
+            else:
+                own -= fill(own - self.lower[group], -lack, order)
+        return value
+
 
 def fill(room: Floats, total: float, order: Indices | None = None) -> Floats:
     """Fill the rooms in turn until they hold `total`; by default in a fixed, scattered order."""

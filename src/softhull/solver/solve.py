@@ -32,11 +32,12 @@ def solve(
 ) -> Solution:
     """Solve from `start`, which need not be feasible, or else from scratch.
 
-    `near` solved a problem with the same kernel and target, and lends its residuals.
+    `near` solved a problem with the same kernel, and lends its residuals.
     """
+    warm = None
     if start is not None:
-        problem.start = problem.feasible_near(start)
-    return _Run(problem, settings, near and near.iterate, warm=start is not None).finish()
+        warm = Iterate(problem, near and near.iterate, problem.feasible_near(start))
+    return _Run(problem, settings, warm).finish()
 
 
 def _solve_sample(problem: Problem, settings: Settings) -> tuple[Iterate, float]:
@@ -66,13 +67,9 @@ class _Patience:
 
 
 class _Run:
-    def __init__(
-        self, problem: Problem, settings: Settings, near: Iterate | None, warm: bool
-    ) -> None:
+    def __init__(self, problem: Problem, settings: Settings, warm: Iterate | None) -> None:
         self.problem, self.settings = problem, settings
-        self.iterate = (
-            Iterate(problem, near) if warm else sketch.start(problem, settings, _solve_sample)
-        )
+        self.iterate = warm or sketch.start(problem, settings, _solve_sample)
         self.patience = _Patience(len(problem.target))
         self.leapt = False
         # The interior-point method gains nothing from a good start, so pair steps may try first.

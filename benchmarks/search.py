@@ -1,0 +1,66 @@
+"""SearchCV beside GridSearchCV on 5,000 rows, and the search with no grid beside LIBSVM's grid."""
+
+import argparse
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn import svm
+from sklearn.model_selection import GridSearchCV
+from workloads import Split, Workload
+
+import softhull
+
+MODELS = {"magic": "SVC", "letter": "SVC", "california_housing": "SVR"}
+GRID = {"C": [0.1, 1, 10, 100, 1000], "gamma": [0.01, 0.03, 0.1, 0.3, 1]}
+LIBSVM_GRID = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)}
+
+
+def timed(search: Any, data: Split) -> tuple[float, Any]:
+    start = time.perf_counter()
+    search.fit(data.X, data.y)
+    return time.perf_counter() - start, search
+
+
+def grid(name: str, data: Split, peers: bool) -> None:
+    ours = getattr(softhull, MODELS[name])()
+    seconds, search = timed(softhull.SearchCV(ours, GRID), data)
+    rivals = {f"softhull, n_jobs={n}": GridSearchCV(ours, GRID, n_jobs=n) for n in (None, -1)}
+    if peers:
+        model = getattr(svm, MODELS[name])(cache_size=2000)
+        rivals["scikit-learn, n_jobs=-1"] = GridSearchCV(model, GRID, n_jobs=-1)
+    print(f"{name}: SearchCV {seconds:.2f} s")
+    for title, rival in rivals.items():
+        theirs, rival = timed(rival, data)
+        scores = [each.cv_results_["mean_test_score"] for each in (search, rival)]
+        print(
+            f"  GridSearchCV of {title}: {theirs:.2f} s, {theirs / seconds:.1f}x; "
+            f"mean scores within {np.abs(scores[0] - scores[1]).max():.4f}",
+            flush=True,
+        )
+
+
+def no_grid(name: str, data: Split, peers: bool) -> None:
+    """The grid's winner is the one that cross-validation picks; both are scored on test rows."""
+    for title, values in (("no grid", None), ("110 points", LIBSVM_GRID)):
+        seconds, search = timed(softhull.SearchCV(getattr(softhull, MODELS[name])(), values), data)
+        best = ", ".join(f"{key}={value:.4g}" for key, value in search.best_params_.items())
+        score = search.score(data.X_test, data.y_test)
+        print(f"{name}, {title}: {seconds:.2f} s, test score {score:.4f} at {best}", flush=True)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (grid, no_grid)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of: {', '.join(MODELS)}")
+    parser.add_argument("--only", action="append", choices=parts, help="run just this part")
+    parser.add_argument("--no-peers", action="store_true", help="leave out scikit-learn's SVMs")
+    parser.add_argument("--data", type=Path, required=True, help="the folder of .npz files")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for part in arguments.only or parts:
+        for name in arguments.names or MODELS:
+            rows = Workload(name, 5000, MODELS[name]).load(arguments.data)
+            parts[part](name, rows, not arguments.no_peers)

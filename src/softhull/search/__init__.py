@@ -1,0 +1,1 @@
+"""Cross-validated search over parameters. Only `SearchCV` is public."""

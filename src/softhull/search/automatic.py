@@ -1,0 +1,144 @@
+"""The search with no grid: a scan, then a climb in which neighbours race the best so far."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from softhull._arrays import count_rows
+from softhull.search.axes import Lattice, Point
+from softhull.search.folds import Data, final_svm
+from softhull.search.trials import Trials
+
+_EXPLORE_ON = 5000  # rows; each later stage has four times as many
+_ROUGH = 0.02  # the tolerance, in units of the margin or the targets' deviation
+_PATIENCE = 12  # times the best candidate's work, beyond which a fit is abandoned
+_LEAST_WORK = 2e7  # nominal nanoseconds, which any fit may take
+_MOST_ROUNDS = 30
+
+
+def search(estimator: Any, data: Data, new_trials: Callable[[Data], Trials]) -> Trials:
+    """Return the trials of the largest stage that had time to score a candidate on every fold."""
+    climb = None
+    for stage in _stages(data, is_classifier(estimator)):
+        trials = new_trials(stage)
+        if climb is None:
+            climb = _Climb(trials, Lattice(*final_svm(estimator), trials.folds_as_given()))
+            climb.scan()
+            climb.ascend(steps=(2, 1))
+            continue
+        larger = _Climb(trials, climb.lattice)
+        larger.start(climb.best)
+        if math.isnan(larger.mean(larger.best)):
+            break
+        climb = larger
+        climb.ascend(steps=(1,))
+    assert climb is not None
+    return climb.trials
+
+
+def _stages(data: Data, stratified: bool) -> Iterator[Data]:
+    """Nested subsamples, and then all rows. They thin the splits, and so respect any groups."""
+    count, size = count_rows(data.X), _EXPLORE_ON
+    if count >= 2 * size:
+        rank = np.random.default_rng(0).random(count)
+        if stratified:  # a rare class keeps at least about 50 rows
+            _, labels, sizes = np.unique(np.ravel(data.y), return_inverse=True, return_counts=True)
+            rank *= np.minimum(sizes / 50 * size / count, 1)[labels]
+        while count >= 2 * size:
+            stage = data.among(rank < size / count)
+            if all(len(train) and len(test) for train, test in stage.splits):
+                yield stage
+            size *= 4
+    yield data
+
+
+class _Climb:
+    best: Point
+
+    def __init__(self, trials: Trials, lattice: Lattice) -> None:
+        self.trials, self.lattice = trials, lattice
+        self._index: dict[Point, int] = {}
+        trials.rules = replace(trials.rules, tol=_ROUGH * lattice.unit, keep=True)
+
+    def start(self, point: Point) -> None:
+        self.best = point
+        self._run([point], [0])
+        self._run([point], self.trials.every_fold)
+
+    def scan(self) -> None:
+        """Score the centre, and race a coarse grid around it, which no plateau can hide from."""
+        points = list(itertools.product(*(axis.scan for axis in self.lattice.axes)))
+        points.sort(key=lambda point: sum(map(abs, point)))
+        points.append(tuple(axis.least if axis.name == "nu" else 0 for axis in self.lattice.axes))
+        self.start(next(point for point in points if point in self.lattice))
+        points = self._new(points)
+        self._run(points, [0])
+        # The rest can then be held to a higher standard.
+        self._race(
+            sorted(points, key=lambda p: -np.nan_to_num(self._scores(p)[0], nan=-np.inf))[:1]
+        )
+        self._race(points)
+
+    def ascend(self, steps: Sequence[int]) -> None:
+        """Move to a better neighbour until there is none, so the best is never on an edge."""
+        for step in steps:
+            for _ in range(_MOST_ROUNDS):
+                before = self.best
+                self._race(self._new(self._neighbours(step)))
+                if self.best == before:
+                    break
+
+    def mean(self, point: Point) -> float:
+        return float(self._scores(point).mean())
+
+    def _neighbours(self, step: int) -> list[Point]:
+        moves = [*np.eye(len(self.best), dtype=int)]
+        if len(moves) > 1:  # good models lie along a ridge on which gamma falls as C rises
+            moves.append(moves[1] - moves[0])
+        return [tuple((self.best + s * move).tolist()) for move in moves for s in (-step, step)]
+
+    def _new(self, points: Sequence[Point]) -> list[Point]:
+        if self.trials.out_of_time():
+            return []
+        return [p for p in dict.fromkeys(points) if p not in self._index and p in self.lattice]
+
+    def _race(self, points: list[Point]) -> None:
+        """Score fold by fold, and drop those that trail the best by more than the noise."""
+        folds, done = self.trials.every_fold, 0
+        while points and done < len(folds):
+            more = folds[done : done + max(1, len(folds) // 5)]
+            self._run(points, more)
+            done += len(more)
+            points = [point for point in points if self._has_a_chance(point, done)]
+        for point in points:
+            if not self.mean(point) <= self.mean(self.best):
+                self.best = point
+
+    def _has_a_chance(self, point: Point, done: int) -> bool:
+        own, best = self._scores(point), self._scores(self.best)
+        if np.isnan(own[:done]).any() or np.isnan(best).any():
+            return not np.isnan(own[:done]).any()
+        # To win, it must make up its deficit on the folds that are left.
+        noise = float(best.std()) * math.sqrt(len(best) - done)
+        return bool((best - own)[:done].sum() <= noise)
+
+    def _scores(self, point: Point) -> np.ndarray:
+        index = self._index.get(point, -1)
+        return np.array([self.trials.score(index, k) for k in self.trials.every_fold])
+
+    def _run(self, points: Sequence[Point], folds: Sequence[int]) -> None:
+        trials = self.trials
+        if (best := trials.outcomes.get((self._index.get(self.best, -1), 0))) and best.scores:
+            patience = max(_LEAST_WORK, _PATIENCE * best.work)
+            if math.isfinite(trials.rules.max_work):
+                patience = max(patience, trials.rules.max_work)
+            trials.rules = replace(trials.rules, max_work=patience)
+        for point in points:
+            if point not in self._index:
+                self._index[point] = trials.add(self.lattice.params(point))
+        trials.run([self._index[point] for point in points], folds)

@@ -1,0 +1,113 @@
+"""What to search when no grid is given: a lattice of powers of two, placed by the data."""
+
+import math
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone, is_regressor
+
+from softhull.estimators import inputs
+from softhull.estimators.classifiers import NuSVC
+from softhull.geometry.nu import nu_range
+from softhull.models.cost_path import ordinary_cost
+from softhull.models.formulations import largest_nu
+from softhull.search.folds import Fold
+
+Point = tuple[int, ...]  # steps along each axis
+
+
+class Axis(NamedTuple):
+    name: str
+    origin: float
+    ratio: float  # between neighbours; a step up makes the fit more flexible
+    least: int
+    most: int
+    scan: tuple[int, ...]  # the steps to try first
+
+
+class Lattice:
+    def __init__(self, svm: Any, prefix: str, folds: list[Fold]) -> None:
+        self._svm, self._prefix, self._fold = svm, prefix, folds[0]
+        self.axes: list[Axis] = []
+        self.unit = 1.0  # of the decision values
+        probe = clone(svm).set_params(verbose=False)
+        if isinstance(svm, NuSVC):
+            probe.nu = 1e-300
+        if svm.kernel in ("rbf", "poly", "sigmoid"):
+            typical, local = _squares(probe, self._fold)
+            probe.gamma = _power_of_two(1 / typical)
+            finer = range(7, min(round(math.log2(typical / local)), 16) + 1, 3)
+            scan = (-4, -2, 0, 2, 4, *finer) if svm.kernel == "rbf" else (-2, 0)
+            self.axes.append(Axis("gamma", probe.gamma, 2, -16, 20, scan))
+        fold = self._fold
+        with probe._prepared(fold.X, fold.y, fold.weight) as (_, sample, space, _):
+            cost = ordinary_cost(space.kernel, sample.weight)
+        if is_regressor(svm):
+            self.unit = float(np.std(sample.y)) or 1.0
+        if hasattr(svm, "C"):
+            self.axes.append(Axis("C", _power_of_two(4 * cost * self.unit), 2, -14, 16, (-2, 0, 2)))
+        if hasattr(svm, "epsilon"):
+            self.axes.append(Axis("epsilon", _power_of_two(self.unit / 8), 0.5, -3, 8, (0,)))
+        if isinstance(svm, NuSVC):
+            most = min(_largest_nu(probe, fold) for fold in folds)
+            # Just short of the limit, which the whole data may put a little lower.
+            self.axes.append(Axis("nu", 0.49 * most, 2**-0.25, -4, 40, (-2, 0, 2, 6)))
+        self._least_nu = cache(self._find_least_nu)
+
+    def params(self, point: Point) -> dict[str, float]:
+        return {self._prefix + name: value for name, value in self._values(point).items()}
+
+    def __contains__(self, point: Point) -> bool:
+        if not all(a.least <= k <= a.most for a, k in zip(self.axes, point, strict=True)):
+            return False
+        values = self._values(point)
+        if "nu" not in values or point[-1] == self.axes[-1].least:
+            return True
+        return values["nu"] > self._least_nu(values.get("gamma"))
+
+    def _values(self, point: Point) -> dict[str, float]:
+        return {a.name: a.origin * a.ratio**k for a, k in zip(self.axes, point, strict=True)}
+
+    def _find_least_nu(self, gamma: float | None) -> float:
+        svm, fold = self._svm, self._fold
+        names = "kernel", "degree", "coef0", "class_weight", "cache_size", "n_jobs"
+        kernel = {name: getattr(svm, name) for name in names} | {"gamma": gamma or 1.0}
+        try:
+            return nu_range(fold.X, fold.y, sample_weight=fold.weight, effort=4, **kernel).low
+        except ValueError:  # an indefinite kernel has no hulls, and so no limit
+            return 0.0
+
+
+def _power_of_two(value: float) -> float:
+    return math.ldexp(1, round(math.log2(value)))
+
+
+def _squares(svm: Any, fold: Fold) -> tuple[float, float]:
+    """The median squared distance between rows, and that to a row's tenth nearest.
+
+    For kernels of inner products, both are the median squared length.
+    """
+    linear = clone(svm).set_params(kernel="linear")
+    with linear._prepared(fold.X, fold.y, fold.weight) as (X, sample, space, _):
+        few, many = (
+            np.arange(0, space.kernel.size, -(-space.kernel.size // n)) for n in (200, 4000)
+        )
+        norms = space.kernel.diagonal
+        squares = norms[many] + norms[few, None] - 2 * space.kernel.block(many, few)
+    if svm.kernel != "rbf":
+        some = X[sample.rows[few]]
+        lengths = (some.multiply(some) if hasattr(some, "nnz") else some**2).sum(axis=1)
+        squares = np.asarray(lengths, np.float64).reshape(1, -1)
+    apart = squares > 1e-12 * squares.max()
+    if not apart.any():
+        return 1.0, 1.0
+    typical = float(np.median(squares[apart]))
+    nearest = np.sort(np.where(apart, squares, typical))[:, :10][:, -1]
+    return typical, min(float(np.median(nearest)), typical)
+
+
+def _largest_nu(svm: Any, fold: Fold) -> float:
+    sample = svm._sample(fold.y, inputs.weights(fold.weight, len(fold.y)))
+    totals = np.bincount(sample.y, sample.weight)
+    return largest_nu(float(totals.min()), float(totals.max()))

@@ -1,0 +1,95 @@
+"""The data of each fold, as the SVM at the end of a pipeline sees it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metaestimators import _safe_split
+from sklearn.utils.validation import _check_method_params
+
+from softhull._arrays import Indices, Table, count_rows
+from softhull.estimators.base import BaseSVM
+
+
+def final_svm(estimator: Any) -> tuple[Any, str]:
+    """The SVM that ends the estimator, and the prefix of its parameters' names."""
+    name, last = estimator.steps[-1] if isinstance(estimator, Pipeline) else ("", estimator)
+    if not isinstance(last, BaseSVM):
+        raise TypeError(
+            "SearchCV takes one of softhull's estimators, or a Pipeline that ends in one, not "
+            f"{type(last).__module__}.{type(last).__name__}."
+        )
+    return last, name and f"{name}__"
+
+
+@dataclass(frozen=True)
+class Data:
+    X: Table
+    y: Any
+    fit_params: dict[str, Any]
+    score_params: dict[str, Any]
+    splits: list[tuple[Indices, Indices]]
+
+    def among(self, kept: np.ndarray) -> Self:
+        """The same splits, with only the rows that the mask keeps."""
+        return replace(self, splits=[(a[kept[a]], b[kept[b]]) for a, b in self.splits])
+
+
+class Rows(NamedTuple):
+    """What a scorer is given."""
+
+    X: Table
+    y: Any
+    params: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Fold:
+    X: Table
+    y: Any
+    weight: Any
+    numbers: Indices  # of X's rows in the whole data
+    scored: dict[str, Rows]  # "test", and perhaps "train"
+    pipeline: Any = None  # fitted, if the scorer must be given all of it
+
+
+class _Tap(BaseEstimator):
+    """Takes the SVM's place, to see what a pipeline would pass to it."""
+
+    def __init__(self, svm: Any) -> None:
+        self.svm = svm
+
+    def get_metadata_routing(self) -> Any:
+        return self.svm.get_metadata_routing()
+
+    def fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
+        self.seen_ = X, y, sample_weight
+        return self
+
+    def predict(self, X: Table) -> Table:
+        return X
+
+
+def prepare(estimator: Any, data: Data, number: int, parts: list[str], whole: bool) -> Fold:
+    """Fit the earlier steps on a fold's training rows.
+
+    With `whole` the scorer gets the pipeline and untransformed rows, and otherwise the SVM alone.
+    """
+    train, test = data.splits[number]
+    front = tap = _Tap(final_svm(estimator)[0])
+    if isinstance(estimator, Pipeline):
+        front = clone(estimator)
+        front.steps[-1] = front.steps[-1][0], tap
+    X, y = _safe_split(estimator, data.X, data.y, train)
+    front.fit(X, y, **_check_method_params(data.X, data.fit_params, train))
+    scored = {}
+    for part in parts:
+        rows = test if part == "test" else train
+        X, y = _safe_split(estimator, data.X, data.y, rows, train)
+        params = _check_method_params(data.X, data.score_params, rows)
+        scored[part] = Rows(X if whole else front.predict(X), y, params)
+    count = count_rows(tap.seen_[0])
+    numbers = train if count == len(train) else np.arange(count)  # a step may resample
+    return Fold(*tap.seen_, numbers, scored, front if whole and front is not tap else None)

@@ -1,0 +1,230 @@
+"""SearchCV: GridSearchCV's face on the shared trials."""
+
+import itertools
+import math
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
+from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.utils import indexable
+from sklearn.utils._param_validation import Interval
+
+from softhull._arrays import Table, count_rows
+from softhull.estimators.base import BaseSVM
+from softhull.estimators.running import computing, progress_bar
+from softhull.search import automatic
+from softhull.search.chains import Outcome, Rules
+from softhull.search.folds import Data, final_svm
+from softhull.search.trials import Trials
+
+
+class SearchCV(BaseSearchCV):
+    """Cross-validated search over an SVM's parameters, in place of GridSearchCV.
+
+    Parameters
+    ----------
+    estimator : one of softhull's estimators, or a Pipeline that ends in one
+        Earlier steps are fitted once for each fold, on its training rows alone.
+    param_grid : dict or list of dicts, default=None
+        As for GridSearchCV. None finds gamma, C, epsilon and NuSVC's nu from the data.
+    cv : int, splitter or iterable of splits, default=5
+    scoring, refit, error_score, return_train_score
+        As for GridSearchCV.
+    max_time : float, default=None
+        Seconds after which the search ends with the best so far, and warns. The refit follows.
+    n_jobs : int, default=None
+        Threads for the search, as for the estimators. They never change the result.
+    verbose : bool, default=False
+        Whether to show a progress bar with the best score so far, on standard error.
+
+    Attributes
+    ----------
+    cv_results_ : dict of arrays
+        As for GridSearchCV. A fit that was abandoned or not reached has the score NaN.
+    best_estimator_, best_params_, best_score_, best_index_, scorer_, n_splits_, refit_time_
+        As for GridSearchCV.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BaseSearchCV._parameter_constraints,
+        "param_grid": [dict, list, None],
+        "max_time": [Interval(Real, 0, None, closed="right"), None],
+        "n_jobs": BaseSVM._parameter_constraints["n_jobs"],
+    }
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: dict[str, Any] | list[dict[str, Any]] | None = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        *,
+        refit: bool | str | Callable[[dict[str, Any]], int] = True,
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.estimator, self.param_grid, self.cv, self.scoring = estimator, param_grid, cv, scoring
+        self.refit, self.error_score = refit, error_score
+        self.return_train_score, self.max_time = return_train_score, max_time
+        self.n_jobs, self.verbose = n_jobs, verbose
+
+    def fit(self, X: Table, y: Any = None, **params: Any) -> Self:
+        """Search, and refit the best candidate on all rows.
+
+        `groups` goes to the splitter, and `sample_weight` to the SVM and the scorer. Names of the
+        form `step__name` go to a pipeline's steps.
+        """
+        self._validate_params()
+        deadline = time.monotonic() + (self.max_time or math.inf)
+        scorer, metric = self._get_scorers()
+        data = self._data(X, y, params)
+        each = scorer._scorers.values() if isinstance(scorer, _MultimetricScorer) else [scorer]
+        custom = not all(isinstance(one, _BaseScorer | _PassthroughScorer) for one in each)
+        trials = self._search(data, Rules(scorer, custom, self.error_score, deadline))
+        _report(trials, certified=self.param_grid is not None)
+        results, multimetric = self._results(trials)
+        if multimetric and callable(self.scoring):
+            self._check_refit_for_multimetric(
+                [name.removeprefix("mean_test_") for name in results if "mean_test_" in name]
+            )
+            metric = self.refit
+
+        found: dict[str, Any] = {"cv_results_": results, "multimetric_": multimetric}
+        if self.refit or not multimetric:
+            best = self._select_best_index(self.refit, metric, results)
+            if not callable(self.refit):
+                score = results[f"mean_test_{metric}"][best]
+                if trials.out_of_time() and np.isnan(score):
+                    best, score = _best_unfinished(trials)
+                found["best_score_"] = score
+            found |= {"best_index_": best, "best_params_": results["params"][best]}
+        if self.refit:
+            started, model = time.perf_counter(), clone(self.estimator)
+            model.set_params(**clone(found["best_params_"], safe=False))
+            model.fit(data.X, data.y, **data.fit_params)
+            found |= {"best_estimator_": model, "refit_time_": time.perf_counter() - started}
+            if hasattr(model, "feature_names_in_"):
+                found["feature_names_in_"] = model.feature_names_in_
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self.__dict__.update(found, n_splits_=len(data.splits))
+        self.scorer_ = scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer
+        return self
+
+    def _data(self, X: Table, y: Any, params: dict[str, Any]) -> Data:
+        X, y = indexable(X, y)
+        routed = self._get_routed_params_for_fit(params)
+        fit_params = dict(routed.estimator.fit)
+        if "sample_weight" in fit_params and not get_config()["enable_metadata_routing"]:
+            prefix = final_svm(self.estimator)[1]
+            fit_params[f"{prefix}sample_weight"] = fit_params.pop("sample_weight")
+        splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        rows = np.arange(count_rows(X))
+        splits = [(rows[a], rows[b]) for a, b in splitter.split(X, y, **routed.splitter.split)]
+        if not splits:
+            raise ValueError("No fits were performed: cv gave no splits.")
+        return Data(X, y, fit_params, dict(routed.scorer.score), splits)
+
+    def _search(self, data: Data, rules: Rules) -> Trials:
+        parts = ["test", "train"][: 1 + self.return_train_score]
+        metric = self.refit if isinstance(self.refit, str) else None
+        with computing(self.n_jobs), progress_bar("Searching", bool(self.verbose)) as progress:
+
+            def watch(trials: Trials) -> None:
+                if progress:
+                    table = trials.table()
+                    best = np.fmax.reduce(table.mean(axis=1))
+                    remark = "" if np.isnan(best) else f": best score {best:.4f}"
+                    if self.param_grid is None:  # whose length is not known beforehand
+                        progress(len(trials.outcomes) / (len(trials.outcomes) + 25), remark)
+                    else:
+                        progress(len(trials.outcomes) / table.size, remark)
+
+            def new_trials(data: Data) -> Trials:
+                return Trials(self.estimator, data, rules, parts, metric, watch)
+
+            if self.param_grid is None:
+                return automatic.search(self.estimator, data, new_trials)
+            trials = new_trials(data)
+            for params in ParameterGrid(self.param_grid):
+                trials.add(params)
+            if not trials.params:
+                raise ValueError("No fits were performed: param_grid has no candidates.")
+            trials.run_all()
+            return trials
+
+    def _results(self, trials: Trials) -> tuple[dict[str, Any], bool]:
+        """`cv_results_`, and whether it has several metrics."""
+        example = next((o.scores["test"] for o in trials.outcomes.values() if o.scores), None)
+        if example is None and isinstance(trials.rules.scorer, _MultimetricScorer):
+            example = trials.rules.scorer._scorers
+        several, records = isinstance(example, dict), []
+        for place in itertools.product(range(len(trials.params)), trials.every_fold):
+            outcome = trials.outcomes.get(place, Outcome({}))
+            record = {"fit_time": outcome.fit_time, "score_time": outcome.score_time}
+            for part in ("test", "train"):
+                score = outcome.scores.get(part, self.error_score if outcome.error else np.nan)
+                if isinstance(example, dict) and not isinstance(score, dict):
+                    score = dict.fromkeys(example, score)
+                record[f"{part}_scores"] = score
+            records.append(record)
+        with warnings.catch_warnings():  # the cause of each missing score has been given
+            warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")
+            return self._format_results(trials.params, len(trials.every_fold), records), several
+
+
+SearchCV.__module__ = "softhull"
+
+
+def _best_unfinished(trials: Trials) -> tuple[int, float]:
+    """By the mean over the folds that were scored; with none, the first that has not failed."""
+    table = np.ma.masked_invalid(trials.table())
+    if table.count():
+        return int(table.mean(axis=1).argmax()), float(table.mean(axis=1).max())
+    failed = {index for (index, _), outcome in trials.outcomes.items() if outcome.error}
+    return min(set(range(len(table))) - failed, default=0), math.nan
+
+
+def _report(trials: Trials, certified: bool) -> None:
+    """Raise if no fit worked, and otherwise warn of those that did not."""
+    outcomes = [(trials.params[i], outcome) for (i, _), outcome in sorted(trials.outcomes.items())]
+    total = len(trials.params) * len(trials.every_fold)
+    failed = [(params, outcome.error) for params, outcome in outcomes if outcome.error]
+    first = {error: params for params, error in reversed(failed)}
+    details = "".join(
+        f"\n{count} fits, such as {first[error]}: {error}"
+        for error, count in Counter(error for _, error in failed).most_common(10)
+    )
+    if len(failed) == len(outcomes) and (len(failed) == total or not trials.out_of_time()):
+        raise ValueError(f"All the {len(failed)} fits failed.{details}")
+    if failed:
+        message = (
+            f"{len(failed)} fits failed out of a total of {total}, and score "
+            f"{trials.rules.error_score}. error_score='raise' gives the traceback.{details}"
+        )
+        warnings.warn(message, FitFailedWarning, stacklevel=3)
+    if certified and (doubts := [(p, outcome.doubt) for p, outcome in outcomes if outcome.doubt]):
+        message = (
+            f"{len(doubts)} of {total} fits gave a warning, first {doubts[0][0]}: {doubts[0][1]}"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    if trials.out_of_time():
+        complete = np.count_nonzero(~np.isnan(trials.table()).any(axis=1))
+        message = (
+            f"The search ran out of time, with {complete} of {len(trials.params)} candidates "
+            "scored on every fold. The result is the best so far. Raise max_time for a better one."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)

@@ -1,0 +1,223 @@
+"""Scoring candidates on folds, with as much of the work shared as their parameters allow."""
+
+import copy
+import itertools
+import math
+import time
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import sklearn
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+
+from softhull import _threads
+from softhull.estimators import inputs
+from softhull.estimators.warm import Earlier
+from softhull.search import shared
+from softhull.search.chains import PATH, Outcome, Rules, failure, path_order, run_chain
+from softhull.search.folds import Data, Fold, final_svm, prepare
+
+Item = TypeVar("Item")
+Params = dict[str, Any]
+
+
+class _Candidate(NamedTuple):
+    estimator: Any
+    svm: Any
+    front: Hashable  # equal for candidates whose folds are the same
+    chain: Hashable  # and whose kernel is too
+
+
+class _Chain(NamedTuple):
+    members: list[int]
+    number: int  # of the fold
+
+
+class Trials:
+    def __init__(
+        self,
+        estimator: Any,
+        data: Data,
+        rules: Rules,
+        parts: list[str],
+        metric: str | None,
+        watch: Callable[["Trials"], None],
+    ) -> None:
+        self.estimator, self.data, self.rules = estimator, data, rules
+        self._parts, self._metric, self._watch = parts, metric, watch
+        self.params: list[Params] = []
+        self.outcomes: dict[tuple[int, int], Outcome] = {}  # by candidate and fold
+        self.every_fold = range(len(data.splits))
+        self._candidates: list[_Candidate] = []
+        self._front: Hashable = None
+        self._folds: dict[int, Fold] = {}
+
+    def _candidate(self, params: Params) -> _Candidate:
+        estimator = clone(self.estimator).set_params(**clone(params, safe=False))
+        svm, prefix = final_svm(estimator)
+        keys = {
+            name: (type(value), value) if isinstance(value, Hashable) else id(value)
+            for name, value in params.items()
+        }
+        front = [item for item in keys.items() if not f"{item[0]}__".startswith(prefix)]
+        chain = [item for item in keys.items() if item[0].removeprefix(prefix) not in PATH]
+        pairwise = get_tags(estimator).input_tags.pairwise
+        return _Candidate(estimator, svm, (*front, pairwise), tuple(chain))
+
+    def add(self, params: Params) -> int:
+        """Enter a candidate, and return its index."""
+        self._candidates.append(self._candidate(params))
+        self.params.append(params)
+        index = len(self.params) - 1
+        try:
+            inputs.check_parameters(self._candidates[index].svm)
+        except (TypeError, ValueError) as error:
+            self.outcomes |= {(index, k): failure(error, self.rules) for k in self.every_fold}
+        return index
+
+    def score(self, index: int, number: int) -> float:
+        """The score that decides, or NaN if there is none."""
+        outcome = self.outcomes.get((index, number))
+        score = outcome.scores.get("test", np.nan) if outcome else np.nan
+        if isinstance(score, dict):
+            return float(score.get(self._metric, next(iter(score.values()))))
+        return float(score)
+
+    def table(self) -> np.ndarray:
+        scores = [[self.score(i, k) for k in self.every_fold] for i in range(len(self.params))]
+        return np.reshape(scores, (len(scores), len(self.every_fold)))
+
+    def out_of_time(self) -> bool:
+        return time.monotonic() > self.rules.deadline
+
+    def paths(self, indices: Iterable[int]) -> list[list[int]]:
+        """The candidates in groups that share a kernel, each in the order of its path."""
+        return [
+            sorted(members, key=lambda i: path_order(self._candidates[i].svm))
+            for members in _grouped(indices, lambda i: self._candidates[i].chain)
+        ]
+
+    def run_all(self) -> None:
+        """Score every candidate on every fold."""
+        valid = [i for i in range(len(self.params)) if (i, 0) not in self.outcomes]
+        paths = self.paths(valid)
+        if self.rules.deadline < math.inf:  # the cheap ones first, and each to its end
+            self.rules = replace(self.rules, keep=True)
+            for wave in itertools.zip_longest(*paths):
+                self.run([i for i in wave if i is not None], self.every_fold)
+        elif len(paths) == len(valid):  # there is no path, so start from the first fold
+            self.rules = replace(self.rules, keep=True)
+            self.run(valid, [0])
+            self.rules = replace(self.rules, keep=False)
+        self.run(valid, self.every_fold)
+
+    def folds_as_given(self) -> list[Fold]:
+        """For the estimator's own parameters, and any that change just the SVM."""
+        return [self._fold(self._candidate({}), number) for number in self.every_fold]
+
+    def run(self, indices: Sequence[int], numbers: Sequence[int]) -> None:
+        """Score these candidates on these folds, where that has not been tried."""
+        for group in _grouped(indices, lambda i: self._candidates[i].front):
+            chains = [
+                _Chain(members, number)
+                for number in numbers
+                for members in self.paths(i for i in group if (i, number) not in self.outcomes)
+            ]
+            chains = [chain for chain in chains if not self.out_of_time() and self._ready(chain)]
+            apart = []
+            for kin in _grouped(chains, lambda chain: self._candidates[chain.members[0]].chain):
+                if not self._run_on_one_matrix(kin):
+                    apart += kin
+            self._run_chains(apart, [self._folds[chain.number] for chain in apart])
+
+    def _fold(self, candidate: _Candidate, number: int) -> Fold:
+        """Folds are kept for as long as the earlier steps stay the same."""
+        if candidate.front != self._front:
+            self._front, self._folds = candidate.front, {}
+        if number not in self._folds:
+            self._folds[number] = prepare(
+                candidate.estimator, self.data, number, self._parts, self.rules.custom
+            )
+        return self._folds[number]
+
+    def _ready(self, chain: _Chain) -> bool:
+        try:
+            self._fold(self._candidates[chain.members[0]], chain.number)
+        except Exception as error:
+            self.outcomes |= {(i, chain.number): failure(error, self.rules) for i in chain.members}
+            return False
+        return True
+
+    def _run_on_one_matrix(self, chains: list[_Chain]) -> bool:
+        """Run chains of one kernel on stored values, if those would serve several fits."""
+        estimator, svm, *_ = self._candidates[chains[0].members[0]]
+        folds = [self._folds[chain.number] for chain in chains]
+        if self.rules.custom or self.out_of_time() or not shared.is_worthwhile(svm, folds[0]):
+            return False
+        splits = [self.data.splits[chain.number] for chain in chains]
+        rows = np.unique(np.concatenate([part for split in splits for part in split]))
+        common = not (isinstance(estimator, Pipeline) or svm.gamma == "scale")
+        try:
+            if common and 8 * len(rows) ** 2 <= svm.cache_size * 2**20:
+                if sum(len(chain.members) for chain in chains) < 3:
+                    return False
+                stored = shared.across_folds(svm, self.data, rows, folds, splits)
+                self._run_chains(chains, stored, precomputed=True)
+            elif len(chains[0].members) < 3:
+                return False
+            else:
+                for chain, fold in zip(chains, folds, strict=True):
+                    self._run_chains([chain], [shared.within_fold(svm, fold)], precomputed=True)
+        except (TypeError, ValueError):  # bad data, which each fit will report by itself
+            return False
+        return True
+
+    def _run_chains(
+        self, chains: list[_Chain], folds: list[Fold], precomputed: bool = False
+    ) -> None:
+        config, jobs = sklearn.get_config(), []
+        for chain, fold in zip(chains, folds, strict=True):
+            models = [copy.copy(self._candidates[i].svm) for i in chain.members]
+            for model in models if precomputed else ():
+                model.kernel = "precomputed"
+            # Starts are chosen beforehand, so that they do not depend on the threads' timing.
+            jobs.append((chain, models, fold, self._starts(chain)))
+
+        def run(job: tuple[_Chain, list[Any], Fold, list[Earlier | None]]) -> None:
+            (members, number), models, fold, starts = job
+            with sklearn.config_context(**config):
+                outcomes = run_chain(models, fold, starts, self.rules)
+            self.outcomes.update(zip([(i, number) for i in members], outcomes, strict=True))
+            self._watch(self)
+
+        if any(callable(models[0].kernel) for _, models, *_ in jobs):  # from the user's thread
+            for job in jobs:
+                run(job)
+        else:
+            _threads.side_by_side(run, jobs)
+
+    def _starts(self, chain: _Chain) -> list[Earlier | None]:
+        """For the first fit: its own on another fold, or else an easier one on this fold."""
+        first, starts = chain.members[0], [None] * (len(chain.members) - 1)
+        kin = [
+            i for i, c in enumerate(self._candidates) if c.chain == self._candidates[first].chain
+        ]
+        (path,) = self.paths(i for i in kin if i == first or self._earlier(i, chain.number))
+        places = [(first, k) for k in self.every_fold]
+        places += [(i, chain.number) for i in path[: path.index(first)][-1:]]
+        return [next(filter(None, (self._earlier(*place) for place in places)), None), *starts]
+
+    def _earlier(self, index: int, number: int) -> Earlier | None:
+        outcome = self.outcomes.get((index, number))
+        return outcome.earlier if outcome else None
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
