@@ -5,9 +5,10 @@ import pytest
 import reference
 from numpy.testing import assert_allclose
 from problems import ESTIMATORS, data_for, decisions
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from softhull import SVC, SVDD, SVR, NuSVC, OneClassSVM, certify
+from softhull import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM, certify
 from softhull.solver import sketch
 
 KERNELS = [{"kernel": "linear"}, {"kernel": "poly", "coef0": 1.0}, {"kernel": "rbf"}]
@@ -157,3 +158,14 @@ def test_with_a_constant_diagonal_the_ball_is_the_one_class_model():
     ball, plane = SVDD(nu=0.2).fit(X), OneClassSVM(nu=0.2).fit(X)
     assert_allclose(ball.dual_coef_ * 24, plane.dual_coef_, atol=1e-6)
     assert_allclose(ball.decision_function(X) * 12, plane.decision_function(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_momentum_cuts_the_steps_at_a_large_C(kind, monkeypatch):
+    model = kind(C=1000, gamma=0.1)
+    X, y = data_for(model, 1000, width=6)
+    fast = clone(model).fit(X, y)
+    monkeypatch.setattr("softhull.solver.descent._CRAWL", 1e9)
+    slow = clone(model).fit(X, y)
+    assert certify(fast, X, y).converged and np.sum(fast.n_iter_) < 0.6 * np.sum(slow.n_iter_)
+    assert slow.certificate_.dual < fast.certificate_.primal < 1.001 * slow.certificate_.primal

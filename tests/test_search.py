@@ -146,12 +146,12 @@ def test_a_failing_candidate_loses_no_other():
     X, y = data_for(SVC(), 200)
     y[:150] = 0
     grid = {"nu": [0.2, 0.9, -1, 0.22], "gamma": [5.0]}
-    with pytest.warns(FitFailedWarning, match="(?s)10 fits failed.*infeasible"):
+    with pytest.warns(FitFailedWarning, match=r"(?s)10 fits failed.*infeasible"):
         search = SearchCV(NuSVC(), grid).fit(X, y)
     assert np.isnan(search.cv_results_["mean_test_score"]).tolist() == [False, True, True, False]
     with pytest.raises(ValueError, match="infeasible"):
         SearchCV(NuSVC(), {"nu": [0.2, 0.9]}, error_score="raise").fit(X, y)
-    with pytest.raises(ValueError, match="(?s)All the 5 fits failed.*NaN"):
+    with pytest.raises(ValueError, match=r"(?s)All the 5 fits failed.*NaN"):
         SearchCV(SVC(), {"C": [1]}).fit(X * np.nan, y)
     with pytest.raises(TypeError, match="softhull's estimators"):
         SearchCV(svm.SVC(), GRID).fit(X, y)

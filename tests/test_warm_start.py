@@ -51,8 +51,7 @@ def test_after_appending_rows_and_changing_weights(kind, form):
     model = kind(warm_start=True, gamma=0.3, tol=1e-6)
     X, y = data_for(model, 900, classes=3)
     model.fit(form(X[:880]), None if y is None else y[:880])
-    cold = assert_as_cold(model.fit(form(X), y), X, y)
-    assert np.sum(model.n_iter_) < np.sum(cold.n_iter_)
+    assert_as_cold(model.fit(form(X), y), X, y)
     weight = np.random.default_rng(0).integers(0, 3, len(X))
     assert_as_cold(model.fit(form(X), y, weight), X, y, weight)
 
@@ -84,3 +83,11 @@ def test_on_unrelated_data(kind):
     model.fit(*data_for(model, 300, width=6, classes=4))
     X, y = data_for(model, 80, width=2, classes=3, seed=1)
     assert_as_cold(model.fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_a_few_appended_rows_take_few_steps(kind):
+    model = kind(warm_start=True, gamma=0.1)
+    X, y = data_for(model, 5000)
+    model.fit(X[:-5], None if y is None else y[:-5])
+    assert np.sum(model.fit(X, y).n_iter_) < 0.7 * np.sum(clone(model).fit(X, y).n_iter_)

@@ -28,19 +28,18 @@ class Axis(NamedTuple):
 
 class Lattice:
     def __init__(self, svm: Any, prefix: str, folds: list[Fold]) -> None:
-        self._svm, self._prefix, self._fold = svm, prefix, folds[0]
+        self._svm, self._prefix, self._folds, fold = svm, prefix, folds, folds[0]
         self.axes: list[Axis] = []
         self.unit = 1.0  # of the decision values
         probe = clone(svm).set_params(verbose=False)
         if isinstance(svm, NuSVC):
             probe.nu = 1e-300
         if svm.kernel in ("rbf", "poly", "sigmoid"):
-            typical, local = _squares(probe, self._fold)
+            typical, local = _squares(probe, fold)
             probe.gamma = _power_of_two(1 / typical)
             finer = range(7, min(round(math.log2(typical / local)), 16) + 1, 3)
             scan = (-4, -2, 0, 2, 4, *finer) if svm.kernel == "rbf" else (-2, 0)
             self.axes.append(Axis("gamma", probe.gamma, 2, -16, 20, scan))
-        fold = self._fold
         with probe._prepared(fold.X, fold.y, fold.weight) as (_, sample, space, _):
             cost = ordinary_cost(space.kernel, sample.weight)
         if is_regressor(svm):
@@ -70,11 +69,15 @@ class Lattice:
         return {a.name: a.origin * a.ratio**k for a, k in zip(self.axes, point, strict=True)}
 
     def _find_least_nu(self, gamma: float | None) -> float:
-        svm, fold = self._svm, self._fold
+        svm = self._svm
+        # Other kernels' limits are found with room to spare, and at a greater cost.
+        folds = self._folds if svm.kernel == "linear" else self._folds[:1]
         names = "kernel", "degree", "coef0", "class_weight", "cache_size", "n_jobs"
         kernel = {name: getattr(svm, name) for name in names} | {"gamma": gamma or 1.0}
         try:
-            return nu_range(fold.X, fold.y, sample_weight=fold.weight, effort=4, **kernel).low
+            return max(
+                nu_range(f.X, f.y, sample_weight=f.weight, effort=4, **kernel).low for f in folds
+            )
         except ValueError:  # an indefinite kernel has no hulls, and so no limit
             return 0.0
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from softhull import _core, _threads
-from softhull._arrays import Floats, Indices, Reals
+from softhull._arrays import Floats, Indices, Reals, dot
 from softhull.kernels.base import Kernel
 from softhull.kernels.stored import CachedKernel
 from softhull.solver.iterate import Iterate
+from softhull.solver.momentum import Momentum
 from softhull.solver.problem import Settings
 
 ONE_BLOCK = 2048  # this many variables are solved together, from their whole Gram matrix
@@ -20,6 +21,9 @@ _CACHE_FROM = 160  # multiply-adds for an entry; with fewer, storing gains nothi
 _SHRINK_EVERY = 2  # rounds
 _SHRINK_TO = 0.75  # shrinking must leave no more than this share
 _KEEP = 0.5  # the greatest share of a working set that the next one takes over
+_CRAWL = 2  # steps for each support vector, beyond which momentum pays
+_LEAST_SWEEP = 400  # steps between its pushes; otherwise one for each free variable
+_CRAWLING_BLOCK = 3072  # ONE_BLOCK, when there are so many steps to repay the Gram matrix
 
 
 class Limits(NamedTuple):
@@ -54,6 +58,9 @@ class _Active:
     def violation(self) -> float:
         return max([top - bottom for top, bottom in _core.extremes(*self.state)])
 
+    def free(self) -> int:
+        return int(np.count_nonzero((self.value > self.lower) & (self.value < self.upper)))
+
     def working_set(self) -> Indices:
         """The worst violators, and free variables of the last set, which prevent zigzagging."""
         last, value = self.recent, self.value[self.recent]
@@ -85,23 +92,34 @@ def descend(
     # Below a small part of the typical rounding error, progress is no longer real.
     resolution = 0.05 * iterate.epsilon * float(np.add.reduce(magnitude)) / len(magnitude)
     accumulated, rounds, unhindered = 0.0, 0, True
+    first, unpushed = active.violation(), 0  # the latter counts rounds
     while iterate.steps < until:
         _threads.checkpoint()
-        violation, enough = active.violation(), max(goal, resolution * accumulated)
+        violation = active.violation() if rounds else first
+        enough = max(goal, resolution * accumulated)
         watch(violation)
         spent = settings.out_of_time() or iterate.work > most_work
         if not violation > enough or (rounds and spent):
             unhindered = not goal < violation <= enough
             break
-        if settings.shrinking and rounds % _SHRINK_EVERY == 0:
+        if iterate.momentum and parked and violation < first / 10:
+            break  # so slow a descent carries parked variables back into play
+        most = math.ceil(min(_steps_in_round(iterate, active), until - iterate.steps))
+        swept = bool(iterate.momentum) and _has_swept(active, unpushed)
+        if settings.shrinking and _time_to_shrink(iterate, active, rounds, swept):
             active = _shrunk(iterate, active, parked)
         _make_store(iterate, active, settings)
-        moved, change = _round(iterate, active, enough, until)
-        if not len(moved):
+        if swept and iterate.steps + most < until:
+            pushed = iterate.problem.kernel.rounding(*_push(iterate, active))
+            accumulated, unpushed = math.hypot(accumulated, pushed), 0
+        allowed = iterate.steps + most
+        moved, change = _round(iterate, active, enough, most)
+        if not len(moved) and not swept:
             unhindered = False
             break
         accumulated = math.hypot(accumulated, iterate.problem.kernel.rounding(moved, change))
-        rounds += 1
+        solved = not len(moved) or (active.gram is not None and iterate.steps < allowed)
+        rounds, unpushed = rounds + 1, 0 if solved else unpushed + 1
     active.write_back(iterate)
     for group in parked:  # they catch up on the net change alone
         change = iterate.value[group.others] - group.values
@@ -113,40 +131,76 @@ def descend(
     return unhindered and rounds > 0
 
 
-def _round(iterate: Iterate, active: _Active, goal: float, until: float) -> tuple[Indices, Floats]:
+def _steps_in_round(iterate: Iterate, active: _Active) -> float:
+    """Rounds are long until pair steps are seen to crawl. Then momentum begins."""
+    if not iterate.momentum:
+        support = int(np.count_nonzero(iterate.value)) if iterate.steps > _LEAST_SWEEP else 0
+        if iterate.steps < 2000 + _CRAWL * support or iterate.kernel.definite == "no":
+            return 2000 + _CRAWL * min(len(active.variables), ONE_BLOCK)
+        active.write_back(iterate)
+        iterate.momentum = Momentum(iterate.value)
+    return 2 * _WORKING_SET if active.gram is None else max(_LEAST_SWEEP, active.free())
+
+
+def _has_swept(active: _Active, rounds: int) -> bool:
+    """Whether this many rounds can have reached every free variable."""
+    return rounds > 0 and (active.gram is not None or rounds * _WORKING_SET >= active.free())
+
+
+def _time_to_shrink(iterate: Iterate, active: _Active, rounds: int, swept: bool) -> bool:
+    if active.gram is not None:  # which would have to be computed again
+        return swept and rounds % 3 == 0
+    return swept if iterate.momentum else rounds % _SHRINK_EVERY == 0
+
+
+def _round(iterate: Iterate, active: _Active, goal: float, most: int) -> tuple[Indices, Floats]:
     """Solve one block and update the active residuals. Return who moved, and by how much."""
     if active.gram is None:
         chosen = active.working_set()
         gram, goal, fraction = active.kernel.gram(active.variables[chosen]), goal / 2, _FRACTION
+        iterate.work += active.kernel.block_work(len(chosen), len(chosen))
     else:
-        chosen, gram, fraction = (
-            iterate.problem.everything[: len(active.variables)],
-            active.gram,
-            0.0,
-        )
+        chosen = iterate.problem.everything[: len(active.variables)]
+        gram, fraction = active.gram, 0.0
     before = active.value[chosen]
-    most = int(min(until - iterate.steps, 10_000 + 10 * len(chosen)))
     steps, curvature = _core.smo(gram, chosen, *active.state, goal, fraction, most)
     change = active.value[chosen] - before
     within = change.nonzero()[0]
-    moved, change = active.variables[chosen[within]], change[within]
     iterate.steps += steps
     iterate.work += steps * (50 + len(chosen) / 2)
     iterate.least_curvature = min(iterate.least_curvature, curvature)
+    return _follow(iterate, active, chosen[within], change[within])
+
+
+def _push(iterate: Iterate, active: _Active) -> tuple[Indices, Floats]:
+    assert iterate.momentum
+    value, lower, upper, _, split = active.state
+    ahead = iterate.momentum.push(active.variables, value, lower, upper, split)
+    moved = (ahead != value).nonzero()[0]
+    change, value[moved] = ahead[moved] - value[moved], ahead[moved]
+    return _follow(iterate, active, moved, change)
+
+
+def _follow(
+    iterate: Iterate, active: _Active, moved: Indices, change: Floats
+) -> tuple[Indices, Floats]:
+    """Update the residuals for a change of these active variables."""
     if active.gram is None:
-        active.residual -= active.kernel.product(active.variables, moved, change)
-        iterate.work += active.kernel.block_work(len(chosen), len(chosen))
-        iterate.work += active.kernel.product_work(len(active.variables), len(moved))
+        update = active.kernel.product(active.variables, active.variables[moved], change)
+        iterate.work += active.kernel.product_work(len(update), len(moved))
     else:
-        update = np.empty(len(chosen))
-        _core.stored_product(gram, chosen, within, _threads.count(), change, update)
-        active.residual -= update
-    return moved, change
+        update = np.empty(len(active.variables))
+        rows = iterate.problem.everything[: len(update)]
+        _core.stored_product(active.gram, rows, moved, _threads.count(), change, update)
+    if iterate.momentum:
+        iterate.momentum.gain += dot(change, active.residual[moved] - update[moved] / 2)
+    active.residual -= update
+    return active.variables[moved], change
 
 
 def _shrunk(iterate: Iterate, active: _Active, parked: list[_Parked]) -> _Active:
     """Set aside the variables that no pair step could move now, if they are many."""
-    if len(active.variables) <= _WORKING_SET // 2 or active.gram is not None:
+    if len(active.variables) <= _WORKING_SET // (4 if iterate.momentum else 2):
         return active
     slack = np.empty(len(active.variables))
     _core.slack(*active.state, slack)
@@ -158,9 +212,10 @@ def _shrunk(iterate: Iterate, active: _Active, parked: list[_Parked]) -> _Active
     keep = isinstance(active.kernel, CachedKernel) and active.kernel.holds_most
     smaller = _Active(iterate, active.kernel if keep else iterate.kernel, active.variables[live])
     parked.append(_Parked(active.variables[~live], smaller.variables, smaller.value.copy()))
-    smaller.recent = smaller.variables.searchsorted(
-        active.variables[active.recent[live[active.recent]]]
-    )
+    if active.gram is None:
+        smaller.recent = smaller.variables.searchsorted(
+            active.variables[active.recent[live[active.recent]]]
+        )
     return smaller
 
 
@@ -168,7 +223,8 @@ def _make_store(iterate: Iterate, active: _Active, settings: Settings) -> None:
     """Keep the Gram matrix of a set that is one block, and the columns of a costly kernel."""
     count, kernel = len(active.variables), iterate.kernel
     capacity = int(settings.cache_bytes / (count * kernel.dtype.itemsize))
-    if active.gram is None and count <= (ONE_BLOCK if capacity >= count else _WORKING_SET):
+    largest = _CRAWLING_BLOCK if iterate.momentum else ONE_BLOCK
+    if active.gram is None and count <= (largest if capacity >= count else _WORKING_SET):
         active.gram, active.kernel = active.kernel.gram(active.variables), kernel
         iterate.work += kernel.block_work(count, count)
         if active.all:

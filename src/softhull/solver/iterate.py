@@ -6,6 +6,7 @@ import numpy as np
 
 from softhull import _core, _threads
 from softhull._arrays import EPSILON, Floats, Indices, Reals
+from softhull.solver.momentum import Momentum
 from softhull.solver.problem import Problem
 
 _ROUGH_FROM = 512  # variables; for fewer, float32 saves less than its check costs
@@ -50,6 +51,7 @@ class Iterate:
         """Jump to `value`. A `normal` is trusted over the sum that `value` gives for it."""
         problem = self.problem
         self.value = value.copy()
+        self.momentum: Momentum | None = None  # once pair steps are seen to crawl
         # Residuals are recomputed from this point's.
         self._base, self._base_residual = np.zeros(len(value)), problem.target
         self._base_normal = normal

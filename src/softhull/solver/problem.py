@@ -49,22 +49,10 @@ class Problem:
 
     def feasible_near(self, value: Floats) -> Floats:
         """`value` brought into the box and to the groups' sums, with few new nonzeros."""
-        total = np.add.reduce
         value = self.snapped(np.minimum(np.maximum(value, self.lower), self.upper))
         for group in self.groups:
-            lower, upper, own = self.lower[group], self.upper[group], value[group]
-            defect = float(total(self.start[group]) - total(own))
-            if abs(defect) <= EPSILON * total(np.abs(own)):
-                continue
-            up, down = upper - own, own - lower
-            room, share = up if defect > 0 else down, np.minimum(up, down)
-            if total(share) < abs(defect):
-                share = room * (own != 0)
-            if (available := total(share)) >= abs(defect):
-                own += share * (defect / available)
-            else:
-                own += math.copysign(1, defect) * fill(room, abs(defect))
-            np.minimum(np.maximum(own, lower), upper, out=own)
+            wanted = float(np.add.reduce(self.start[group]))
+            bring_to_sum(value[group], self.lower[group], self.upper[group], wanted)
         return value
 
     def refilled(self, value: Floats, residual: Floats) -> Floats:
@@ -78,6 +66,23 @@ class Problem:
             else:
                 own -= fill(own - self.lower[group], -lack, order)
         return value
+
+
+def bring_to_sum(value: Floats, lower: Floats, upper: Floats, wanted: float) -> None:
+    """Change a point of the box in place: by its free variables, or else by its nonzero ones."""
+    total = np.add.reduce
+    defect = wanted - float(total(value))
+    if abs(defect) <= EPSILON * total(np.abs(value)):
+        return
+    up, down = upper - value, value - lower
+    room, share = up if defect > 0 else down, np.minimum(up, down)
+    if total(share) < abs(defect):
+        share = room * (value != 0)
+    if (available := total(share)) >= abs(defect):
+        value += share * (defect / available)
+    else:
+        value += math.copysign(1, defect) * fill(room, abs(defect))
+    np.minimum(np.maximum(value, lower), upper, out=value)
 
 
 def fill(room: Floats, total: float, order: Indices | None = None) -> Floats:
