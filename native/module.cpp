@@ -13,6 +13,7 @@
 #include "select.hpp"
 #include "survey.hpp"
 #include "tally.hpp"
+#include "text.hpp"
 
 namespace softhull {
 namespace {
@@ -182,6 +183,19 @@ void tally_into(Array<const double, 2> sums, Doubles intercept, Doubles pair_err
         classes, rows, wins.data(), sized(open, classes * rows));
 }
 
+std::tuple<Fault, Index, Index> read_rows(nb::bytes text, Index leading, Index largest_index, Array<double> numbers,
+                                          Array<double> values, Array<std::int32_t> columns, Array<Index> starts,
+                                          Array<Index> lines) {
+  const char *first = text.c_str(), *last = first + text.size();
+  const Index rows = std::count(first, last, '\n') + 1, pairs = std::count(first, last, ':');
+  require(0 <= leading && leading <= INT32_MAX && largest_index <= INT32_MAX, "a limit is out of range");
+  TextRows out{sized(numbers, std::min<Index>(rows * leading, text.size() / 2 + 2)), sized(values, pairs),
+               sized(columns, pairs), sized(starts, rows + 1), sized(lines, rows)};
+  RowReader reader(first, text.size());
+  const Fault fault = reader.read(leading, largest_index, out);
+  return {fault, reader.at - first, out.count};
+}
+
 // Defines a function that takes its arguments as they are: a converted output would be lost.
 template <class Result, class... Arguments>
 void define(nb::module_& m, const char* name, Result (*function)(Arguments...)) {
@@ -265,6 +279,8 @@ NB_MODULE(_core, m) {
   nb::set_leak_warnings(false);  // a model may well live until the interpreter ends
   m.attr("GRAM_PADDING") = gram_padding;
   nb::enum_<Shape>(m, "Shape").value("exp2", Shape::exp2).value("power", Shape::power).value("tanh", Shape::tanh);
+  nb::enum_<Fault>(m, "Fault").value("none", Fault::none).value("leading", Fault::leading).value("pair", Fault::pair)
+      .value("order", Fault::order).value("range", Fault::range).value("value", Fault::value);
   m.def("levels", [] {
     std::vector<std::string> names;
     for (const auto& level : levels) names.push_back(level.first);
@@ -278,4 +294,5 @@ NB_MODULE(_core, m) {
   define_survey(m);
   define(m, "tally", tally_into);
   define(m, "select", select_into);
+  define(m, "read_rows", read_rows);
 }

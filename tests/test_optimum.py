@@ -8,7 +8,7 @@ from problems import ESTIMATORS, data_for, decisions
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from softhull import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM, certify
+from softhull import SVC, SVDD, SVR, NuSVC, OneClassSVM, certify
 from softhull.solver import sketch
 
 KERNELS = [{"kernel": "linear"}, {"kernel": "poly", "coef0": 1.0}, {"kernel": "rbf"}]

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from softhull import geometry as geometry
     from softhull import plot as plot
+    from softhull.estimators.adoption import from_sklearn
     from softhull.estimators.audit import certify
     from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
     from softhull.estimators.novelty import SVDD, OneClassSVM
     from softhull.estimators.regressors import SVR, NuSVR
+    from softhull.io.libsvm_estimators import read_libsvm_model, write_libsvm_model
+    from softhull.io.model_file import load, save
     from softhull.search.search_cv import SearchCV
 
 __version__ = "0.1.0"
@@ -23,6 +26,11 @@ __all__ = [
     "OneClassSVM",
     "SearchCV",
     "certify",
+    "from_sklearn",
+    "load",
+    "read_libsvm_model",
+    "save",
+    "write_libsvm_model",
 ]
 
 # Names load on first use, since importing scikit-learn takes about a second.
@@ -36,6 +44,11 @@ _HOMES = {
     "SVDD": "estimators.novelty",
     "SearchCV": "search.search_cv",
     "certify": "estimators.audit",
+    "from_sklearn": "estimators.adoption",
+    "save": "io.model_file",
+    "load": "io.model_file",
+    "read_libsvm_model": "io.libsvm_estimators",
+    "write_libsvm_model": "io.libsvm_estimators",
 }
 
 

@@ -210,3 +210,24 @@ def add_outer_products(
     points: Points64, rows: _Indices, weight: _Doubles, out: _Doubles, /
 ) -> None:
     """The lower triangle of out += P.T @ diag(weight) @ P, for sparse P = points[rows]."""
+
+class Fault(enum.Enum):
+    none = 0
+    leading = 1
+    pair = 2
+    order = 3
+    range = 4
+    value = 5
+
+def read_rows(
+    text: bytes,
+    leading: int,
+    largest_index: int,
+    numbers: _Doubles,
+    values: _Doubles,
+    columns: NDArray[np.int32],
+    starts: _Indices,
+    lines: _Indices,
+    /,
+) -> tuple[Fault, int, int]:
+    """Parse LIBSVM's rows. Return the first fault, its offset, and the rows read before it."""

@@ -5,30 +5,21 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn import svm
 from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import Indices, Table, count_rows, dot
 from softhull.estimators import inputs
+from softhull.estimators.adoption import TWINS
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.classification import BaseClassifier
-from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
-from softhull.estimators.novelty import SVDD, OneClassSVM
-from softhull.estimators.regressors import SVR, NuSVR
+from softhull.estimators.classifiers import BudgetSVC, NuSVC
+from softhull.estimators.novelty import SVDD
 from softhull.estimators.running import computing
 from softhull.models import pairs
 from softhull.models.audit import Claim, audit
 from softhull.models.formulations import CClassification, NuClassification
 from softhull.models.training import Space
 from softhull.solver.certificate import Certificate, combined
-
-_TWINS = {
-    svm.SVC: SVC,
-    svm.NuSVC: NuSVC,
-    svm.SVR: SVR,
-    svm.NuSVR: NuSVR,
-    svm.OneClassSVM: OneClassSVM,
-}
 
 
 def certify(model: Any, X: Table, y: Any = None, sample_weight: Any = None) -> Certificate:
@@ -99,7 +90,7 @@ def certify(model: Any, X: Table, y: Any = None, sample_weight: Any = None) -> C
 
 
 def _unfitted_twin(model: Any) -> Any:
-    kinds = [twin for kind, twin in _TWINS.items() if isinstance(model, kind | twin)]
+    kinds = [twin for kind, twin in TWINS.items() if isinstance(model, kind | twin)]
     kinds += [kind for kind in (SVDD, BudgetSVC) if isinstance(model, kind)]
     if not kinds:
         raise TypeError(

@@ -7,7 +7,6 @@ import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -21,13 +20,14 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import Floats, Indices, Table, count_rows, spans, take_rows
-from softhull.estimators import explanations, inputs
+from softhull.estimators import explanations, export, inputs, state
 from softhull.estimators.inputs import Sample
 from softhull.estimators.running import computing, progress_bar
 from softhull.estimators.warm import Earlier, train
 from softhull.kernels import expansions
 from softhull.kernels.base import Kernel
 from softhull.kernels.formula import Formula, overflow
+from softhull.kernels.frame import widened
 from softhull.models import pairs
 from softhull.models.formulations import Formulation
 from softhull.models.seeds import Seed, solve_from
@@ -191,10 +191,12 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
         sparse = sp.issparse(X) and isinstance(choice, Formula)
         self.support_, self.n_support_ = support.astype(np.int32), n_support.astype(np.int32)
         self.dual_coef_: Table = (
-            _as_configured(_every_entry_stored(dual_coef)) if sparse else dual_coef
+            _as_configured(state.every_entry_stored(dual_coef)) if sparse else dual_coef
         )
         self.support_vectors_ = np.empty((0, 0))
         self._normals = self._kept = None
+        for name in state.IMPORTED_ONLY:
+            self.__dict__.pop(name, None)
         if isinstance(choice, Formula):
             vectors = X[support].astype(np.float64, copy=False)
             self.support_vectors_ = (
@@ -273,9 +275,24 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
     ) -> NDArray[Any]:
         """Turn each batch's decision values into results, which have a row for each row of X."""
         self._check_is_fitted()
+        if "_open_width" in self.__dict__ and len(shape := np.shape(X)) == 2:
+            if sp.issparse(X) and shape[1] < self.n_features_in_:
+                X = widened(X, self.n_features_in_)
+            elif shape[1] > self.n_features_in_:
+                return self._for_width(shape[1])._predict_with(X, finish, for_votes)
         return self._predict_checked(
             inputs.table(self, X, self._kernel[0], fitting=False), finish, for_votes
         )
+
+    def _for_width(self, width: int) -> Self:
+        """A LIBSVM file does not name the features in which every support vector is zero."""
+        wider = copy.copy(self)
+        wider.n_features_in_ = width
+        if self._kernel[0] != "precomputed":
+            wider.support_vectors_ = widened(self.support_vectors_, width)
+        if self._normals is not None:
+            wider._normals = widened(self._normals, width)
+        return wider
 
     def _predict_checked(
         self, X: Table, finish: Callable[[Floats], NDArray[Any]], for_votes: bool = False
@@ -299,31 +316,35 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
                 out[batch] = result
         return out
 
+    def _standard_form(self) -> "BaseSVM":
+        """See `export.standard_form`."""
+        return self
+
+    def to_sklearn(self) -> Any:
+        """The fitted estimator of `sklearn.svm` that predicts the same.
+
+        BudgetSVC gives an SVC, and SVDD with the rbf kernel a OneClassSVM.
+        """
+        return export.to_sklearn(self)
+
+    def onnx_parser(self) -> Callable[..., None]:
+        """skl2onnx asks this of an estimator that it does not know."""
+        return lambda scope, inputs: export.stand_in_for_onnx(self, scope)
+
     def __getstate__(self) -> dict[str, Any]:
-        state = {**self.__dict__, "_format": STATE_FORMAT}
-        if state.pop("_cache", None) is not None:
-            state["certificate_"] = asdict(self.certificate_)["parts"]
-        return state
+        stored = {**self.__dict__, "_format": STATE_FORMAT}
+        if stored.pop("_cache", None) is not None:
+            stored["certificate_"] = tuple(dict(vars(part)) for part in self.certificate_.parts)
+        return stored
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if state.pop("_format") > STATE_FORMAT:
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        stored = dict(stored)
+        if stored.pop("_format") > STATE_FORMAT:
             raise ValueError("This model was stored by a newer softhull. Upgrade to open it.")
-        if "certificate_" in state:
-            state["certificate_"] = combined(
-                [Certificate(**part) for part in state["certificate_"]]
-            )
-            state["_cache"] = {}
-        self.__dict__.update(state)
-
-
-def _every_entry_stored(matrix: Floats) -> Table:
-    """As scikit-learn stores a sparse `dual_coef_`, whose `data` exporters read directly."""
-    rows, columns = matrix.shape
-    indices = np.tile(np.arange(columns, dtype=np.int32), rows)
-    return sp.csr_matrix(
-        (matrix.ravel(), indices, np.arange(rows + 1) * columns), shape=matrix.shape
-    )
+        if "certificate_" in stored:
+            parts = [Certificate(**part) for part in stored["certificate_"]]
+            stored |= {"certificate_": combined(parts), "_cache": {}}
+        self.__dict__.update(stored)
 
 
 def _as_configured(matrix: Table) -> Table:

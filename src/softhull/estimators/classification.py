@@ -143,12 +143,13 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
         classes = len(self.classes_)
         tally = pairs.one_against_rest if self.break_ties and classes > 2 else pairs.votes
+        order = self.__dict__.get("_precedence", slice(None))  # in ties, as a LIBSVM file had it
         winners = self._predict_with(
             X,
-            lambda d: tally(self._for_first_classes(d), classes).argmax(axis=0),
+            lambda d: tally(self._for_first_classes(d), classes)[order].argmax(axis=0),
             tally is pairs.votes,
         )
-        return self.classes_[winners]
+        return self.classes_[order][winners]
 
     def _has_probabilities(self) -> bool:
         if not self._calibrates():

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from softhull._arrays import Floats
+from softhull.estimators import export
 from softhull.estimators.base import FRACTION, POSITIVE_C
 from softhull.estimators.classification import BaseClassifier
 from softhull.estimators.docstrings import with_common_parts
@@ -245,3 +246,8 @@ class BudgetSVC(BaseClassifier):
                 f"possible range is from {least}, the least slack that could be reached, up to but "
                 f"not including {limits.most:.6g}, from where the margin is unbounded."
             ) from None
+
+    def _standard_form(self) -> SVC:
+        plain: SVC = export.recast(SVC, self)
+        plain.C = float(np.median(self.C_))
+        return plain

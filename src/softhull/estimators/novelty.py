@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from softhull._arrays import Floats, Indices, Table, dot
+from softhull.estimators import export
 from softhull.estimators.base import FRACTION, BaseSVM
 from softhull.estimators.docstrings import with_common_parts
 from softhull.estimators.inputs import Sample
@@ -155,3 +156,15 @@ class SVDD(BaseDetector):
         own = self._diagonal if self._kernel[0] == "precomputed" else expansion.self_similarity(X)
         score = 2 * expansion.sums(X) - own + self.intercept_ + self.offset_
         return np.asarray(score - self.offset_)  # so that it is `score_samples` less `offset_`
+
+    def _standard_form(self) -> OneClassSVM:
+        if self._kernel[0] not in ("rbf", "precomputed"):
+            raise ValueError(
+                "Other libraries have no SVDD, and it equals a one-class SVM only where K(x, x) is "
+                "constant, as with the rbf kernel. Use softhull.save for this model."
+            )
+        plain: OneClassSVM = export.recast(OneClassSVM, self)
+        own = 1.0 if self._kernel[0] == "rbf" else self._diagonal
+        plain.dual_coef_, plain.intercept_ = 2 * self.dual_coef_, self.intercept_ - own
+        plain.offset_ = -plain.intercept_
+        return plain

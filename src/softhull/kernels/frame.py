@@ -111,3 +111,9 @@ def _lump(X: Table, used: Indices) -> Table:
 def keep_columns(X: Table, used: Indices) -> Table:
     """X[:, used] for a CSR matrix, with no memory in proportion to its width."""
     return _lump(X, used)[:, :-1]
+
+
+def widened(X: Table, width: int) -> Table:
+    """A sparse matrix as CSR, with more columns of zeros."""
+    X = X.tocsr()
+    return sp.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 
 from softhull import _threads
 from softhull._arrays import Floats, Indices
@@ -20,6 +19,11 @@ class HeldOut:
     decisions: Floats
     first: Floats  # 1 for a row of the pair's first class, else 0
     weight: Floats
+
+
+def _expit(z: Floats) -> Floats:
+    """SciPy's takes a tenth of a second to import."""
+    return np.asarray(1 / (1 + np.exp(np.minimum(-z, 700))))
 
 
 def fold_count(classes: int) -> int:
@@ -111,7 +115,7 @@ def fit_sigmoids(pairs: Sequence[HeldOut], classes: int) -> tuple[Floats, Floats
     slope, bias = np.ones(len(pairs)), np.log(prior / (1 - prior))
     best = loss(slope, bias)
     for _ in range(100):
-        p = expit(spread(slope) * f + spread(bias))
+        p = _expit(spread(slope) * f + spread(bias))
         error, curve = weight * (p - target), weight * p * (1 - p)
         g_slope, g_bias = total(error * f), total(error)
         h_slope, h_both, h_bias = (
@@ -140,7 +144,7 @@ def probabilities(logits: Floats, classes: int) -> Floats:
     With r[i, j] = P(i | i or j), they minimise the sum of (r[j, i] p[i] - r[i, j] p[j])^2, the
     second method of Wu, Lin and Weng. That is p' Q p, so p is proportional to (Q + 1)^-1 1.
     """
-    wins = np.clip(expit(logits.T), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    wins = np.clip(_expit(logits.T), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     if classes == 2:
         return np.hstack([wins, 1 - wins])
     r = np.zeros((len(wins), classes, classes))

@@ -10,9 +10,9 @@ step's right-hand side. So a step costs rows x rank^2, however ill-conditioned K
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from softhull import _threads
 from softhull._arrays import EPSILON, Floats, Indices, Mask, dot
@@ -20,6 +20,12 @@ from softhull.kernels.points import Points
 from softhull.solver.problem import Problem
 
 MOST_STEPS = 150
+
+
+def _lapack() -> Any:
+    from scipy.linalg import lapack  # late, so that small fits start sooner
+
+    return lapack
 
 
 class _Breakdown(ArithmeticError):
@@ -54,7 +60,7 @@ class _Newton:
         self._weight, diagonal = weight, matrix.diagonal().copy()
         for ridge in (4 * EPSILON, 1e-14, 1e-12, 1e-9):  # collinear features leave it singular
             matrix[range(size), range(size)] = diagonal * (1 + ridge)
-            self._factor, failed = lapack.dpotrf(matrix, lower=True)
+            self._factor, failed = _lapack().dpotrf(matrix, lower=True)
             if not failed and np.isfinite(self._factor.diagonal()).all():
                 return
         raise _Breakdown
@@ -64,7 +70,9 @@ class _Newton:
         aimed = value + self._weight * pull
         sums = [aimed[group].sum() for group in self.groups]
         defect = np.append(self.points.combine(self.rows, aimed) - u[: self.rank], sums)
-        du = np.asarray(lapack.dpotrs(self._factor, defect + self._held, lower=True)[0], np.float64)
+        du = np.asarray(
+            _lapack().dpotrs(self._factor, defect + self._held, lower=True)[0], np.float64
+        )
         return du, self._weight * (pull - self._apply(du))
 
     def _apply(self, u: Floats) -> Floats:

@@ -1,0 +1,1 @@
+"""LIBSVM's three commands. They import no scikit-learn, so that they start quickly."""

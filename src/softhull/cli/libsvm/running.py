@@ -1,0 +1,96 @@
+"""What the three commands share: options in LIBSVM's style, errors and threads."""
+
+import math
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+
+from softhull import _threads
+
+Number = TypeVar("Number", int, float)
+
+
+class Usage(Exception):
+    """A call that the command cannot make sense of."""
+
+
+class Failure(Exception):
+    def __init__(self, message: str, status: int = 1) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def warn(message: str) -> None:
+    print(f"WARNING: {message}", file=sys.stderr)
+
+
+def run(
+    action: Callable[[Sequence[str]], None], usage: str, arguments: Sequence[str] | None
+) -> int:
+    """Return the exit status."""
+    try:
+        with np.errstate(all="ignore"):
+            action(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+        return 0
+    except Usage as error:
+        print(*error.args, end="\n" * len(error.args), file=sys.stderr)
+        print(usage, end="")
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        print(f"can't open file {error.filename}: {error.strerror}", file=sys.stderr)
+    except (Failure, ValueError, MemoryError) as error:
+        print(error, file=sys.stderr)
+        return getattr(error, "status", 1)
+    return 1
+
+
+def split_options(
+    arguments: Sequence[str], takes: dict[str, int]
+) -> tuple[list[tuple[str, list[str]]], list[str]]:
+    """The options with their values, and the file names that follow.
+
+    Only an option's first letter counts. `takes` says how many values each has.
+    """
+    options, rest = [], list(arguments)
+    while rest and rest[0].startswith("-"):
+        flag, *rest = rest
+        if flag[1:2] not in takes:
+            raise Usage(f"Unknown option: {flag}")
+        count = takes[flag[1]]
+        if len(rest) < count:
+            raise Usage(f"{flag} needs a value")
+        options.append((flag, rest[:count]))
+        rest = rest[count:]
+    return options, rest
+
+
+def number(flag: str, word: str, kind: type[Number]) -> Number:
+    try:
+        value = float(word)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value) or (kind is int and (value % 1 or abs(value) >= 2**31)):
+        raise Failure(f"ERROR: {flag} takes a {'whole ' * (kind is int)}number, not {word!r}")
+    return kind(value)
+
+
+@contextmanager
+def threads_for(entries: int) -> Iterator[None]:
+    """Counting the cores needs joblib, whose import takes longer than a small job does."""
+    threads = 1
+    if entries > 20_000:
+        from softhull.estimators.running import thread_count
+
+        threads = thread_count(None)
+    with _threads.allow(threads):
+        yield

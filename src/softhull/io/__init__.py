@@ -1,0 +1,1 @@
+"""Files: models, LIBSVM's formats and tables. Internal."""

@@ -1,0 +1,93 @@
+"""save and load."""
+
+from numbers import Integral
+from typing import Any
+
+from softhull.estimators import state
+from softhull.estimators.base import STATE_FORMAT, BaseSVM
+from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
+from softhull.estimators.novelty import SVDD, OneClassSVM
+from softhull.estimators.regressors import SVR, NuSVR
+from softhull.io import container
+from softhull.io.atomic import Location
+
+KINDS = {kind.__name__: kind for kind in (SVC, NuSVC, BudgetSVC, SVR, NuSVR, OneClassSVM, SVDD)}
+
+_CERTIFICATE = {"converged": bool, "reason": str, "parts": tuple} | dict.fromkeys(
+    ("primal", "dual", "gap", "violation"), float
+)
+
+
+def save(model: Any, path: Location) -> None:
+    """Write a fitted model to a file that holds only data. If that fails, an old file stays whole.
+
+    Parameters
+    ----------
+    model : one of softhull's estimators, or what `load` returned
+        Its kernel must not be a function.
+    path : str or path
+    """
+    table = None
+    if type(model).__name__ == "TableModel":
+        model, table = model.estimator_, model._description()
+    if type(model) not in KINDS.values():
+        hint = " For a search, pass its best_estimator_." * hasattr(model, "best_estimator_")
+        raise TypeError(
+            f"save takes one of softhull's estimators, not {type(model).__name__}.{hint}"
+        )
+    model._check_is_fitted()
+    if callable(model.kernel) or callable(model._kernel[0]):
+        raise ValueError(
+            "A model file runs no code, so it cannot hold a kernel function. Use pickle, or "
+            "kernel='precomputed'."
+        )
+    state.check(model)
+    known = state.FITTED | model.get_params().keys() | {"_format"}
+    stored = {name: value for name, value in model.__getstate__().items() if name in known}
+    if not isinstance(stored.get("random_state", 0), Integral):
+        stored["random_state"] = None  # a generator's state is no part of the model
+    container.write({"estimator": type(model).__name__, "state": stored, "table": table}, path)
+
+
+def load(path: Location) -> Any:
+    """Read what `save` or `softhull train` wrote. It checks everything, and runs no code.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    The estimator. For a file from `softhull train`, an object that predicts from a data frame.
+    """
+    tree = container.read(path)
+    try:
+        state.require(isinstance(tree, dict) and isinstance(tree.get("state"), dict), "the state")
+        model = _estimator(tree.get("estimator"), tree["state"])
+        if tree.get("table") is None:
+            return model
+        from softhull.io.table_model import TableModel  # which loads the table reader
+
+        return TableModel._from_description(model, tree["table"])
+    except ValueError as error:
+        raise ValueError(f"{path} cannot be loaded. {error}") from None
+
+
+def _estimator(name: Any, stored: dict[Any, Any]) -> BaseSVM:
+    state.require(isinstance(name, str) and name in KINDS, "the kind of estimator")
+    model: BaseSVM = KINDS[name]()
+    version, parts = stored.get("_format"), stored.get("certificate_")
+    state.require(isinstance(version, int) and version > 0, "_format")
+    if stored["_format"] <= STATE_FORMAT:  # or else restoring it says that it is newer
+        for key in stored.keys() - state.FITTED - model.get_params().keys() - {"_format"}:
+            raise ValueError(f"The model is inconsistent: {name} has no attribute {key!r:.40}.")
+        state.require(
+            isinstance(parts, tuple) and parts and all(map(_is_part, parts)), "certificate_"
+        )
+    model.__setstate__(stored)
+    state.check(model)
+    return model
+
+
+def _is_part(part: Any) -> bool:
+    return isinstance(part, dict) and {k: type(v) for k, v in part.items()} == _CERTIFICATE
