@@ -21,7 +21,7 @@ _CACHE_FROM = 160  # multiply-adds for an entry; with fewer, storing gains nothi
 _SHRINK_EVERY = 2  # rounds
 _SHRINK_TO = 0.75  # shrinking must leave no more than this share
 _KEEP = 0.5  # the greatest share of a working set that the next one takes over
-_CRAWL = 2  # steps for each support vector, beyond which momentum pays
+_CRAWL = 20  # steps for each support vector, beyond which momentum pays
 _LEAST_SWEEP = 400  # steps between its pushes; otherwise one for each free variable
 _CRAWLING_BLOCK = 3072  # ONE_BLOCK, when there are so many steps to repay the Gram matrix
 
@@ -132,11 +132,15 @@ def descend(
 
 
 def _steps_in_round(iterate: Iterate, active: _Active) -> float:
-    """Rounds are long until pair steps are seen to crawl. Then momentum begins."""
+    """Rounds are long until pair steps are seen to crawl. Then momentum begins.
+
+    It waits for a set of mostly free variables, since its pushes would keep others from settling.
+    """
     if not iterate.momentum:
-        support = int(np.count_nonzero(iterate.value)) if iterate.steps > _LEAST_SWEEP else 0
-        if iterate.steps < 2000 + _CRAWL * support or iterate.kernel.definite == "no":
-            return 2000 + _CRAWL * min(len(active.variables), ONE_BLOCK)
+        support = int(np.count_nonzero(iterate.value)) if iterate.steps > 2000 else 0
+        crawling = iterate.steps >= 2000 + _CRAWL * support and iterate.kernel.definite != "no"
+        if not crawling or (active.gram is None and 4 * active.free() < len(active.variables)):
+            return 2000 + _CRAWL * min(len(active.variables), ONE_BLOCK) / 4
         active.write_back(iterate)
         iterate.momentum = Momentum(iterate.value)
     return 2 * _WORKING_SET if active.gram is None else max(_LEAST_SWEEP, active.free())
@@ -230,6 +234,6 @@ def _make_store(iterate: Iterate, active: _Active, settings: Settings) -> None:
         if active.all:
             iterate.grams[kernel.dtype] = active.gram
     elif active.gram is None and active.kernel is kernel:
-        costly = kernel.cost > _CACHE_FROM and kernel.features() is None
+        costly = kernel.cost > _CACHE_FROM and kernel.local and kernel.features() is None
         if costly and capacity >= 2 * _WORKING_SET:
             active.kernel = CachedKernel(kernel, active.variables, capacity)
