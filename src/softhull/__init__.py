@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from softhull.estimators.regressors import SVR, NuSVR
     from softhull.io.libsvm_estimators import read_libsvm_model, write_libsvm_model
     from softhull.io.model_file import load, save
+    from softhull.io.tables.model import TableModel
     from softhull.search.search_cv import SearchCV
 
 __version__ = "0.1.0"
@@ -25,6 +26,7 @@ __all__ = [
     "NuSVR",
     "OneClassSVM",
     "SearchCV",
+    "TableModel",
     "certify",
     "from_sklearn",
     "load",
@@ -45,6 +47,7 @@ _HOMES = {
     "SearchCV": "search.search_cv",
     "certify": "estimators.audit",
     "from_sklearn": "estimators.adoption",
+    "TableModel": "io.tables.model",
     "save": "io.model_file",
     "load": "io.model_file",
     "read_libsvm_model": "io.libsvm_estimators",

@@ -32,6 +32,8 @@ def count_rows(X: Table) -> int:
 
 def take_rows(X: Table, rows: Indices | slice) -> Table:
     """Rows of an array, a CSR matrix, a data frame or a list, in the same kind of container."""
+    if hasattr(type(X), "among"):  # on a cluster
+        return X.among(rows)
     if hasattr(X, "iloc"):
         return X.iloc[rows]
     if isinstance(rows, slice) or hasattr(X, "shape"):

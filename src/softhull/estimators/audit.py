@@ -102,6 +102,7 @@ def _unfitted_twin(model: Any) -> Any:
         **{name: getattr(model, name) for name in twin.get_params() if hasattr(model, name)}
     )
     inputs.check_parameters(twin)
+    twin.device = "cpu"
     twin.probability = False  # whose folds would draw on the model's random state
     return twin
 

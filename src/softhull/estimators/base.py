@@ -22,10 +22,12 @@ from sklearn.utils.validation import check_is_fitted
 from softhull._arrays import Floats, Indices, Table, count_rows, spans, take_rows
 from softhull.estimators import explanations, export, inputs, state
 from softhull.estimators.inputs import Sample
-from softhull.estimators.running import computing, progress_bar
+from softhull.estimators.lazy import is_lazy
+from softhull.estimators.running import computing, device_for, progress_bar
 from softhull.estimators.warm import Earlier, train
 from softhull.kernels import expansions
 from softhull.kernels.base import Kernel
+from softhull.kernels.device import CPU, Device
 from softhull.kernels.formula import Formula, overflow
 from softhull.kernels.frame import widened
 from softhull.models import pairs
@@ -59,6 +61,7 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
         "verbose": ["verbose"],
         "max_iter": [Interval(Integral, -1, None, closed="left")],
         "warm_start": ["boolean"],
+        "device": [object],
         "max_time": [Interval(Real, 0, None, closed="right"), None],
         "n_jobs": [
             Interval(Integral, 1, None, closed="left"),
@@ -127,7 +130,11 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
         """Check everything, and set up the kernel, the threads and the progress bar."""
         started = time.monotonic()
         inputs.check_parameters(self)
-        X = inputs.table(self, X, self.kernel, fitting=True)
+        device = self._device(self.kernel)
+        if self.device == "dask" and is_lazy(X):
+            X = inputs.remote_table(self, X)
+        else:
+            X = inputs.table(self, X, self.kernel, fitting=True)
         sample = self._sample(y, inputs.weights(sample_weight, count_rows(X)))
         title = f"Fitting {type(self).__name__}"
         with computing(self.n_jobs), progress_bar(title, self.verbose) as progress:
@@ -143,9 +150,18 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
             self.gamma_ = inputs.resolve_gamma(self.gamma, X, sample) if built_in else 0.0
             self._kernel = self.kernel, int(self.degree), float(self.coef0)
             movable = self._formulation().movable
-            space = Space.of(self._choice(), X, sample.rows, movable, settings.cache_bytes)
+            space = Space.of(self._choice(), X, sample.rows, movable, settings.cache_bytes, device)
             self._check_space(space)
             yield X, sample, space, settings
+
+    def _device(self, kernel: Any) -> Device:
+        device = device_for(self.device, self.cache_size)
+        if device is not CPU and (callable(kernel) or kernel == "precomputed"):
+            raise ValueError(
+                f"device={self.device!r} computes the linear, poly, rbf and sigmoid kernels. A "
+                "function or a precomputed kernel needs device='cpu'."
+            )
+        return device
 
     def _check_space(self, space: Space) -> None:
         """Refuse a kernel that the model cannot use."""
@@ -218,7 +234,7 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
         self.certificate_ = combined([machine.certificate for machine in machines])
         reasons = {part.reason for part in self.certificate_.parts}
         self.fit_status_ = int(not reasons <= {"optimal", "indefinite"})
-        self._cache: dict[str, expansions.Expansion] = {}
+        self._cache: dict[Any, expansions.Expansion] = {}  # by device
 
     @property
     def coef_(self) -> Table:
@@ -239,11 +255,11 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
         return pairs.mixing(dual_coef, self.n_support_.astype(np.int64))
 
     def _build_expansion(self) -> expansions.Expansion:
-        choice = self._choice()
+        choice, device = self._choice(), self._device(self._kernel[0])
         if self._normals is not None:
             return expansions.LinearExpansion(self._normals)
         if isinstance(choice, Formula):
-            return expansions.ComputedExpansion(choice, self.support_vectors_, self._mixing())
+            return device.expansion(choice, self.support_vectors_, self._mixing())
         support = self.support_.astype(np.int64)
         if isinstance(choice, str):
             return expansions.PrecomputedExpansion(support, self._mixing())
@@ -299,9 +315,9 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
     ) -> NDArray[Any]:
         count, out = count_rows(X), np.empty(0)
         with computing(self.n_jobs):
-            if "expansion" not in self._cache:
-                self._cache["expansion"] = self._build_expansion()
-            expansion = self._cache["expansion"]
+            if self.device not in self._cache:
+                self._cache[self.device] = self._build_expansion()
+            expansion = self._cache[self.device]
             for batch in spans(count, expansion.batch):
                 decisions = self._decisions(
                     expansion, X if count <= expansion.batch else take_rows(X, batch), for_votes

@@ -16,6 +16,7 @@ from softhull._arrays import Floats, Indices, Table
 from softhull.estimators import inputs
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.inputs import Sample
+from softhull.estimators.lazy import blockwise
 from softhull.models import calibration, offsets, pairs
 from softhull.models.training import (
     Contest,
@@ -120,6 +121,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     def _for_first_classes(self, decisions: Floats) -> Floats:
         return -decisions if len(decisions) == 1 else decisions
 
+    @blockwise
     def decision_function(self, X: Table) -> Floats:
         """Decision values, in float64.
 
@@ -136,6 +138,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
 
         return self._predict_with(X, finish)
 
+    @blockwise
     def predict(self, X: Table) -> Any:
         """The class that wins the most contests, for each row."""
         self._check_is_fitted()
@@ -157,6 +160,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         return True
 
     @available_if(_has_probabilities)
+    @blockwise
     def predict_proba(self, X: Table) -> Floats:
         """A column of probabilities for each of `classes_`.
 
@@ -178,6 +182,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         return self._predict_with(X, finish)
 
     @available_if(_has_probabilities)
+    @blockwise
     def predict_log_proba(self, X: Table) -> Floats:
         """The logarithm of `predict_proba`."""
         return np.asarray(np.log(self.predict_proba(X)))

@@ -66,6 +66,7 @@ class SVC(BaseClassifier):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: Any = "cpu",
     ) -> None:
         self._store_parameters(locals())
 
@@ -118,6 +119,7 @@ class NuSVC(BaseClassifier):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: Any = "cpu",
     ) -> None:
         self._store_parameters(locals())
 
@@ -225,6 +227,7 @@ class BudgetSVC(BaseClassifier):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: Any = "cpu",
     ) -> None:
         self._store_parameters(locals())
 

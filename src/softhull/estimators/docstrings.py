@@ -33,7 +33,10 @@ kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, defaul
         Seconds after which the fit finishes its current round, and returns with a warning.
     n_jobs : int, default=None
         Threads, which never change the result. None is all cores that the process may use,
-        within the limits of joblib and OMP_NUM_THREADS; -1 is all, and -2 all but one.""",
+        within the limits of joblib and OMP_NUM_THREADS; -1 is all, and -2 all but one.
+    device : str or torch.device, default="cpu"
+        Where built-in kernels are computed: "cpu", "dask" for the current Dask cluster, or a
+        PyTorch device such as "cuda". See docs/scaling.md.""",
     "{classifier parameters}": """\
 probability : bool, default=False
         Whether to calibrate probabilities for `predict_proba`, by cross-validation.

@@ -11,7 +11,8 @@ import scipy.sparse as sp
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d, validate_data
 
-from softhull._arrays import Floats, Indices, Table, spans
+from softhull._arrays import Floats, Indices, Table, spans, take_rows
+from softhull.estimators.lazy import is_lazy
 from softhull.kernels.formula import overflow
 
 _FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
@@ -59,6 +60,16 @@ def table(estimator: Any, X: Table, kernel: Any, fitting: bool) -> Table:
     return X
 
 
+def remote_table(estimator: Any, X: Any) -> Table:
+    """A Dask array to fit on, checked by the workers."""
+    from softhull.kernels.shards import RemoteRows
+
+    rows = RemoteRows.of(X)
+    vars(estimator).pop("feature_names_in_", None)
+    estimator.n_features_in_ = rows.shape[1]
+    return rows
+
+
 def _is_clean(X: Any, dimensions: int = 2) -> bool:
     """Whether X needs none of scikit-learn's checks, which take longer than a small fit does."""
     if type(X) is not np.ndarray or X.ndim != dimensions or X.dtype not in _FLOATS or not X.size:
@@ -84,6 +95,7 @@ def targets(estimator: Any, y: Any, count: int, dtype: Any) -> Any:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
+    y = np.asarray(y) if is_lazy(y) else y
     if _is_clean(y, 1) or (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu"):
         y = np.asarray(y, dtype)
     else:
@@ -117,7 +129,7 @@ def resolve_gamma(gamma: str | float, X: Table, sample: Sample) -> float:
     if gamma == "auto":
         return 1 / int(X.shape[1])
     if len(sample.rows) < X.shape[0]:
-        X = X[sample.rows]
+        X = take_rows(X, sample.rows)
     variance = _variance(X, sample.sample_weight / sample.sample_weight.sum())
     resolved = 1 / (int(X.shape[1]) * variance) if variance else 1.0
     if not 0 < resolved < math.inf:
@@ -136,11 +148,18 @@ def _variance(X: Table, share: Floats) -> float:
             (each * (X.data - mean) ** 2).sum() + (share * (1 - stored / width)).sum() * mean**2
         )
     X = X.toarray() if sp.issparse(X) else X  # so that small fits agree to the last bit
-    means, squares = np.empty(count), np.empty(count)
-    origin = float(X[0, 0])  # makes constant data exactly zero
+    origin = float(X[np.zeros(1, np.int64)][0, 0])  # makes constant data exactly zero
+    means, squares = X.by_row(_moments, origin) if hasattr(X, "by_row") else _moments(X, origin)
+    return float((share * (squares + (means - (share * means).sum()) ** 2)).sum())
+
+
+def _moments(X: Table, origin: float) -> Floats:
+    """The mean of each row less the origin, and its variance."""
+    count, width = X.shape
+    out = means, squares = np.empty((2, count))
     for part in spans(count, 2**16 / width):
         block = np.subtract(X[part], origin, dtype=np.float64, order="C")
         means[part] = np.einsum("ij->i", block) / width
         block -= means[part, None]
         squares[part] = np.einsum("ij,ij->i", block, block) / width
-    return float((share * (squares + (means - (share * means).sum()) ** 2)).sum())
+    return out

@@ -10,6 +10,7 @@ from softhull.estimators import export
 from softhull.estimators.base import FRACTION, BaseSVM
 from softhull.estimators.docstrings import with_common_parts
 from softhull.estimators.inputs import Sample
+from softhull.estimators.lazy import blockwise
 from softhull.kernels import expansions
 from softhull.kernels.formula import Formula
 from softhull.kernels.function import Function
@@ -39,6 +40,7 @@ class BaseDetector(OutlierMixin, BaseSVM):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: Any = "cpu",
     ) -> None:
         self._store_parameters(locals())
 
@@ -53,14 +55,17 @@ class BaseDetector(OutlierMixin, BaseSVM):
         rows = np.flatnonzero(weight)
         return Sample(rows, np.zeros(len(rows)), weight[rows], weight[rows])
 
+    @blockwise
     def decision_function(self, X: Table) -> Floats:
         """Negative for a row outside the region."""
         return self._predict_with(X, lambda decisions: decisions[0])
 
+    @blockwise
     def score_samples(self, X: Table) -> Floats:
         """The decision value plus `offset_`: the lower, the more unusual the row."""
         return np.asarray(self.decision_function(X) + self.offset_)
 
+    @blockwise
     def predict(self, X: Table) -> Indices:
         """+1 for a row inside the region or on its boundary, and -1 for one outside."""
         return self._predict_with(

@@ -11,6 +11,7 @@ from softhull._arrays import Floats, Table
 from softhull.estimators import inputs
 from softhull.estimators.base import FRACTION, POSITIVE_C, BaseSVM
 from softhull.estimators.docstrings import with_common_parts
+from softhull.estimators.lazy import blockwise
 from softhull.kernels.base import Kernel
 from softhull.kernels.function import Function
 from softhull.models.formulations import EpsilonRegression, NuRegression
@@ -25,6 +26,7 @@ class BaseRegressor(RegressorMixin, BaseSVM):
         targets = inputs.targets(self, y, len(weight), np.float64)[rows]
         return inputs.Sample(rows, targets, weight[rows], weight[rows])
 
+    @blockwise
     def predict(self, X: Table) -> Floats:
         """The predicted target of each row."""
         return self._predict_with(X, lambda decisions: decisions[0])
@@ -70,6 +72,7 @@ class SVR(BaseRegressor):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: Any = "cpu",
     ) -> None:
         self._store_parameters(locals())
 
@@ -117,6 +120,7 @@ class NuSVR(BaseRegressor):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: Any = "cpu",
     ) -> None:
         self._store_parameters(locals())
 

@@ -53,9 +53,11 @@ def malformed(line: int, cause: str) -> ValueError:
 
 
 @contextmanager
-def open_text(path: Location) -> Iterator[TextIO]:
+def open_text(
+    path: Location, encoding: str = "utf-8-sig", errors: str = "replace"
+) -> Iterator[TextIO]:
     opener = _OPENERS.get(Path(path).suffix.lower(), open)
-    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+    with opener(path, "rt", encoding=encoding, errors=errors) as file:
         try:
             yield file
         except (EOFError, OSError, zlib.error) as error:

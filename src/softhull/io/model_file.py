@@ -29,7 +29,7 @@ def save(model: Any, path: Location) -> None:
     """
     table = None
     if type(model).__name__ == "TableModel":
-        model, table = model.estimator_, model._description()
+        model, table = model.estimator_, model._description
     if type(model) not in KINDS.values():
         hint = " For a search, pass its best_estimator_." * hasattr(model, "best_estimator_")
         raise TypeError(
@@ -44,6 +44,7 @@ def save(model: Any, path: Location) -> None:
     state.check(model)
     known = state.FITTED | model.get_params().keys() | {"_format"}
     stored = {name: value for name, value in model.__getstate__().items() if name in known}
+    stored["device"] = "cpu"  # so that the file opens anywhere
     if not isinstance(stored.get("random_state", 0), Integral):
         stored["random_state"] = None  # a generator's state is no part of the model
     container.write({"estimator": type(model).__name__, "state": stored, "table": table}, path)
@@ -66,9 +67,9 @@ def load(path: Location) -> Any:
         model = _estimator(tree.get("estimator"), tree["state"])
         if tree.get("table") is None:
             return model
-        from softhull.io.table_model import TableModel  # which loads the table reader
+        from softhull.io.tables.model import TableModel  # which loads the table reader
 
-        return TableModel._from_description(model, tree["table"])
+        return TableModel(model, tree["table"])
     except ValueError as error:
         raise ValueError(f"{path} cannot be loaded. {error}") from None
 
@@ -84,6 +85,7 @@ def _estimator(name: Any, stored: dict[Any, Any]) -> BaseSVM:
         state.require(
             isinstance(parts, tuple) and parts and all(map(_is_part, parts)), "certificate_"
         )
+        state.require(isinstance(device := stored.get("device"), str) and device == "cpu", "device")
     model.__setstate__(stored)
     state.check(model)
     return model

@@ -21,6 +21,7 @@ class Kernel(ABC):
     cost: float  # multiply-adds that one entry takes
     definite: Definite
     dtype: np.dtype[Any] = np.dtype(np.float64)
+    local = True  # whether its entries arise in this process's memory, where they could be kept
 
     @abstractmethod
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
@@ -91,7 +92,7 @@ class Subset(Kernel):
     def __init__(self, whole: Kernel, index: Indices, repeats: bool = False) -> None:
         self._whole, self._index, self._repeats = whole, index, repeats
         self.size, self.cost = len(index), whole.cost
-        self.definite, self.dtype = whole.definite, whole.dtype
+        self.definite, self.dtype, self.local = whole.definite, whole.dtype, whole.local
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         across = self._index[rows]

@@ -16,7 +16,7 @@ _WORK = 1.5e9  # multiply-adds for a thread in one call of the core, which Ctrl-
 
 def entry_cost(points: Points) -> float:
     """In dense multiply-adds. Sparse ones cost more, above all when a panel outgrows the cache."""
-    return 12 + points.filled * (1 if points.starts is None else 2 if points.width < 2000 else 4)
+    return 12 + points.filled * (1 if not points.sparse else 2 if points.width < 2000 else 4)
 
 
 def pieces(rows: int, columns: int, cost: float) -> Iterator[tuple[slice, slice]]:
@@ -28,34 +28,44 @@ def pieces(rows: int, columns: int, cost: float) -> Iterator[tuple[slice, slice]
             yield across, down
 
 
+class Pair:
+    """The kernel between two sets of points, as the core computes it."""
+
+    def __init__(self, formula: Formula, targets: Placed, sources: Placed, single: bool) -> None:
+        self._head = formula.shape, formula.degree, targets.native(single)
+        self._sources, self._cost = sources.native(single), entry_cost(targets.points)
+
+    def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
+        head, sources, threads = self._head, self._sources, _threads.count()
+        if self._cost * len(rows) * len(columns) <= _WORK * (2 if rows is columns else 1):
+            _core.block(*head, rows, sources, columns, threads, out, 0)
+            return
+        for i, j in pieces(len(rows), len(columns), self._cost):
+            _core.block(*head, rows[i], sources, columns[j], threads, out[j], i.start)
+
+    def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
+        out, threads = np.zeros(len(rows)), _threads.count()
+        for i, j in pieces(len(rows), len(columns), self._cost):
+            _core.product(*self._head, rows[i], self._sources, columns[j], threads, coef[j], out[i])
+        return out
+
+
 class ComputedKernel(Kernel):
     def __init__(self, formula: Formula, placed: Placed, single: bool = False) -> None:
         self._formula, self._placed, self._single = formula, placed, single
         self.size, self.cost = placed.points.count, entry_cost(placed.points)
         self.definite = formula.definite
         self.dtype = np.dtype(np.float32 if single else np.float64)
-        self._native = placed.single if single else placed.double
+
+    @cached_property
+    def _pair(self) -> Pair:
+        return Pair(self._formula, self._placed, self._placed, self._single)
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
-        shape, degree, points = self._formula.shape, self._formula.degree, self._native
-        threads = _threads.count()
-        if self.cost * len(rows) * len(columns) <= _WORK * (2 if rows is columns else 1):
-            _core.block(shape, degree, points, rows, points, columns, threads, out, 0)
-            return
-        for i, j in pieces(len(rows), len(columns), self.cost):
-            _core.block(
-                shape, degree, points, rows[i], points, columns[j], threads, out[j], i.start
-            )
+        self._pair.fill(rows, columns, out)
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
-        shape, degree, points = self._formula.shape, self._formula.degree, self._native
-        threads = _threads.count()
-        out = np.zeros(len(rows))
-        for i, j in pieces(len(rows), len(columns), self.cost):
-            _core.product(
-                shape, degree, points, rows[i], points, columns[j], threads, coef[j], out[i]
-            )
-        return out
+        return self._pair.product(rows, columns, coef)
 
     @cached_property
     def diagonal(self) -> Floats:
@@ -70,7 +80,7 @@ class ComputedKernel(Kernel):
 
     @cached_property
     def _rough(self) -> Kernel:
-        return ComputedKernel(self._formula, self._placed, single=True)
+        return type(self)(self._formula, self._placed, single=True)
 
 
 class LinearKernel(ComputedKernel):

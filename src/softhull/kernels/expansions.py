@@ -56,17 +56,16 @@ class ComputedExpansion(Expansion):
         self.batch = max(256, int(2 * _VALUES_PER_BATCH / (self._count + self._cost)) // 256 * 256)
 
     def sums(self, X: Table) -> Floats:
-        placed = self._place(X)
-        return self._sums(placed.double, np.arange(count_rows(X)), self._support.double)
+        return self._sums(self._place(X), np.arange(count_rows(X)), single=False)
 
     def sums_for_labels(self, X: Table, in_doubt: Doubt) -> Floats:
         placed, rows = self._place(X), np.arange(count_rows(X))
         worthwhile = len(rows) >= 64 and len(rows) * len(self._columns) * self._cost > 1e7
         if not (worthwhile and placed.fits_float32 and self._error is not None):
-            return self._sums(placed.double, rows, self._support.double)
-        sums = self._sums(placed.single, rows, self._support.single)
+            return self._sums(placed, rows, single=False)
+        sums = self._sums(placed, rows, single=True)
         rows = in_doubt(sums, self._error, placed.magnitude)
-        sums[:, rows] = self._sums(placed.double, rows, self._support.double)
+        sums[:, rows] = self._sums(placed, rows, single=False)
         return sums
 
     @cached_property
@@ -90,7 +89,8 @@ class ComputedExpansion(Expansion):
     def _place(self, X: Table) -> Placed:
         return Placed(self._formula, self._frame.place(X))
 
-    def _sums(self, targets: _core.Points64, rows: Indices, sources: _core.Points64) -> Floats:
+    def _sums(self, placed: Placed, rows: Indices, single: bool) -> Floats:
+        targets, sources = placed.native(single), self._support.native(single)
         shape, degree, threads = self._formula.shape, self._formula.degree, _threads.count()
         out = np.zeros((self._count, len(rows)))
         for i, j in pieces(len(rows), len(self._columns), self._cost):

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from softhull._arrays import Floats, Table
 from softhull.kernels.base import Definite
 from softhull.kernels.frame import Frame
 from softhull.kernels.points import Points
+
+REMOTE = 4096  # beyond this squared norm, rbf subtracts the points, which caps the rounding
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,13 @@ class Placed:
     """Points with what a formula needs to know about each."""
 
     def __init__(self, formula: Formula, points: Points) -> None:
-        self.points = points
+        self._formula, self.points = formula, points
+        self._native: dict[bool, _core.Points64] = {}
         norms = points.squared_norms
-        self._bias = -norms / 2 if formula.name == "rbf" else np.full(len(norms), formula.coef0 / 2)
+        self.bias = -norms / 2 if formula.name == "rbf" else np.full(len(norms), formula.coef0 / 2)
         self.diagonal: Floats
         if formula.name == "rbf":
-            # The core subtracts points beyond a squared norm of 4096, which caps the rounding.
-            self.diagonal, squared = np.ones(len(norms)), 1 + np.minimum(norms, 4096)
+            self.diagonal, squared = np.ones(len(norms)), 1 + np.minimum(norms, REMOTE)
         elif formula.name == "sigmoid":
             self.diagonal, squared = np.tanh(norms + formula.coef0), norms + abs(formula.coef0)
         else:
@@ -68,13 +70,13 @@ class Placed:
             raise overflow()
         self.fits_float32 = bool(1e-10 < greatest < 1e15 and farthest < 1e30)
 
-    @cached_property
-    def double(self) -> _core.Points64:
-        return self.points.native(self._bias)
+    def native(self, single: bool) -> _core.Points64:
+        if single not in self._native:
+            self._native[single] = self.points.native(self.bias, single)
+        return self._native[single]
 
-    @cached_property
-    def single(self) -> _core.Points64:
-        return self.points.native(self._bias, single=True)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Placed, (self._formula, self.points)
 
 
 def overflow() -> ValueError:

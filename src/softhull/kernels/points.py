@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -29,6 +30,13 @@ class Points:
     def filled(self) -> float:
         """Values stored in an average row."""
         return len(self.values) / max(self.count, 1)
+
+    @property
+    def sparse(self) -> bool:
+        return self.starts is not None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Points, (self.values, self.count, self.width, self.columns, self.starts)
 
     @cached_property
     def squared_norms(self) -> Floats:
@@ -63,8 +71,8 @@ class Points:
         _core.project(self._unbiased, rows, direction, _threads.count(), out)
         return out
 
-    def with_unit_columns(self, rows: Indices) -> "Points":
-        """P[rows], with each column scaled to a greatest size of 1."""
+    def with_unit_columns(self, rows: Indices) -> "Points | None":
+        """P[rows] with each column scaled to a greatest size of 1, if they can be copied."""
         if self.starts is None:
             matrix = self.values.reshape(self.count, self.width)[rows]
             sizes = np.abs(matrix).max(axis=0)

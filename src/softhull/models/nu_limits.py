@@ -140,6 +140,8 @@ def linear_limit(kernel: Kernel, contest: Contest, settings: Settings) -> float 
     if features is None or features[0].width > LARGEST_RANK:
         return None
     points = features[0].with_unit_columns(features[1])
+    if points is None:
+        return None
     even = LinearKernel(Formula("linear"), Placed(Formula("linear"), points))
     bounded, found = replace(settings, tol=1e-5, progress=None, max_steps=200_000), None
     for C in np.array([1e5, 1e8, 1e11]) / contest.weight.mean():

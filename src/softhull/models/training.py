@@ -13,8 +13,8 @@ from softhull import _threads
 from softhull._arrays import Floats, Indices, Table, count_rows, dot, take_rows
 from softhull.kernels import function
 from softhull.kernels.base import Kernel, Subset
-from softhull.kernels.computed import ComputedKernel, LinearKernel
-from softhull.kernels.formula import Formula, Placed
+from softhull.kernels.device import CPU, Device
+from softhull.kernels.formula import Formula
 from softhull.kernels.frame import Frame
 from softhull.kernels.stored import StoredKernel
 from softhull.models.formulations import CClassification, Formulation, NuClassification
@@ -72,7 +72,13 @@ class Space:
 
     @classmethod
     def of(
-        cls, choice: KernelChoice, X: Table, rows: Indices, movable: bool, cache_bytes: float
+        cls,
+        choice: KernelChoice,
+        X: Table,
+        rows: Indices,
+        movable: bool,
+        cache_bytes: float,
+        device: Device = CPU,
     ) -> "Space":
         if isinstance(choice, str):
             return cls(Subset(StoredKernel(np.ascontiguousarray(X)), rows))
@@ -80,9 +86,8 @@ class Space:
             X = take_rows(X, rows)
         if isinstance(choice, Formula):
             frame = choice.frame(X, movable)
-            kind = LinearKernel if choice.name == "linear" else ComputedKernel
-            points = frame.place(X)
-            return cls(kind(choice, Placed(choice, points)), frame, points.squared_norms.max())
+            kernel, placed = device.kernel(choice, frame, X)
+            return cls(kernel, frame, placed.points.squared_norms.max())
         if 8 * len(rows) ** 2 <= cache_bytes:
             return cls(StoredKernel(function.evaluate(choice, X, X)))
         return cls(function.FunctionKernel(choice, X))

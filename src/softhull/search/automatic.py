@@ -21,13 +21,16 @@ _LEAST_WORK = 2e7  # nominal nanoseconds, which any fit may take
 _MOST_ROUNDS = 30
 
 
-def search(estimator: Any, data: Data, new_trials: Callable[[Data], Trials]) -> Trials:
+def search(
+    estimator: Any, data: Data, new_trials: Callable[[Data], Trials], fixed: frozenset[str]
+) -> Trials:
     """Return the trials of the largest stage that had time to score a candidate on every fold."""
     climb = None
     for stage in _stages(data, is_classifier(estimator)):
         trials = new_trials(stage)
         if climb is None:
-            climb = _Climb(trials, Lattice(*final_svm(estimator), trials.folds_as_given()))
+            lattice = Lattice(*final_svm(estimator), trials.folds_as_given(), fixed)
+            climb = _Climb(trials, lattice)
             climb.scan()
             climb.ascend(steps=(2, 1))
             continue

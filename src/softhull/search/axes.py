@@ -27,14 +27,14 @@ class Axis(NamedTuple):
 
 
 class Lattice:
-    def __init__(self, svm: Any, prefix: str, folds: list[Fold]) -> None:
+    def __init__(self, svm: Any, prefix: str, folds: list[Fold], fixed: frozenset[str]) -> None:
         self._svm, self._prefix, self._folds, fold = svm, prefix, folds, folds[0]
         self.axes: list[Axis] = []
         self.unit = 1.0  # of the decision values
-        probe = clone(svm).set_params(verbose=False)
+        probe = clone(svm).set_params(verbose=False, device="cpu")
         if isinstance(svm, NuSVC):
             probe.nu = 1e-300
-        if svm.kernel in ("rbf", "poly", "sigmoid"):
+        if svm.kernel in ("rbf", "poly", "sigmoid") and "gamma" not in fixed:
             typical, local = _squares(probe, fold)
             probe.gamma = _power_of_two(1 / typical)
             finer = range(7, min(round(math.log2(typical / local)), 16) + 1, 3)
@@ -52,6 +52,7 @@ class Lattice:
             most = min(_largest_nu(probe, fold) for fold in folds)
             # Just short of the limit, which the whole data may put a little lower.
             self.axes.append(Axis("nu", 0.49 * most, 2**-0.25, -4, 40, (-2, 0, 2, 6)))
+        self.axes = [axis for axis in self.axes if axis.name not in fixed]
         self._least_nu = cache(self._find_least_nu)
 
     def params(self, point: Point) -> dict[str, float]:
@@ -63,17 +64,17 @@ class Lattice:
         values = self._values(point)
         if "nu" not in values or point[-1] == self.axes[-1].least:
             return True
-        return values["nu"] > self._least_nu(values.get("gamma"))
+        return values["nu"] > self._least_nu(values.get("gamma", self._svm.gamma))
 
     def _values(self, point: Point) -> dict[str, float]:
         return {a.name: a.origin * a.ratio**k for a, k in zip(self.axes, point, strict=True)}
 
-    def _find_least_nu(self, gamma: float | None) -> float:
+    def _find_least_nu(self, gamma: float | str) -> float:
         svm = self._svm
         # Other kernels' limits are found with room to spare, and at a greater cost.
         folds = self._folds if svm.kernel == "linear" else self._folds[:1]
         names = "kernel", "degree", "coef0", "class_weight", "cache_size", "n_jobs"
-        kernel = {name: getattr(svm, name) for name in names} | {"gamma": gamma or 1.0}
+        kernel: dict[str, Any] = {name: getattr(svm, name) for name in names} | {"gamma": gamma}
         try:
             return max(
                 nu_range(f.X, f.y, sample_weight=f.weight, effort=4, **kernel).low for f in folds

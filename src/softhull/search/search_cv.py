@@ -6,6 +6,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -21,7 +22,8 @@ from sklearn.utils._param_validation import Interval
 
 from softhull._arrays import Table, count_rows
 from softhull.estimators.base import BaseSVM
-from softhull.estimators.running import computing, progress_bar
+from softhull.estimators.lazy import is_lazy
+from softhull.estimators.running import computing, device_for, progress_bar
 from softhull.search import automatic
 from softhull.search.chains import Outcome, Rules
 from softhull.search.folds import Data, final_svm
@@ -61,6 +63,8 @@ class SearchCV(BaseSearchCV):
         "max_time": [Interval(Real, 0, None, closed="right"), None],
         "n_jobs": BaseSVM._parameter_constraints["n_jobs"],
     }
+
+    _fixed: frozenset[str] = frozenset()  # parameters that a search with no grid leaves alone
 
     def __init__(
         self,
@@ -125,7 +129,7 @@ class SearchCV(BaseSearchCV):
         return self
 
     def _data(self, X: Table, y: Any, params: dict[str, Any]) -> Data:
-        X, y = indexable(X, y)
+        X, y = indexable(X, np.asarray(y) if is_lazy(y) else y)
         routed = self._get_routed_params_for_fit(params)
         fit_params = dict(routed.estimator.fit)
         if "sample_weight" in fit_params and not get_config()["enable_metadata_routing"]:
@@ -141,6 +145,13 @@ class SearchCV(BaseSearchCV):
     def _search(self, data: Data, rules: Rules) -> Trials:
         parts = ["test", "train"][: 1 + self.return_train_score]
         metric = self.refit if isinstance(self.refit, str) else None
+        kind: Callable[..., Trials] = Trials
+        svm = final_svm(self.estimator)[0]
+        device_for(svm.device, 1)  # one clear error, in place of many failed fits
+        if svm.device == "dask":
+            from softhull.search import cluster
+
+            kind = partial(cluster.ClusterTrials, cluster.send(data))
         with computing(self.n_jobs), progress_bar("Searching", bool(self.verbose)) as progress:
 
             def watch(trials: Trials) -> None:
@@ -154,10 +165,10 @@ class SearchCV(BaseSearchCV):
                         progress(len(trials.outcomes) / table.size, remark)
 
             def new_trials(data: Data) -> Trials:
-                return Trials(self.estimator, data, rules, parts, metric, watch)
+                return kind(self.estimator, data, rules, parts, metric, watch)
 
             if self.param_grid is None:
-                return automatic.search(self.estimator, data, new_trials)
+                return automatic.search(self.estimator, data, new_trials, self._fixed)
             trials = new_trials(data)
             for params in ParameterGrid(self.param_grid):
                 trials.add(params)

@@ -23,7 +23,7 @@ def is_worthwhile(svm: Any, fold: Fold) -> bool:
     X, count = fold.X, count_rows(fold.X) + count_rows(fold.scored["test"].X)
     if svm.kernel not in ("rbf", "poly") or svm.coef0 < 0 or isinstance(svm, SVDD):
         return False
-    if 8 * count**2 > svm.cache_size * 2**20 or np.ndim(X) != 2:
+    if svm.device != "cpu" or 8 * count**2 > svm.cache_size * 2**20 or np.ndim(X) != 2:
         return False
     return bool((X.nnz / X.shape[0] if sp.issparse(X) else X.shape[1]) >= _WORTHWHILE)
 

@@ -32,7 +32,7 @@ class _Candidate(NamedTuple):
     chain: Hashable  # and whose kernel is too
 
 
-class _Chain(NamedTuple):
+class Chain(NamedTuple):
     members: list[int]
     number: int  # of the fold
 
@@ -123,16 +123,20 @@ class Trials:
         """Score these candidates on these folds, where that has not been tried."""
         for group in _grouped(indices, lambda i: self._candidates[i].front):
             chains = [
-                _Chain(members, number)
+                Chain(members, number)
                 for number in numbers
                 for members in self.paths(i for i in group if (i, number) not in self.outcomes)
             ]
-            chains = [chain for chain in chains if not self.out_of_time() and self._ready(chain)]
-            apart = []
-            for kin in _grouped(chains, lambda chain: self._candidates[chain.members[0]].chain):
-                if not self._run_on_one_matrix(kin):
-                    apart += kin
-            self._run_chains(apart, [self._folds[chain.number] for chain in apart])
+            if not self.out_of_time():
+                self._run_group(chains)
+
+    def _run_group(self, chains: list[Chain]) -> None:
+        """Run chains whose earlier steps are the same."""
+        chains, apart = [c for c in chains if not self.out_of_time() and self._ready(c)], []
+        for kin in _grouped(chains, lambda chain: self._candidates[chain.members[0]].chain):
+            if not self._run_on_one_matrix(kin):
+                apart += kin
+        self._run_chains(apart, [self._folds[chain.number] for chain in apart])
 
     def _fold(self, candidate: _Candidate, number: int) -> Fold:
         """Folds are kept for as long as the earlier steps stay the same."""
@@ -144,7 +148,7 @@ class Trials:
             )
         return self._folds[number]
 
-    def _ready(self, chain: _Chain) -> bool:
+    def _ready(self, chain: Chain) -> bool:
         try:
             self._fold(self._candidates[chain.members[0]], chain.number)
         except Exception as error:
@@ -152,7 +156,7 @@ class Trials:
             return False
         return True
 
-    def _run_on_one_matrix(self, chains: list[_Chain]) -> bool:
+    def _run_on_one_matrix(self, chains: list[Chain]) -> bool:
         """Run chains of one kernel on stored values, if those would serve several fits."""
         estimator, svm, *_ = self._candidates[chains[0].members[0]]
         folds = [self._folds[chain.number] for chain in chains]
@@ -177,22 +181,21 @@ class Trials:
         return True
 
     def _run_chains(
-        self, chains: list[_Chain], folds: list[Fold], precomputed: bool = False
+        self, chains: list[Chain], folds: list[Fold], precomputed: bool = False
     ) -> None:
         config, jobs = sklearn.get_config(), []
         for chain, fold in zip(chains, folds, strict=True):
-            models = [copy.copy(self._candidates[i].svm) for i in chain.members]
+            models = self._models(chain)
             for model in models if precomputed else ():
                 model.kernel = "precomputed"
             # Starts are chosen beforehand, so that they do not depend on the threads' timing.
             jobs.append((chain, models, fold, self._starts(chain)))
 
-        def run(job: tuple[_Chain, list[Any], Fold, list[Earlier | None]]) -> None:
-            (members, number), models, fold, starts = job
+        def run(job: tuple[Chain, list[Any], Fold, list[Earlier | None]]) -> None:
+            chain, models, fold, starts = job
             with sklearn.config_context(**config):
                 outcomes = run_chain(models, fold, starts, self.rules)
-            self.outcomes.update(zip([(i, number) for i in members], outcomes, strict=True))
-            self._watch(self)
+            self._record(chain, outcomes)
 
         if any(callable(models[0].kernel) for _, models, *_ in jobs):  # from the user's thread
             for job in jobs:
@@ -200,7 +203,14 @@ class Trials:
         else:
             _threads.side_by_side(run, jobs)
 
-    def _starts(self, chain: _Chain) -> list[Earlier | None]:
+    def _models(self, chain: Chain) -> list[Any]:
+        return [copy.copy(self._candidates[i].svm) for i in chain.members]
+
+    def _record(self, chain: Chain, outcomes: list[Outcome]) -> None:
+        self.outcomes.update(zip([(i, chain.number) for i in chain.members], outcomes, strict=True))
+        self._watch(self)
+
+    def _starts(self, chain: Chain) -> list[Earlier | None]:
         """For the first fit: its own on another fold, or else an easier one on this fold."""
         first, starts = chain.members[0], [None] * (len(chain.members) - 1)
         kin = [

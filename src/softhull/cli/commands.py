@@ -1,0 +1,254 @@
+"""What each of the `softhull` command's subcommands does."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from enum import Enum
+from pathlib import Path
+from types import SimpleNamespace as Arguments
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+
+from softhull.cli import predictions, printing
+from softhull.cli.guard import tell
+from softhull.estimators.running import device_for
+from softhull.io.atomic import refuse_overwriting, replacing
+from softhull.io.model_file import load, save
+from softhull.io.tables import exports, roles
+from softhull.io.tables.cells import Reader, category_key
+from softhull.io.tables.model import TableModel
+from softhull.io.tables.sheet import Sheet, Spelling, key, listed
+from softhull.workflow import dataset, scores, study, summary
+from softhull.workflow.recipe import Recipe
+
+_GIVEN = ("kernel", "nu", "gamma", "epsilon", "degree", "coef0", "class_weight", "offset")
+
+
+def run(name: str, arguments: dict[str, Any]) -> None:
+    plain = {k: v.value if isinstance(v, Enum) else v for k, v in arguments.items()}
+    actions = {action.__name__: action for action in (train, predict, evaluate, inspect, export)}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        try:
+            actions[name](Arguments(**plain, caught=caught))
+        finally:
+            for message in _messages(caught):
+                tell(f"Warning: {message}")
+
+
+def _messages(caught: list[warnings.WarningMessage]) -> list[str]:
+    """Those about the model, and not the libraries' remarks to programmers."""
+    ours = (
+        w
+        for w in caught
+        if w.category in (ConvergenceWarning, FitFailedWarning) or "exported" in str(w.message)
+    )
+    texts = (str(w.message).replace("Raise max_time", "Raise --max-time") for w in ours)
+    return list(dict.fromkeys(texts))
+
+
+def _spelling(a: Arguments) -> Spelling:
+    encoding = "utf-8-sig" if key(a.encoding or "utf8").replace("-", "") == "utf8" else a.encoding
+    separator = "\t" if len(a.separator or "") > 1 else a.separator
+    return Spelling(encoding, separator, a.sheet, a.decimal, a.dates, tuple(a.missing or ()))
+
+
+def _check_outputs(outputs: list[Path | None], *inputs: Path) -> None:
+    """Before the work, so that none is wasted."""
+    paths = [path for path in outputs if path]
+    if len(set(map(os.path.realpath, paths))) < len(paths):
+        raise ValueError(f"Two outputs are both {paths[0]}. Give each its own name.")
+    for path in paths:
+        refuse_overwriting(path, *inputs)
+        if path.is_dir() or not (path.exists() or os.access(f"{path.parent}/", os.W_OK)):
+            cause = "it is a folder" if path.is_dir() else "its folder is missing or read-only"
+            raise ValueError(f"{path} cannot be written: {cause}.")
+
+
+@contextmanager
+def _device(a: Arguments) -> Iterator[str]:
+    device = a.device or ("dask" if a.scheduler else "cpu")
+    if a.scheduler and device != "dask":
+        raise ValueError("--scheduler names a Dask cluster, so it needs --device dask.")
+    device_for(device, 1)
+    if device != "dask":
+        yield device
+        return
+    from distributed import Client
+
+    local = {"dashboard_address": None, "host": "127.0.0.1", "threads_per_worker": 1}
+    with Client(a.scheduler, timeout=10) if a.scheduler else Client(**local):
+        yield device
+
+
+def train(a: Arguments) -> None:
+    output = a.output or Path(a.data.stem + ".softhull")
+    _check_outputs([output, a.report], a.data)
+    given = {name: getattr(a, name) for name in _GIVEN}
+    given |= {"C": a.cost, "probability": a.probability or None, "n_jobs": a.jobs}
+    given = {name: value for name, value in given.items() if value is not None}
+    recipe = Recipe(a.model, given, a.seed, a.max_time)
+    flags = {kind: getattr(a, kind) or [] for kind in ("number", "category", "date", "ignore")}
+    data = dataset.load(a.data, _spelling(a), a.target, recipe.task(a.task), flags)
+    with _device(a) as given["device"]:
+        done = study.run(data, recipe, verbose=not a.quiet)
+        page = None
+        if a.report:
+            from softhull.report.page import render  # which loads matplotlib
+
+            with Console(stderr=True, quiet=a.quiet).status("Writing the report"):
+                remarks = [*data.remarks, *_messages(a.caught)]
+                with warnings.catch_warnings(action="ignore"):  # of fits that are only drawn
+                    page = render(done, a.data.name, remarks)
+    save(done.model, output)
+    if page:
+        with replacing(a.report) as file:
+            file.write(page.encode(errors="replace"))
+    facts = summary.facts(done.model)
+    files = {"model_file": str(output), "report": a.report and str(a.report)}
+    why = "" if data.reason == "as asked" else f"\nThat is because {data.reason}; --task overrules."
+    printing.show(
+        facts | files | {"warnings": [*data.remarks, *_messages(a.caught)]},
+        a.json,
+        "\n".join([printing.heading(facts) + why, *data.remarks]),
+        printing.columns(facts["columns"]),
+        printing.model(facts),
+        "Wrote " + " and ".join(filter(None, files.values())),
+    )
+
+
+def _table_model(a: Arguments) -> TableModel:
+    model = load(a.model)
+    model = model if isinstance(model, TableModel) else TableModel._around(model)
+    if a.device == "dask":
+        raise ValueError("--device dask is for train. Predictions stream through this machine.")
+    model.estimator_.set_params(device=a.device or "cpu", n_jobs=a.jobs)
+    if model.task_ == "classification":
+        model.estimator_.decision_function_shape = "ovr"
+    return model
+
+
+def predict(a: Arguments) -> None:
+    _check_outputs([a.output], a.data, a.model)
+    suffix = a.output.suffix.lower() if a.output else ""
+    if suffix in (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".bz2"):
+        raise ValueError(f"Predictions are written as .csv, .tsv or .json, not as {suffix}.")
+    model, keep = _table_model(a), a.keep or []
+    svm = model.estimator_
+    if a.probabilities and not len(getattr(svm, "probA_", ())):
+        raise ValueError("Only a classifier that was trained with --probability has probabilities.")
+    if a.scores and model.task_ == "regression":
+        raise ValueError(
+            "--scores does not apply to regression, where the prediction is the score."
+        )
+
+    def batches() -> Iterator[predictions.Columns]:
+        for sheet, X in predictions.encoded(
+            model, a.data, Reader(_spelling(a)), keep, a.quiet or not a.output
+        ):
+            made = predictions.results(svm, X, a.scores, a.probabilities)
+            copied = predictions.kept(sheet, keep).items()
+            yield {
+                f"input_{name}" if name in made else name: cells for name, cells in copied
+            } | made
+
+    with replacing(a.output) if a.output else nullcontext(sys.stdout.buffer) as file:
+        if suffix == ".json" or (a.json and not a.output):
+            count = predictions.write_json(batches(), file)
+        else:
+            count = predictions.write_csv(batches(), file, "\t" if suffix == ".tsv" else ",")
+    if a.output and a.json:
+        printing.show({"rows": count, "output": str(a.output)}, True)
+    elif a.output and not a.quiet:
+        tell(f"Wrote {count:,} predictions to {a.output}")
+
+
+def evaluate(a: Arguments) -> None:
+    model, reader = _table_model(a), Reader(_spelling(a))
+    target, task = a.target or model.target_, model.task_
+    if task == "novelty" and a.target:
+        raise ValueError("--target does not apply to novelty detection.")
+    if task != "novelty" and not target:
+        raise ValueError("This model does not record its target. Name the column with --target.")
+    extra, parts, total = [] if task == "novelty" else [str(target)], [], 0
+    for sheet, X in predictions.encoded(model, a.data, reader, extra, a.quiet):
+        predicted, total = model.estimator_.predict(X), total + len(sheet.lines)
+        known, y = _actual(model, sheet, extra[0], reader) if extra else (slice(None), predicted)
+        parts.append((y, predicted[known]))
+    y, predicted = map(np.concatenate, zip(*parts, strict=True))
+    if not len(y):
+        raise ValueError(f"Column {target!r} is empty, so there is nothing to score against.")
+    if len(y) < total:
+        tell(f"Note: {total - len(y):,} of {total:,} rows have no target, and are left out.")
+    baseline, matrix, more = model._description["baseline"], "", {}
+    if task == "classification":
+        own = model.classes_.tolist()
+        predicted = model.classes_.searchsorted(predicted)
+        baseline = own.index(baseline) if baseline in own else None
+        if (other := y == len(own)).all():
+            raise ValueError(f"Column {target!r} has none of the model's classes, {listed(own)}.")
+        if other.any():
+            tell(f"Note: {other.sum():,} rows are of classes that the model does not know.")
+        classes = [*own, *["(other)"] * bool(other.any())]
+        counts = scores.confusion(y, predicted, list(range(len(classes)))).tolist()
+        matrix, more = (
+            printing.confusion(classes, counts),
+            {"classes": classes, "confusion": counts},
+        )
+    found = scores.scores(task, y, predicted, baseline)
+    printing.show(
+        {"task": task} | found | more, a.json, printing.scores(found, "Scores on {:,} rows"), matrix
+    )
+
+
+def _actual(model: TableModel, sheet: Sheet, name: str, reader: Reader) -> tuple[Any, Any]:
+    """The rows that have a target, and its value or its position among the model's classes."""
+    classes = model.classes_.tolist() if model.task_ == "classification" else []
+    cells = roles.target_cells(sheet, name, reader, classes)
+    if not classes:
+        return ~cells.gaps, reader.numbers(cells)[~cells.gaps]
+    position = {category_key(str(label)): k for k, label in enumerate(classes)}
+    y = cells.by_row(position.get(category_key(word), len(classes)) for word in cells.words)
+    return ~cells.gaps, y[~cells.gaps].astype(np.int64)
+
+
+def inspect(a: Arguments) -> None:
+    facts = summary.facts(load(a.model))
+    classes = f"\nClasses: {listed(facts['classes'], 30)}" if "classes" in facts else ""
+    columns = printing.columns(facts.get("columns", {}))
+    printing.show(facts, a.json, printing.heading(facts) + classes, columns, printing.model(facts))
+
+
+def export(a: Arguments) -> None:
+    form = a.form or {".onnx": "onnx", ".libsvm": "libsvm", ".model": "libsvm"}.get(
+        a.output.suffix.lower()
+    )
+    if not form:
+        raise ValueError("Choose --format onnx or --format libsvm.")
+    ranges = Path(f"{a.output}.range")
+    _check_outputs([a.output, ranges if form == "libsvm" else None], a.model)
+    model = load(a.model)
+    svm, features = (
+        (model.estimator_, model._features) if isinstance(model, TableModel) else (model, [])
+    )
+    if form == "onnx":
+        facts = exports.write_onnx(svm, features, a.output)
+        notes = [f"{part.title()}: {listed(facts[part], 40)}" for part in ("inputs", "outputs")]
+    else:
+        facts = exports.write_libsvm(svm, features, a.output, ranges)
+        notes = [
+            f"{part.title()}\n{printing.table(list(facts[part].items()))}"
+            for part in ("labels", "features")
+            if part in facts
+        ]
+        notes += [
+            f"Write rows with these features, and scale them with: svm-scale -r {ranges}"
+        ] * bool(features)
+    printing.show(
+        {"format": form, "output": str(a.output)} | facts, a.json, f"Wrote {a.output}", *notes
+    )

@@ -1,0 +1,96 @@
+"""Streaming a file through a model, and writing the rows that result."""
+
+import codecs
+import csv
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from rich.console import Console
+
+from softhull._arrays import Table
+from softhull.cli.guard import tell
+from softhull.io.tables import files
+from softhull.io.tables.cells import Reader, number
+from softhull.io.tables.encoding import UNSEEN, encode
+from softhull.io.tables.model import TableModel
+from softhull.io.tables.sheet import Sheet, text_of
+
+Columns = dict[str, list[Any]]
+
+
+def encoded(
+    model: TableModel, path: Path, reader: Reader, extra: Sequence[str], quiet: bool
+) -> Iterator[tuple[Sheet, Table]]:
+    """Batches of the file with the model's and the `extra` columns, and their features."""
+    names, unseen, first, done = list(model.feature_names_in_), Counter[str](), {}, 0
+    with Console(stderr=True, quiet=quiet).status("Reading") as progress:
+        for sheet in files.batches(path, reader.spelling, list(dict.fromkeys([*names, *extra]))):
+            matrix = model._coded(reader.cells(sheet), reader)
+            for feature, column in zip(model._features, matrix.T, strict=True):
+                if feature.kind == "category" and (new := column == UNSEEN).any():
+                    unseen[feature.name] += int(new.sum())
+                    first.setdefault(feature.name, sheet.place(feature.name, int(new.argmax())))
+            yield sheet, encode(model._features, matrix)
+            done += len(matrix)
+            progress.update(f"{done:,} rows")
+    for name, count in unseen.items():
+        tell(
+            f"Note: {first[name]}, which training did not see. Such cells ({count:,}) count as no category."
+        )
+
+
+def results(svm: Any, X: Table, scores: bool, probabilities: bool) -> Columns:
+    columns, classes = {"prediction": svm.predict(X)}, getattr(svm, "classes_", ())
+    if scores and len(classes) <= 2:
+        columns["score"] = svm.decision_function(X)
+    elif scores:
+        columns |= zip((f"score_{c}" for c in classes), svm.decision_function(X).T, strict=True)
+    if probabilities:
+        columns |= zip((f"probability_{c}" for c in classes), svm.predict_proba(X).T, strict=True)
+    return {name: values.tolist() for name, values in columns.items()}
+
+
+def kept(sheet: Sheet, names: Sequence[str]) -> Columns:
+    return {
+        name: [text_of(cell).strip() for cell in sheet.columns[name].tolist()] for name in names
+    }
+
+
+def write_csv(batches: Iterable[Columns], file: BinaryIO, separator: str) -> int:
+    """Return the number of rows."""
+    writer = csv.writer(codecs.getwriter("utf-8")(file), delimiter=separator, lineterminator="\n")
+    count = 0
+    for columns in batches:
+        if not count:
+            writer.writerow(_as_text(list(columns)))
+        writer.writerows(zip(*map(_as_text, columns.values()), strict=True))
+        count += len(columns["prediction"])
+    return count
+
+
+def _as_text(cells: list[Any]) -> list[Any]:
+    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
+    if not isinstance(cells[0], str):
+        return cells
+    risky = {cell for cell in set(cells) if cell.lstrip().startswith(("=", "+", "-", "@"))}
+    risky = {cell for cell in risky if math.isnan(np.fmax(number(cell, "."), number(cell, ",")))}
+    return [f"'{cell}" if cell in risky else cell for cell in cells] if risky else cells
+
+
+def write_json(batches: Iterable[Columns], file: BinaryIO) -> int:
+    """An array with an object for each row."""
+    count = 0
+    for columns in batches:
+        rows = (
+            json.dumps(dict(zip(columns, row, strict=True)))
+            for row in zip(*columns.values(), strict=True)
+        )
+        file.write(((",\n" if count else "[\n") + ",\n".join(rows)).encode())
+        count += len(columns["prediction"])
+    file.write(b"\n]\n")
+    return count

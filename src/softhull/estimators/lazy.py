@@ -1,0 +1,47 @@
+"""Predictions for Dask arrays, which stay lazy."""
+
+import copy
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def is_lazy(X: Any) -> bool:
+    return hasattr(type(X), "__dask_graph__")
+
+
+def blockwise(method: Method) -> Method:
+    """For a Dask array, return a Dask array with a block of results for each block of rows."""
+
+    @wraps(method)
+    def either(self: Any, X: Any) -> Any:
+        if not (is_lazy(X) and hasattr(X, "rechunk")):
+            return method(self, X)
+        import dask
+
+        if X.ndim != 2:
+            raise ValueError(f"X must have rows and columns, but its shape is {X.shape}.")
+        model = copy.copy(self)  # which a later fit does not change
+        model.n_jobs = 1  # Dask runs the blocks side by side
+        example = method(model, np.zeros((1, X.shape[1])))[:0]
+        X, lazy = X.rechunk({1: -1}), cast(Any, dask).delayed(model, pure=False, traverse=False)
+        return X.map_blocks(
+            _predict,
+            lazy,
+            method.__name__,
+            example,
+            meta=example,
+            dtype=example.dtype,
+            chunks=(X.chunks[0], *((size,) for size in example.shape[1:])),
+            drop_axis=[1] if example.ndim == 1 else [],
+        )
+
+    return cast(Method, either)
+
+
+def _predict(block: Any, model: Any, method: str, nothing: Any) -> Any:
+    return getattr(model, method)(block) if block.shape[0] else nothing

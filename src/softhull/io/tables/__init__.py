@@ -1,0 +1,1 @@
+"""Tables with named columns: reading them, and turning their cells into features."""

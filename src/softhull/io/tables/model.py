@@ -1,0 +1,131 @@
+"""An estimator together with the preprocessing of its table."""
+
+import math
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+
+from softhull._arrays import Floats, Table
+from softhull.estimators.state import require
+from softhull.io.tables.cells import Cells, Reader
+from softhull.io.tables.encoding import KINDS, Feature, coded, encode
+from softhull.io.tables.files import LABEL
+from softhull.io.tables.sheet import MOST_COLUMNS, Spelling, from_frame
+
+_FIELDS = {field.name: type(getattr(Feature("", ""), field.name)) for field in fields(Feature)}
+
+
+class TableModel:
+    """What `softhull train` makes and `softhull.load` returns: a model of a table's own columns.
+
+    Its methods take a pandas or polars frame, or a dict of columns. Columns are matched by name in
+    any order and letter case, and others are ignored.
+
+    Attributes
+    ----------
+    estimator_ : the fitted SVM, which takes the result of `transform`
+    task_ : "classification", "regression" or "novelty"
+    target_ : str or None
+    feature_names_in_ : ndarray of str
+        The columns that it needs.
+    classes_, certificate_
+        The estimator's.
+    """
+
+    def __init__(self, estimator: Any, description: dict[str, Any]) -> None:
+        _check(estimator, description)
+        self.estimator_, self._description = estimator, description
+        self._features = [Feature(**feature) for feature in description["features"]]
+        outputs = sum(len(feature.outputs()) for feature in self._features)
+        require(outputs == estimator.n_features_in_, "the table's features")
+        self.target_: str | None = description["target"]
+        self.task_ = task_of(estimator)
+        self.feature_names_in_ = np.array([feature.name for feature in self._features], object)
+
+    @classmethod
+    def _around(cls, estimator: Any) -> Self:
+        """For an estimator from `save`: its columns are numbers, with their names or from 1."""
+        if estimator.n_features_in_ > MOST_COLUMNS or estimator.kernel == "precomputed":
+            raise ValueError(
+                f"The command takes models of up to {MOST_COLUMNS:,} columns, with a built-in "
+                "kernel. Use this one from Python, or export it for softhull-svm-predict."
+            )
+        named = hasattr(estimator, "feature_names_in_")
+        names = vars(estimator).pop("feature_names_in_", range(1, estimator.n_features_in_ + 1))
+        features = [vars(Feature(str(name), "number", fill=math.nan)) for name in names]
+        rest = {"target": None if named else LABEL, "baseline": None, "notes": {}, "scores": {}}
+        return cls(estimator, {"features": features, **rest})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TableModel, (self.estimator_, self._description)
+
+    def __repr__(self) -> str:
+        return f"TableModel({self.estimator_!r}, on {len(self._features)} columns)"
+
+    @property
+    def classes_(self) -> Any:
+        return self.estimator_.classes_
+
+    @property
+    def certificate_(self) -> Any:
+        return self.estimator_.certificate_
+
+    def transform(self, frame: Any) -> Table:
+        """The filled, scaled and encoded rows."""
+        reader = Reader(Spelling())
+        cells = reader.cells(from_frame(frame, list(self.feature_names_in_)))
+        return encode(self._features, self._coded(cells, reader))
+
+    def _coded(self, cells: dict[str, Cells], reader: Reader) -> Floats:
+        for feature in self._features:
+            own = cells[feature.name]
+            if math.isnan(feature.fill) and own.gaps.any():
+                place = own.sheet.place(feature.name, int(own.gaps.argmax()))
+                raise ValueError(f"{place}, but this model has no rule for filling gaps.")
+        return coded(self._features, cells, reader)
+
+    def predict(self, frame: Any) -> Any:
+        """A label or a number for each row. For novelty detection, 1 is normal and -1 is novel."""
+        return self.estimator_.predict(self.transform(frame))
+
+    def decision_function(self, frame: Any) -> Any:
+        """As the estimator's."""
+        return self.estimator_.decision_function(self.transform(frame))
+
+    def predict_proba(self, frame: Any) -> Any:
+        """A column for each of `classes_`, if it was trained with --probability."""
+        return self.estimator_.predict_proba(self.transform(frame))
+
+
+TableModel.__module__ = "softhull"
+
+
+def task_of(estimator: Any) -> str:
+    if is_classifier(estimator):
+        return "classification"
+    return "regression" if is_regressor(estimator) else "novelty"
+
+
+def _check(estimator: Any, table: Any) -> None:
+    require(isinstance(table, dict) and isinstance(table.get("features"), list), "the table")
+    require(estimator.kernel != "precomputed", "the table")
+    require(isinstance(table.get("target", 0), str | None), "the table's target")
+    usual = table.get("baseline", ())
+    require(
+        isinstance(usual, float | None if is_regressor(estimator) else int | str | None),
+        "the table's baseline",
+    )
+    for name, kind in (("notes", str), ("scores", int | float)):
+        entries = table.get(name)
+        require(isinstance(entries, dict), f"the table's {name}")
+        valid = all(isinstance(k, str) and isinstance(v, kind) for k, v in entries.items())
+        require(valid, f"the table's {name}")
+    for stored in table["features"]:
+        typed = isinstance(stored, dict) and {k: type(v) for k, v in stored.items()} == _FIELDS
+        require(typed and all(isinstance(name, str) for name in stored["categories"]), "a feature")
+        feature = Feature(**stored)
+        numbers = math.isfinite(feature.centre) and 0 < feature.scale < math.inf
+        listed = bool(feature.categories) == (feature.kind == "category")
+        require(feature.kind in KINDS and numbers and listed, f"the feature {feature.name!r:.40}")

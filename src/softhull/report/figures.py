@@ -1,0 +1,36 @@
+"""The report's matplotlib pictures, as data URLs."""
+
+import base64
+import io
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from softhull import plot
+from softhull._arrays import Floats
+
+
+def search(result: Any) -> str:
+    figure = Figure(figsize=(5.6, 4), layout="constrained")
+    plot.search(result, ax=figure.subplots())
+    return _url(figure)
+
+
+def residuals(y: Floats, predicted: Floats) -> str:
+    figure = Figure(figsize=(5.6, 3.8), layout="constrained")
+    ax, many = figure.subplots(), len(y) > 1500
+    ax.scatter(
+        predicted, y - predicted, 5 if many else 14, "#0072B2", alpha=0.45, lw=0, rasterized=many
+    )
+    ax.axhline(0, color="black", lw=0.8)
+    ax.set(xlabel="predicted", ylabel="actual minus predicted")
+    ax.spines[["top", "right"]].set_visible(False)
+    return _url(figure)
+
+
+def _url(figure: Figure) -> str:
+    out = io.BytesIO()
+    figure.savefig(
+        out, format="svg", dpi=200, metadata=dict.fromkeys(("Date", "Creator", "Type", "Format"))
+    )
+    return "data:image/svg+xml;base64," + base64.b64encode(out.getvalue()).decode()

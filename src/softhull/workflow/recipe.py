@@ -1,0 +1,91 @@
+"""What the user has fixed about the model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from softhull.estimators import inputs
+from softhull.estimators.classifiers import SVC, NuSVC
+from softhull.estimators.novelty import SVDD, OneClassSVM
+from softhull.estimators.regressors import SVR, NuSVR
+from softhull.io.tables.cells import category_key
+from softhull.io.tables.model import task_of
+from softhull.io.tables.sheet import listed
+
+MODELS = {kind.__name__.lower(): kind for kind in (SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVDD)}
+TUNABLE = ("gamma", "C", "nu", "epsilon")
+
+_NOVELTY_NU = 0.05
+_KERNELS_WITH = {
+    "gamma": ("rbf", "poly", "sigmoid"),
+    "coef0": ("poly", "sigmoid"),
+    "degree": ("poly",),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: str | None
+    given: dict[str, Any]  # arguments of the estimator, with class_weight as it was typed
+    seed: int = 0
+    max_time: float | None = None
+
+    def task(self, asked: str | None) -> str | None:
+        """A model implies its task."""
+        implied = task_of(MODELS[self.model]()) if self.model else asked
+        if asked and implied != asked:
+            raise ValueError(f"--model {self.model} is for {implied}, not for --task {asked}.")
+        return implied
+
+    def estimator(self, task: str, y: Any) -> Any:
+        fitting = [kind for kind in MODELS.values() if task_of(kind()) == task]
+        kind = (
+            MODELS[self.model] if self.model else fitting["nu" in self.given and task != "novelty"]
+        )
+        model, given = kind(), dict(self.given)
+        for name in given:
+            flag, kernel = "--" + name.replace("_", "-"), given.get("kernel", "rbf")
+            if name not in model.get_params():
+                hint = "" if self.model else " --task or --model chooses another."
+                raise ValueError(
+                    f"{flag} does not apply to {kind.__name__}, a model for {task}.{hint}"
+                )
+            if kernel not in _KERNELS_WITH.get(name, [kernel]):
+                raise ValueError(f"{flag} does not apply to the {kernel} kernel.")
+        if given.get("kernel") == "poly":
+            given.setdefault("coef0", 1.0)  # or else it has no terms of lower degree
+        if task == "novelty":
+            given.setdefault("nu", _NOVELTY_NU)
+        if task == "classification":
+            given["random_state"] = self.seed
+        if "class_weight" in given:
+            given["class_weight"] = _class_weights(given["class_weight"], np.unique(y).tolist())
+        inputs.check_parameters(model.set_params(**given))
+        return model
+
+    def tuned(self, model: Any) -> list[str]:
+        """Without labels there is no score to tune by."""
+        unused = ["gamma"] if model.kernel == "linear" else []
+        names = [n for n in TUNABLE if hasattr(model, n) and n not in [*self.given, *unused]]
+        if task_of(model) == "novelty":
+            return []
+        return [name for name in names if name != "nu" or isinstance(model, NuSVC)]
+
+
+def _class_weights(text: str, classes: list[Any]) -> Any:
+    if text.lower() == "balanced":
+        return "balanced"
+    known, weights = {category_key(str(label)): label for label in classes}, {}
+    for item in text.split(","):
+        label, _, weight = item.rpartition("=")
+        try:
+            weights[known[category_key(label)]] = float(weight)
+            if not 0 < float(weight) < np.inf:
+                raise ValueError
+        except (KeyError, ValueError):
+            raise ValueError(
+                f"--class-weight takes 'balanced', or positive weights as in '{classes[0]}=2', but "
+                f"not {item!r}. The classes are {listed(classes, 20)}."
+            ) from None
+    return dict.fromkeys(classes, 1.0) | weights

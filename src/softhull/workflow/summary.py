@@ -1,0 +1,101 @@
+"""The facts of a model, as plain data and in words."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from softhull.estimators.base import BaseSVM
+from softhull.io.tables.model import TableModel, task_of
+
+MEASURES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "r2": "R²",
+    "rmse": "root mean squared error",
+    "mae": "mean absolute error",
+    "novel_share": "marked as novel",
+}
+
+
+def facts(model: TableModel | BaseSVM) -> dict[str, Any]:
+    svm: Any = model.estimator_ if isinstance(model, TableModel) else model
+    found = {
+        "task": task_of(svm),
+        "model": type(svm).__name__,
+        "parameters": _parameters(svm),
+        "rows": int(svm.shape_fit_[0]),
+        "features": int(svm.n_features_in_),
+        "support_vectors": len(svm.support_),
+        "certificate": {k: v for k, v in vars(svm.certificate_).items() if k != "parts"},
+    }
+    if hasattr(svm, "classes_"):
+        found["classes"] = svm.classes_.tolist()
+    if not isinstance(model, TableModel):
+        return found
+    table = model._description
+    return {
+        "target": model.target_,
+        **found,
+        "columns": table["notes"],
+        "held_out": table["scores"],
+    }
+
+
+def _parameters(svm: Any) -> dict[str, Any]:
+    given, usual = svm.get_params() | {"gamma": svm.gamma_}, type(svm)().get_params()
+    names = ["kernel", *(name for name in ("C", "nu", "budget", "epsilon") if name in given)]
+    names += {
+        "rbf": ["gamma"],
+        "poly": ["gamma", "degree", "coef0"],
+        "sigmoid": ["gamma", "coef0"],
+    }.get(svm.kernel, [])
+    names += [n for n in ("class_weight", "offset", "probability") if given.get(n) != usual.get(n)]
+    return {name: given[name] for name in names}
+
+
+def in_short(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
+
+
+def score_rows(scores: dict[str, float]) -> list[tuple[str, str, str]]:
+    """Each measure's name, the model's value, and the baseline's."""
+
+    def shown(name: str, value: float | None) -> str:
+        if value is None or math.isnan(value):
+            return ""
+        if name == "r2":
+            return f"{value:z.3f}"
+        return (
+            f"{value:,.0f}"
+            if value >= 1000
+            else f"{value:.4g}"
+            if name in ("rmse", "mae")
+            else f"{value:.1%}"
+        )
+
+    return [
+        (title, shown(name, scores[name]), shown(name, scores.get(f"baseline_{name}")))
+        for name, title in MEASURES.items()
+        if name in scores
+    ]
+
+
+def certificate_in_words(certificate: dict[str, Any]) -> str:
+    reason, gap = certificate["reason"], certificate["gap"]
+    if certificate["converged"]:
+        return (
+            "The fit is certified optimal: with these parameters, no model can improve on its "
+            f"training objective by more than a fraction {gap:.1g}."
+        )
+    if reason == "imported":
+        return "The model was fitted by another library, so it has no certificate."
+    if math.isinf(gap):
+        return "The fit cannot be certified: with this kernel, the problem is not convex."
+    cause = {"max_time": "it ran out of time", "max_iter": "it ran out of steps"}.get(
+        reason, reason
+    )
+    return (
+        f"The fit is not certified ({cause}). Its training objective may be short of the optimum "
+        f"by a fraction of up to {gap:.2g}."
+    )
