@@ -1,3 +1,9 @@
+import shlex
+import sys
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import NamedTuple
+
 import pytest
 from expected_failures import EXPECTED_FAILURES
 from hypothesis import settings
@@ -33,3 +39,36 @@ def pytest_collection_modifyitems(items):
             reason = EXPECTED_FAILURES.get(item.name) or EXPECTED_FAILURES.get(item.originalname)
             if reason:
                 item.add_marker(pytest.mark.xfail(reason=reason))
+
+
+@pytest.fixture
+def fixtures():
+    """Files of format 1, which every release must open. They are never written again."""
+    return Path(__file__).with_name("format1")
+
+
+class Done(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(capfd, tmp_path, monkeypatch):
+    """Runs a command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        name, *arguments = shlex.split(line)
+        (script,) = entry_points(group="console_scripts", name=name)
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        capfd.readouterr()
+        try:
+            code = script.load()()
+        except SystemExit as end:
+            code = end.code
+        done = Done(code or 0, *capfd.readouterr())
+        assert status in (done.status, None), done.err
+        return done
+
+    return run

@@ -1,11 +1,16 @@
 """Small generated data for the tests."""
 
+import csv
+import io
+import os
+
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from softhull import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
 
 ESTIMATORS = [SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVDD]
+DRAWS = int(os.environ.get("SOFTHULL_DRAWS", 150))  # of each fuzz test
 
 
 def blobs(seed, first, second, gap):
@@ -29,3 +34,40 @@ def data_for(model, count=120, width=4, classes=2, seed=0):
 
 def decisions(model, X):
     return model.predict(X) if is_regressor(model) else model.decision_function(X)
+
+
+def mutated(data, random):
+    """The bytes with a few cut, repeated, or replaced by what troubles parsers."""
+    pieces = b"0 9 - . : # e \n \r \0 \xff nan 1e999 99999999999999999999 qid: , ; \"".split(b" ")
+    for _ in range(random.integers(1, 4)):
+        start = random.integers(len(data) + 1)
+        stop = start + random.choice([0, 1, 1, 5, 40, 10**6], p=[0.3, 0.2, 0.2, 0.2, 0.07, 0.03])
+        new = [*pieces, b" ", b"", data[start:stop] * 2][random.integers(len(pieces) + 3)]
+        data = data[:start] + new + data[stop:]
+    return data
+
+
+def customers(count=150, seed=0):
+    """A table with a column of each kind, as a dict of lists of text."""
+    random = np.random.default_rng(seed)
+    income, city = random.uniform(900, 9000, count).round(2), random.integers(3, size=count)
+    age, day = random.integers(18, 80, count), random.integers(700, size=count)
+    lean = (income - 5000) / 1500 + 1.5 * (city - 1) + 0.4 * random.normal(size=count)
+    table = {
+        "Id": np.arange(1, count + 1),
+        "Name": [f"Customer, no. {k}" for k in random.permutation(count)],
+        "Joined": np.datetime64("2023-01-01") + day,
+        "Age": np.where(random.random(count) < 0.1, "", age.astype(str)),
+        "Income": income,
+        "City": np.array(["Zürich", "São Paulo", "Oslo"])[city],
+        "Spent": (100 + 20 * lean).round(1),
+        "Bought": np.where(lean > 0, "yes", "no"),
+    }
+    return {name: [str(cell) for cell in cells] for name, cells in table.items()}
+
+
+def as_csv(table, separator=","):
+    out = io.StringIO()
+    writer = csv.writer(out, delimiter=separator, lineterminator="\n")
+    writer.writerows([table, *zip(*table.values(), strict=True)])
+    return out.getvalue()

@@ -18,6 +18,7 @@ LAYERS = [
     "geometry",
     "search",
     "io",
+    "workflow",
     "plot",
     "report",
     "cli",
@@ -53,6 +54,7 @@ def test_the_engine_does_not_load_scikit_learn():
 
 def test_every_public_name_loads_and_is_documented():
     for name in softhull.__all__:
-        assert "Parameters" in getattr(softhull, name).__doc__
+        section = "Attributes" if name == "TableModel" else "Parameters"  # which only load makes
+        assert section in getattr(softhull, name).__doc__
         assert "parameters}" not in getattr(softhull, name).__doc__
     assert not hasattr(softhull, "missing")

@@ -27,7 +27,8 @@ def encoded(
     model: TableModel, path: Path, reader: Reader, extra: Sequence[str], quiet: bool
 ) -> Iterator[tuple[Sheet, Table]]:
     """Batches of the file with the model's and the `extra` columns, and their features."""
-    names, unseen, first, done = list(model.feature_names_in_), Counter[str](), {}, 0
+    names, done = list(model.feature_names_in_), 0
+    unseen, first = Counter[str](), dict[str, str]()
     with Console(stderr=True, quiet=quiet).status("Reading") as progress:
         for sheet in files.batches(path, reader.spelling, list(dict.fromkeys([*names, *extra]))):
             matrix = model._coded(reader.cells(sheet), reader)
@@ -40,7 +41,8 @@ def encoded(
             progress.update(f"{done:,} rows")
     for name, count in unseen.items():
         tell(
-            f"Note: {first[name]}, which training did not see. Such cells ({count:,}) count as no category."
+            f"Note: {first[name]}, which training did not see. "
+ f"Such cells ({count:,}) count as no category."
         )
 
 

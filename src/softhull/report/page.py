@@ -32,8 +32,6 @@ def render(study: Study, source: str, remarks: list[str]) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("softhull.report", "assets"),
         autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     templates.filters |= {"short": summary.in_short, "count": "{:,}".format}
     return templates.get_template("report.html").render(

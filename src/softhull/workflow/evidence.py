@@ -34,10 +34,8 @@ def importances(study: Study, clock: Clock) -> list[Importance]:
             return np.asarray(((predicted - y) ** 2).mean(axis=-1) / (y.var() or 1))
         return np.asarray((predicted != y).mean(axis=-1))
 
-    repeats, found = (
-        int(np.clip(min(10_000 / len(X), _MOST_CELLS / X.size / X.shape[1]), 1, 20)),
-        [],
-    )
+    repeats = int(np.clip(min(10_000 / len(X), _MOST_CELLS / X.size / X.shape[1]), 1, 20))
+    found: list[Importance] = []
     for k, feature in enumerate(data.features):
         if found and clock.is_up():
             break

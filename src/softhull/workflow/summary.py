@@ -83,10 +83,11 @@ def score_rows(scores: dict[str, float]) -> list[tuple[str, str, str]]:
 
 def certificate_in_words(certificate: dict[str, Any]) -> str:
     reason, gap = certificate["reason"], certificate["gap"]
+    share = np.format_float_positional(100 * max(gap, 1e-12), 2, fractional=False, trim="-") + "%"
     if certificate["converged"]:
         return (
             "The fit is certified optimal: with these parameters, no model can improve on its "
-            f"training objective by more than a fraction {gap:.1g}."
+            f"training objective by more than {share}."
         )
     if reason == "imported":
         return "The model was fitted by another library, so it has no certificate."
@@ -97,5 +98,5 @@ def certificate_in_words(certificate: dict[str, Any]) -> str:
     )
     return (
         f"The fit is not certified ({cause}). Its training objective may be short of the optimum "
-        f"by a fraction of up to {gap:.2g}."
+        f"by up to {share}."
     )

@@ -7,6 +7,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import islice
@@ -18,9 +19,9 @@ from softhull._arrays import Floats, Indices, Mask
 from softhull.io.tables.sheet import Sheet, Spelling, key, text_of, tidy
 
 GAPS = frozenset({
-    "", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat",
-    "null", "nil", "none", "missing", "\\n", "#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!",
-    "#name?", "#null!",
+    "", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?", "na", "n/a", "n.a.", "<na>", "nan",
+    "nat", "null", "nil", "none", "missing", "\\n",
+    "#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!",
 })  # fmt: skip
 
 _NUMBER = {
@@ -93,17 +94,8 @@ class Cells:
     def _factors(self) -> tuple[list[str], Indices]:
         cells = self._column.tolist()
         cells = list(map(text_of, cells)) if self.typed else cells
-        longest = 2 * max(map(len, self._gaps))
-        distinct = dict.fromkeys(cells, -1)
-        words = [
-            word
-            for word in distinct
-            if not (
-                key(word) in self._gaps
-                if not word[-1:].isdigit() and len(word.strip()) <= longest
-                else word in self._gaps
-            )
-        ]
+        distinct, digits = dict.fromkeys(cells, -1), self._gaps <= GAPS  # which no gap ends in
+        words = [w for w in distinct if (digits and w[-1:].isdigit()) or key(w) not in self._gaps]
         distinct.update(zip(words, range(len(words)), strict=True))
         return words, np.fromiter(map(distinct.__getitem__, cells), np.int64, len(cells))
 
@@ -126,10 +118,8 @@ class Cells:
         values: Iterable[float] = (number(word, mark) for word in self.words)
         if _PLAIN[mark].fullmatch(" ".join(self.words)):
             plain = self.words if mark == "." else [w.replace(",", ".") for w in self.words]
-            try:
+            with suppress(ValueError):
                 values = list(map(float, plain))
-            except ValueError:
-                pass
         out = self.by_row(values)
         return np.where(np.isinf(out), np.nan, out)
 

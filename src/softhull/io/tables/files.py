@@ -27,7 +27,7 @@ from softhull.io.tables.sheet import (
 
 LABEL = "label"  # the name of a LIBSVM file's first column
 
-_LIBSVM_ROW = re.compile(r"[-+.\deE]+\s+(qid:\d+\s+)?\d+:\S+\s*(\d+:\S+\s*)*(#.*)?", re.DOTALL)
+_LIBSVM_ROW = re.compile(r"[-+.\deE]+(\s+qid:\d+)?(\s+\d+:[-+.\deE]+)+\s*(#|$)")
 _SEPARATORS = [",", ";", "\t", "|"]
 _HEADER_WITHIN = 30  # rows
 _END = "\x1e"  # a last line, which goes missing if a quote is left open
@@ -84,14 +84,8 @@ def _text(
         with open_text(path, spelling.encoding, errors="strict") as file:
             top = list(itertools.islice(file, 2 * _HEADER_WITHIN))
             lines = itertools.chain(top, file)
-            sample = [
-                line.strip(" \n") for line in top if line.split("#")[0].strip() or "#" in line
-            ]
-            data = [line for line in sample if not line.startswith("#")]
-            if any(
-                _LIBSVM_ROW.fullmatch(line[:200].rsplit(" ", line[200:] != "")[0])
-                for line in data[:3]
-            ):
+            sample = [line.strip(" \n") for line in top if line.strip()]
+            if any(map(_LIBSVM_ROW.match, sample)):
                 yield from _libsvm(lines, wanted, everything)
                 return
             separator = spelling.separator or _separator(sample)
@@ -105,7 +99,7 @@ def _text(
 
 
 def _separator(lines: list[str]) -> str:
-    size = np.cumsum([len(line) for line in lines]).searchsorted(30_000)
+    size = int(np.cumsum([len(line) for line in lines]).searchsorted(30_000))
     sample = "\n".join(lines[: max(size, 3)]).replace("\0", "")[:200_000]
     dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","

@@ -124,7 +124,7 @@ def forced_kinds(flags: Mapping[str, list[str]], sheet: Sheet) -> dict[str, str]
 
 
 def target_cells(sheet: Sheet, name: str, reader: Reader, labels: Any = None) -> Cells:
-    """Some spellings of a gap are also common labels: if `labels` has them, or else if they recur."""
+    """Some spellings of a gap count as labels: those in `labels`, or else those that recur."""
     cells = Cells(sheet, name, reader.gaps)
     if labels is None:
         found = [key(text_of(cell)) for cell in sheet.columns[name][cells.gaps]]

@@ -1,0 +1,177 @@
+"""LIBSVM's data and model files, against the real library."""
+
+import bz2
+import gzip
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from libsvm import svmutil
+from problems import DRAWS, data_for, decisions, mutated
+from sklearn.base import is_classifier
+
+import softhull
+from softhull import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from softhull.io.libsvm_data import LARGEST_INDEX, parse_rows, read_rows
+
+KINDS = [SVC, NuSVC, OneClassSVM, SVR, NuSVR]
+KERNELS = ["linear", "poly", "rbf", "sigmoid", "precomputed"]
+CLEAN = "+1 1:0.5 3:-2e1\n-1\n2.5 2:7\n"
+
+
+def problem(kind, kernel, classes):
+    """X for softhull, the same rows for LIBSVM, and labels that do not appear in order."""
+    X, y = data_for(kind(), 90, classes=classes)
+    X = np.where(np.abs(X) < 0.3, 0, X)
+    y = np.ones(len(X)) if y is None else np.array([7, -2, 30, 0])[y] if y.dtype == int else y
+    if kernel == "precomputed":
+        X = X @ X.T
+        return X, [{0: i + 1, **dict(enumerate(row, 1))} for i, row in enumerate(X.tolist())], y
+    return X, [{k: v for k, v in enumerate(row, 1) if v} for row in X.tolist()], y
+
+
+def assert_same(ours, theirs, X, rows):
+    labels, _, values = svmutil.svm_predict([], rows, theirs, "-q")
+    values = np.array(values)
+    decided = np.abs(values).min(axis=1) > 1e-9
+    np.testing.assert_allclose(ours.predict(X)[decided], np.array(labels)[decided], atol=1e-9)
+    if is_classifier(ours):
+        ours.decision_function_shape = "ovo"
+    found = np.abs(decisions(ours, X)).reshape(values.shape)
+    np.testing.assert_allclose(np.sort(found), np.sort(np.abs(values)), atol=1e-9)
+    if is_classifier(ours):
+        chances = np.array(svmutil.svm_predict([], rows, theirs, "-q -b 1")[2])
+        chances = chances[:, np.argsort(theirs.get_labels())]
+        np.testing.assert_allclose(ours.predict_proba(X), chances, atol=0.01)
+
+
+CASES = [(kind, 2) for kind in KINDS] + [(SVC, 4), (NuSVC, 3)]
+
+
+@pytest.mark.parametrize(("kind", "classes"), CASES)
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_reading_what_libsvm_wrote(kind, classes, kernel, tmp_path):
+    X, rows, y = problem(kind, kernel, classes)
+    flags = f"-q -b 1 -s {KINDS.index(kind)} -t {KERNELS.index(kernel)} -g 0.05 -r 0.5 -d 2"
+    path, again = str(tmp_path / "theirs"), str(tmp_path / "again")
+    task = svmutil.svm_problem(y.tolist(), rows, isKernel=kernel == "precomputed")
+    svmutil.svm_save_model(path, svmutil.svm_train(task, flags))
+    ours, theirs = softhull.read_libsvm_model(path), svmutil.svm_load_model(path)
+    assert type(ours) is kind
+    assert_same(ours, theirs, X, rows)
+    softhull.save(ours, again)
+    softhull.write_libsvm_model(softhull.load(again), again)
+    rewritten = svmutil.svm_load_model(again)
+    before, after = (svmutil.svm_predict([], rows, m, "-q -b 1") for m in (theirs, rewritten))
+    np.testing.assert_allclose(after[0], before[0], atol=1e-9)
+    np.testing.assert_allclose(after[2], before[2], atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:The kernel is not symmetric")
+@pytest.mark.parametrize(("kind", "classes"), CASES)
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_writing_what_libsvm_reads(kind, classes, kernel, tmp_path):
+    X, rows, y = problem(kind, kernel, classes)
+    ours, path = kind(kernel=kernel, gamma=0.05, coef0=0.5, degree=2), str(tmp_path / "ours")
+    if is_classifier(ours):
+        ours.set_params(probability=True, random_state=0, nu=0.7) if kind is NuSVC else None
+        ours.set_params(probability=True, random_state=0)
+    softhull.write_libsvm_model(ours.fit(X, y), path)
+    assert_same(ours, svmutil.svm_load_model(path), X, rows)
+    np.testing.assert_allclose(softhull.read_libsvm_model(path).predict(X + 0.01), ours.predict(X + 0.01), atol=1e-9)
+
+
+def test_features_that_the_file_does_not_name_count_in_distances(tmp_path):
+    X, y = data_for(SVC())
+    softhull.write_libsvm_model(SVC(gamma=0.3).fit(X, y), tmp_path / "m")
+    model, wider = softhull.read_libsvm_model(tmp_path / "m"), np.column_stack([X, np.ones(len(X))])
+    sums = model.decision_function(X) - model.intercept_
+    for form in (np.array, sp.csr_array):
+        found = model.decision_function(form(wider)) - model.intercept_
+        np.testing.assert_allclose(found, np.exp(-0.3) * sums, atol=1e-10)
+
+
+@pytest.mark.parametrize("labels", [["a", "b"], [0, 2**40]])
+def test_labels_that_the_format_cannot_hold(labels, tmp_path):
+    X, y = data_for(SVC())
+    with pytest.raises(ValueError, match="whole numbers of 32 bits"):
+        softhull.write_libsvm_model(SVC().fit(X, np.array(labels)[y]), tmp_path / "m")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("clean", CLEAN.encode()),
+        ("crlf", CLEAN.replace("\n", "\r\n").encode()),
+        ("bom", CLEAN.encode("utf-8-sig")),
+        ("blank", b"\n" + CLEAN.replace("\n", " \n\t\n").encode()),
+        ("comments", b"# caf\xe9\n" + CLEAN.replace("\n", " # 4:4\n").encode()),
+        ("qid", CLEAN.replace("+1", "+1 qid:3").replace(" ", "\t").rstrip().encode()),
+        ("packed.gz", gzip.compress(CLEAN.encode(), mtime=0)),
+        ("packed.BZ2", bz2.compress(CLEAN.encode())),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_data_files_as_people_have_them(name, data, tmp_path):
+    (tmp_path / name).write_bytes(data)
+    rows = read_rows(tmp_path / name)
+    assert rows.y.tolist() == [1, -1, 2.5]
+    assert rows.X.toarray().tolist() == [[0, 0.5, 0, -20], [0, 0, 0, 0], [0, 0, 7, 0]]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("yes 1:1", "finite number, not 'yes'"),
+        ("1,2 1:1", "finite number"),
+        ("1 1:nan", "'1:nan' is not a finite"),
+        ("1 1:1e999", "not a finite"),
+        ("1 1:0,5", "not a finite"),
+        ("1 1:", "not a finite"),
+        ("1 2:1 2:1", "must increase"),
+        ("1 -1:1", "index:value"),
+        ("1 1:1 junk", "index:value, not 'junk'"),
+        (f"1 {LARGEST_INDEX + 1}:1", "exceeds the limit"),
+        (f"1 {10**40}:1", "exceeds the limit"),
+    ],
+)
+def test_a_malformed_line_is_reported_with_its_number(line, cause):
+    with pytest.raises(ValueError, match=f"at line 5: .*{cause}"):
+        parse_rows(f"{CLEAN}\n{line}\n")
+
+
+def test_fuzzed_rows_are_refused_or_read_as_python_reads_them():
+    random, read = np.random.default_rng(0), 0
+    for _ in range(20 * DRAWS):
+        text = mutated(CLEAN.encode(), random).decode(errors="replace")
+        try:
+            rows = parse_rows(text)
+        except ValueError as error:
+            assert "at line" in str(error)
+            continue
+        lines = [words for line in text.split("\n") if (words := line.split("#")[0].split(" "))]
+        lines = [[word for word in words if word] for words in lines if any(words)]
+        pairs = [word.split(":") for words in lines for word in words[1:] if word[:4] != "qid:"]
+        assert rows.y.tolist() == [float(words[0]) for words in lines]
+        assert rows.X.indices.tolist() == [int(index) for index, _ in pairs]
+        assert rows.X.data.tolist() == [float(value) for _, value in pairs]
+        read += 1
+    assert read > DRAWS
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "precomputed"])
+def test_fuzzed_models_are_refused_or_predict(kernel, tmp_path):
+    X, y = data_for(SVC(), 9, 2, classes=3)
+    X, path = X @ X.T if kernel == "precomputed" else X, tmp_path / "m"
+    softhull.write_libsvm_model(SVC(kernel=kernel, probability=True).fit(X, y), path)
+    data, random, read = path.read_bytes(), np.random.default_rng(0), 0
+    for _ in range(3 * DRAWS):
+        path.write_bytes(mutated(data, random))
+        try:
+            model = softhull.read_libsvm_model(path)
+            assert len(model.predict(X)) == len(X)
+            read += 1
+        except ValueError:
+            pass
+    assert 0 < read < 3 * DRAWS
