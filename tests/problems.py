@@ -38,7 +38,7 @@ def decisions(model, X):
 
 def mutated(data, random):
     """The bytes with a few cut, repeated, or replaced by what troubles parsers."""
-    pieces = b"0 9 - . : # e \n \r \0 \xff nan 1e999 99999999999999999999 qid: , ; \"".split(b" ")
+    pieces = b'0 9 - . : # e \n \r \0 \xff nan 1e999 99999999999999999999 qid: , ; "'.split(b" ")
     for _ in range(random.integers(1, 4)):
         start = random.integers(len(data) + 1)
         stop = start + random.choice([0, 1, 1, 5, 40, 10**6], p=[0.3, 0.2, 0.2, 0.2, 0.07, 0.03])

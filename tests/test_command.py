@@ -43,7 +43,13 @@ def rows(text):
 def test_the_whole_flow(command):
     done = command(TRAIN.replace(" -q", ""))
     assert "Searching" in done.err and "Searching" not in done.out
-    for fact in ("Id +set aside", "Name +set aside", "City +3 categories", "30 held-out", "certified"):
+    for fact in (
+        "Id +set aside",
+        "Name +set aside",
+        "City +3 categories",
+        "30 held-out",
+        "certified",
+    ):
         assert pd.Series([done.out]).str.contains(fact).all(), done.out
     command("softhull predict m new.csv -o out.csv")
     predicted = pd.read_csv("out.csv")
@@ -55,7 +61,10 @@ def test_the_whole_flow(command):
     facts = json.loads(command("softhull inspect m --json").out)
     assert facts["certificate"]["converged"] and facts["classes"] == ["no", "yes"]
     model = pickle.loads(pickle.dumps(softhull.load("m")))
-    frames = pd.read_csv("new.csv", parse_dates=["Joined"]), pl.read_csv("new.csv", try_parse_dates=True)
+    frames = (
+        pd.read_csv("new.csv", parse_dates=["Joined"]),
+        pl.read_csv("new.csv", try_parse_dates=True),
+    )
     for frame in (*frames, pd.read_csv("new.csv").convert_dtypes(), NEW):
         assert model.predict(frame).tolist() == predicted.prediction.tolist()
 
@@ -80,7 +89,11 @@ def test_tuning_never_sees_the_held_out_rows(command, monkeypatch):
         ("-t Bought --kernel LINEAR", "SVC", {"kernel": "linear"}),
         ("-t Bought --nu 0.4 --offset bayes", "NuSVC", {"nu": 0.4, "offset": "bayes"}),
         ("-t Bought --model nusvc --gamma 0.2", "NuSVC", {"gamma": 0.2}),
-        ("-t Bought -C 3 --class-weight YES=2", "SVC", {"C": 3, "class_weight": {"no": 1, "yes": 2}}),
+        (
+            "-t Bought -C 3 --class-weight YES=2",
+            "SVC",
+            {"C": 3, "class_weight": {"no": 1, "yes": 2}},
+        ),
         ("-t City --kernel poly --degree 2 --class-weight balanced", "SVC", {"degree": 2}),
         ("-t Spent --epsilon 2", "SVR", {"epsilon": 2}),
         ("-t Spent --model nusvr", "NuSVR", {"nu": 0.5}),
@@ -123,7 +136,13 @@ def test_predict_matches_columns_by_name(command, monkeypatch):
     command(f"{FIXED} --probability")
     line = "softhull predict m new.csv --scores --probabilities --keep Id"
     clean = command(line).out
-    assert list(rows(clean)[0]) == ["Id", "prediction", "score", "probability_no", "probability_yes"]
+    assert list(rows(clean)[0]) == [
+        "Id",
+        "prediction",
+        "score",
+        "probability_no",
+        "probability_yes",
+    ]
     assert [row["Id"] for row in rows(clean)] == NEW["Id"]
     write("new.csv", {"extra": NEW["Name"]} | {n.upper(): NEW[n] for n in list(NEW)[-2::-1]})
     monkeypatch.setattr(files, "_batch_size", lambda columns: 27)
@@ -166,7 +185,9 @@ def test_the_onnx_export_takes_the_tables_own_columns(flags, command):
     frame = pd.read_csv("new.csv")
     days = (pd.to_datetime(frame.Joined) - pd.Timestamp(0)).dt.days
     columns = frame.assign(Joined=days)
-    feed = {n: columns[[n]].to_numpy(float if columns[n].dtype.kind in "if" else object) for n in inputs}
+    feed = {
+        n: columns[[n]].to_numpy(float if columns[n].dtype.kind in "if" else object) for n in inputs
+    }
     found = onnxruntime.InferenceSession("m.onnx").run(None, feed)[0].ravel().tolist()
     assert found == pytest.approx(softhull.load("m").predict(frame).tolist(), rel=1e-4)
 
@@ -174,7 +195,9 @@ def test_the_onnx_export_takes_the_tables_own_columns(flags, command):
 def test_the_libsvm_export_comes_with_its_scaling(command):
     command(f"{FIXED} --ignore Joined --ignore Age")
     facts = json.loads(command("softhull export m --format libsvm -o x --json").out)
-    assert list(facts["features"].values())[1:] == [f"City is {c}" for c in sorted(set(NEW["City"]))]
+    assert list(facts["features"].values())[1:] == [
+        f"City is {c}" for c in sorted(set(NEW["City"]))
+    ]
     index = {name: k for k, name in facts["features"].items()}
     pairs = zip(NEW["Income"], NEW["City"], strict=True)
     Path("raw").write_text("".join(f"0 1:{a} {index[f'City is {b}']}:1\n" for a, b in pairs))

@@ -68,7 +68,9 @@ def test_the_workers_hold_the_rows_and_compute(client, monkeypatch):
     X[:, 0] += 2 * (y == 0)
     local, fetched, computed = SVC().fit(X, y), [], []
     take, product = shards.RemoteRows.__getitem__, _core.product
-    monkeypatch.setattr(shards.RemoteRows, "__getitem__", lambda s, rows: fetched.extend(rows) or take(s, rows))
+    monkeypatch.setattr(
+        shards.RemoteRows, "__getitem__", lambda s, rows: fetched.extend(rows) or take(s, rows)
+    )
     monkeypatch.setattr(_core, "product", lambda *a: computed.append(len(a[3])) or product(*a))
     ours = SVC(device="dask").fit(da.from_array(X, chunks=(3000, 2)), y)
     assert len(set(fetched)) < len(X) / 2 and max(computed, default=0) < len(X) / 8
@@ -79,7 +81,12 @@ def test_prediction_is_lazy(client):
     X, y = data_for(SVC(), classes=3)
     model = SVC(probability=True).fit(X, np.array(list("abc"))[y])
     lazy, detector = da.from_array(X, chunks=((50, 0, 70), 2)), OneClassSVM().fit(X)
-    methods = model.predict, model.decision_function, model.predict_log_proba, detector.score_samples
+    methods = (
+        model.predict,
+        model.decision_function,
+        model.predict_log_proba,
+        detector.score_samples,
+    )
     pairs = [(method(lazy), method(X)) for method in methods]
     model.fit(X[:60], y[:60] % 2)
     for found, expected in pairs:
@@ -92,17 +99,25 @@ def test_prediction_is_lazy(client):
 @pytest.mark.parametrize("form", [np.array, da.from_array])
 def test_search_spreads_its_chains(form, client, monkeypatch):
     X, y = data_for(SVR(), 300)
-    grid = {"svr__C": [0.1, 1, 10], "svr__gamma": [0.1, 1], "standardscaler__with_std": [True, False]}
+    grid = {
+        "svr__C": [0.1, 1, 10],
+        "svr__gamma": [0.1, 1],
+        "standardscaler__with_std": [True, False],
+    }
 
     def search(device, X, grid):
-        return SearchCV(make_pipeline(StandardScaler(), SVR(device=device)), grid, refit=False).fit(X, y)
+        return SearchCV(make_pipeline(StandardScaler(), SVR(device=device)), grid, refit=False).fit(
+            X, y
+        )
 
     expected = [search("cpu", X, given) for given in (grid, None)]
     monkeypatch.delattr(_core, "smo")
     for given, local in zip((grid, None), expected, strict=True):
         found = search("dask", form(X), given)
         assert found.best_params_ == local.best_params_
-        np.testing.assert_allclose(*(s.cv_results_["mean_test_score"] for s in (found, local)), atol=1e-6)
+        np.testing.assert_allclose(
+            *(s.cv_results_["mean_test_score"] for s in (found, local)), atol=1e-6
+        )
 
 
 def test_a_failed_candidate_is_reported(client):
@@ -114,7 +129,10 @@ def test_a_failed_candidate_is_reported(client):
 
 def test_the_command_line(cluster, command):
     Path("t.csv").write_text(as_csv(customers()), "utf-8")
-    lines = (f"softhull train t.csv -t Bought --json {f}" for f in ("", f"--scheduler {cluster.scheduler_address}"))
+    lines = (
+        f"softhull train t.csv -t Bought --json {f}"
+        for f in ("", f"--scheduler {cluster.scheduler_address}")
+    )
     local, ours = (json.loads(command(line).out) for line in lines)
     assert (ours["parameters"], ours["held_out"]) == (local["parameters"], local["held_out"])
 

@@ -21,7 +21,9 @@ from softhull import SVC, SVDD, SVR, BudgetSVC, NuSVC, NuSVR, OneClassSVM
 pytestmark = pytest.mark.filterwarnings("ignore:.*(probability|probA_|probB_):FutureWarning")
 
 CASES = [(SVC, 2), (SVC, 4), (NuSVC, 3), (SVR, 2), (NuSVR, 2), (OneClassSVM, 2)]
-FORMS = [(kernel, form) for kernel in ("linear", "poly", "rbf") for form in (np.array, sp.csr_matrix)]
+FORMS = [
+    (kernel, form) for kernel in ("linear", "poly", "rbf") for form in (np.array, sp.csr_matrix)
+]
 
 
 @pytest.mark.parametrize(("kind", "classes"), CASES)
@@ -35,7 +37,11 @@ def test_both_ways(kind, classes, kernel, form, tmp_path):
     theirs = getattr(svm, kind.__name__)(kernel=kernel).fit(X, y)
     exported, adopted = pickle.loads(pickle.dumps(ours.to_sklearn())), softhull.from_sklearn(theirs)
     assert type(exported) is type(theirs) and type(adopted) is kind
-    for source, copy in ((ours, exported), (theirs, adopted), (ours, softhull.from_sklearn(exported))):
+    for source, copy in (
+        (ours, exported),
+        (theirs, adopted),
+        (ours, softhull.from_sklearn(exported)),
+    ):
         np.testing.assert_allclose(decisions(copy, X), decisions(source, X), atol=1e-8)
         if is_classifier(source):
             np.testing.assert_array_equal(copy.predict(X), source.predict(X))

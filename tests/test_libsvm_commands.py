@@ -22,8 +22,12 @@ def files(command):
         X = np.where(np.abs(X) < 0.3, 0, X.round(4))
         dump_svmlight_file(X, y, name, zero_based=False)
     gram = X @ X.T
-    rows = (" ".join(f"{j}:{v:.17g}" for j, v in enumerate([i, *row])) for i, row in enumerate(gram, 1))
-    Path("gram").write_text("".join(f"{int(v > 0)} {row}\n" for v, row in zip(y, rows, strict=True)))
+    rows = (
+        " ".join(f"{j}:{v:.17g}" for j, v in enumerate([i, *row])) for i, row in enumerate(gram, 1)
+    )
+    Path("gram").write_text(
+        "".join(f"{int(v > 0)} {row}\n" for v, row in zip(y, rows, strict=True))
+    )
 
 
 def original(line):

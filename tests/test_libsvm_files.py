@@ -78,7 +78,9 @@ def test_writing_what_libsvm_reads(kind, classes, kernel, tmp_path):
         ours.set_params(probability=True, random_state=0)
     softhull.write_libsvm_model(ours.fit(X, y), path)
     assert_same(ours, svmutil.svm_load_model(path), X, rows)
-    np.testing.assert_allclose(softhull.read_libsvm_model(path).predict(X + 0.01), ours.predict(X + 0.01), atol=1e-9)
+    np.testing.assert_allclose(
+        softhull.read_libsvm_model(path).predict(X + 0.01), ours.predict(X + 0.01), atol=1e-9
+    )
 
 
 def test_features_that_the_file_does_not_name_count_in_distances(tmp_path):

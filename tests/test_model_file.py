@@ -144,7 +144,9 @@ def test_fuzzed_files_are_refused_or_predict(name, path, fixtures):
         else:
             tree = json.loads(text)
             places = list(nodes(tree))
-            (parent, place), (other, spot) = (places[k] for k in random.integers(len(places), size=2))
+            (parent, place), (other, spot) = (
+                places[k] for k in random.integers(len(places), size=2)
+            )
             copied = json.loads(json.dumps(other[spot]))
             parent[place] = odd[random.integers(len(odd))] if draw % 4 == 2 else copied
             text = json.dumps(tree).encode()

@@ -8,7 +8,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 from problems import as_csv, customers
 
-CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+CHROMIUM = next(
+    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+)
 HOSTILE = "</script><img src=x onerror=document.title='run'>"
 
 
@@ -31,15 +33,23 @@ def report(command):
 def test_the_report_finds_what_was_planted(report):
     page, flipped = report("-t Bought --ignore Spent")
     assert f"<tr><td>{flipped}</td>" in page.split("mislabelled")[1].split("</tr>")[1]
-    names = re.findall(r'<th scope="row">(.*?)</th>', page.split("Importance")[1].split("</table>")[0])
+    names = re.findall(
+        r'<th scope="row">(.*?)</th>', page.split("Importance")[1].split("</table>")[0]
+    )
     assert names[:2] == ["&lt;b&gt;Income", "City"] and len(names) == 4
     assert "<img src=x" not in page and not re.search(r"https?:", page)
     hulls = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])
     distances = [frame["distance"] for frame in hulls["frames"]]
-    assert distances == sorted(distances) and hulls["frames"][-1]["nu"] == pytest.approx(hulls["high"])
+    assert distances == sorted(distances) and hulls["frames"][-1]["nu"] == pytest.approx(
+        hulls["high"]
+    )
     for frame in hulls["frames"]:
         (first, second), (left, right) = frame["hulls"], frame["nearest"]
-        assert abs(max(x for x, _ in first) - left[0]) <= 3 >= abs(min(x for x, _ in second) - right[0])
+        assert (
+            abs(max(x for x, _ in first) - left[0])
+            <= 3
+            >= abs(min(x for x, _ in second) - right[0])
+        )
         assert frame["lines"][1] <= left[0] + 1 and right[0] - 1 <= frame["lines"][2]
 
 

@@ -89,7 +89,13 @@ SAME = {
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(name, content, load):
     clean, other = load(CLEAN), load(content, name)
-    kinds = {"Joined": "date", "Age": "number", "Income": "number", "City": "category", "Spent": "number"}
+    kinds = {
+        "Joined": "date",
+        "Age": "number",
+        "Income": "number",
+        "City": "category",
+        "Spent": "number",
+    }
     assert {feature.name: feature.kind for feature in other.features} == kinds
     assert other.features[3].categories == ("Oslo", "São Paulo", "Zürich")
     np.testing.assert_array_equal(other.X, clean.X)

@@ -44,13 +44,19 @@ def test_blocks_and_products_in_small_tiles(kernel, layout, device):
         Space.of(formula, X, np.arange(1300), True, 0, device_for(name, 1)).kernel
         for name in (device, "cpu")
     )
-    rows, columns, coef = random.permutation(1300)[:300], random.permutation(1300), random.normal(size=1300)
+    rows, columns, coef = (
+        random.permutation(1300)[:300],
+        random.permutation(1300),
+        random.normal(size=1300),
+    )
     block = core.block(rows, columns)
     single = 0.1 if layout == "remote" else 1e-5  # where float32 cannot place the points
     for kernel, tolerance in ((ours, 1e-12), (ours.rough(), single)):
         scale = tolerance * np.abs(block).max()
         np.testing.assert_allclose(kernel.block(rows, columns), block, rtol=0, atol=scale)
-        np.testing.assert_allclose(kernel.product(rows, columns, coef), coef @ block, rtol=0, atol=40 * scale)
+        np.testing.assert_allclose(
+            kernel.product(rows, columns, coef), coef @ block, rtol=0, atol=40 * scale
+        )
 
 
 @pytest.mark.parametrize("kind", [*ESTIMATORS, BudgetSVC])
@@ -96,7 +102,9 @@ def test_reduced_precision_is_never_used(device):
     kernel = Space.of(Formula("rbf"), X, np.arange(1300), True, 0, device_for(device, 9)).kernel
     rows = np.arange(200)
     with torch.autocast(device.type):
-        np.testing.assert_allclose(kernel.rough().block(rows, rows), kernel.block(rows, rows), atol=1e-5)
+        np.testing.assert_allclose(
+            kernel.rough().block(rows, rows), kernel.block(rows, rows), atol=1e-5
+        )
     assert kernel.rough().dtype == np.float32
     torch.set_float32_matmul_precision("high")
     try:
@@ -112,7 +120,9 @@ def test_stored_models(device, tmp_path):
     copies = softhull.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))
     assert [copy.device for copy in copies] == ["cpu", device]
     for copy in copies:
-        np.testing.assert_allclose(copy.decision_function(X), model.decision_function(X), atol=1e-12)
+        np.testing.assert_allclose(
+            copy.decision_function(X), model.decision_function(X), atol=1e-12
+        )
 
 
 def test_errors(device, monkeypatch):

@@ -247,7 +247,9 @@ def search(
         row, column = cells[result.best_index_]
         ax.scatter(column, row, s=240, marker="*", label=label, **marks)
         ax.legend(frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
-    ax.set_xticks(range(len(ticks[x])), ticks[x], rotation=45 * (len(ticks[x]) * max(map(len, ticks[x])) > 40))
+    ax.set_xticks(
+        range(len(ticks[x])), ticks[x], rotation=45 * (len(ticks[x]) * max(map(len, ticks[x])) > 40)
+    )
     ax.set_yticks(range(len(ticks[y])), ticks[y])
     ax.set(xlabel=_plain(x.rpartition("__")[2]), ylabel=_plain(y.rpartition("__")[2]))
     return ax

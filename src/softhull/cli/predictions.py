@@ -42,7 +42,7 @@ def encoded(
     for name, count in unseen.items():
         tell(
             f"Note: {first[name]}, which training did not see. "
- f"Such cells ({count:,}) count as no category."
+            f"Such cells ({count:,}) count as no category."
         )
 
 

@@ -55,7 +55,12 @@ class TableModel:
         named = hasattr(estimator, "feature_names_in_")
         names = vars(estimator).pop("feature_names_in_", range(1, estimator.n_features_in_ + 1))
         features = [vars(Feature(str(name), "number", fill=math.nan)) for name in names]
-        rest: dict[str, Any] = {"target": None if named else LABEL, "baseline": None, "notes": {}, "scores": {}}
+        rest: dict[str, Any] = {
+            "target": None if named else LABEL,
+            "baseline": None,
+            "notes": {},
+            "scores": {},
+        }
         return cls(estimator, {"features": features, **rest})
 
     def __reduce__(self) -> tuple[Any, ...]:
