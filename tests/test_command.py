@@ -189,7 +189,8 @@ def test_the_onnx_export_takes_the_tables_own_columns(flags, command):
         n: columns[[n]].to_numpy(float if columns[n].dtype.kind in "if" else object) for n in inputs
     }
     found = onnxruntime.InferenceSession("m.onnx").run(None, feed)[0].ravel().tolist()
-    assert found == pytest.approx(softhull.load("m").predict(frame).tolist(), rel=1e-4)
+    wanted = softhull.load("m").predict(frame).tolist()
+    assert found == (wanted if "Bought" in flags else pytest.approx(wanted, rel=1e-4))
 
 
 def test_the_libsvm_export_comes_with_its_scaling(command):

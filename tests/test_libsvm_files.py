@@ -2,11 +2,12 @@
 
 import bz2
 import gzip
+import math
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from libsvm import svmutil
+from libsvm import svm, svmutil
 from problems import DRAWS, data_for, decisions, mutated
 from sklearn.base import is_classifier
 
@@ -30,9 +31,17 @@ def problem(kind, kernel, classes):
     return X, [{k: v for k, v in enumerate(row, 1) if v} for row in X.tolist()], y
 
 
+def their_decisions(model, rows):
+    """From the C library: svmutil.svm_predict overruns its buffer for a nu-SVC of many classes."""
+    values, labels = np.zeros((len(rows), math.comb(model.get_nr_class(), 2))), []
+    for row, out in zip(rows, values, strict=True):
+        nodes, _ = svm.gen_svm_nodearray(row, isKernel=0 in row)
+        labels.append(svm.libsvm.svm_predict_values(model, nodes, np.ctypeslib.as_ctypes(out)))
+    return labels, values
+
+
 def assert_same(ours, theirs, X, rows):
-    labels, _, values = svmutil.svm_predict([], rows, theirs, "-q")
-    values = np.array(values)
+    labels, values = their_decisions(theirs, rows)
     decided = np.abs(values).min(axis=1) > 1e-9
     np.testing.assert_allclose(ours.predict(X)[decided], np.array(labels)[decided], atol=1e-9)
     if is_classifier(ours):
@@ -73,8 +82,9 @@ def test_reading_what_libsvm_wrote(kind, classes, kernel, tmp_path):
 def test_writing_what_libsvm_reads(kind, classes, kernel, tmp_path):
     X, rows, y = problem(kind, kernel, classes)
     ours, path = kind(kernel=kernel, gamma=0.05, coef0=0.5, degree=2), str(tmp_path / "ours")
+    if kind is NuSVC:
+        ours.set_params(nu=0.7)
     if is_classifier(ours):
-        ours.set_params(probability=True, random_state=0, nu=0.7) if kind is NuSVC else None
         ours.set_params(probability=True, random_state=0)
     softhull.write_libsvm_model(ours.fit(X, y), path)
     assert_same(ours, svmutil.svm_load_model(path), X, rows)

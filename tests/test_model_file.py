@@ -170,7 +170,8 @@ def test_the_files_of_format_1_open_whole(suffix, fixtures):
         X = pd.read_csv(fixtures / "table.csv")[:6] if name == "table" else np.array(expected["X"])
         assert model.certificate_.converged
         for method, values in outputs.items():
-            assert getattr(model, method)(X).ravel().tolist() == pytest.approx(values, rel=1e-9)
+            wanted = values if isinstance(values[0], str) else pytest.approx(values, rel=1e-9)
+            assert getattr(model, method)(X).ravel().tolist() == wanted
         estimator = getattr(model, "estimator_", model)
         assert estimator.get_params().keys() == type(estimator)().get_params().keys()
 

@@ -57,6 +57,8 @@ def frame():
     return pl.read_csv(CLEAN.encode(), try_parse_dates=True)
 
 
+GAPS = ["NA", "n/a", "?", "#N/A", "None", "-"]
+DATES = ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT00:00Z"]
 SAME = {
     "tabs": changed("\t"),
     "decimal commas": changed(";", Income=comma, Spent=comma),
@@ -70,12 +72,13 @@ SAME = {
     "spaces outside quotes": CLEAN.replace(',"', ', "').replace('",', '" , '),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "separate accents": CLEAN.replace("ü", "u\u0308", 3),
-    "letter case": CLEAN.replace("yes", "YES ", 3).replace("Oslo", "oslo", 2).replace("Bought", "BOUGHT"),
+    "letter case": CLEAN.replace("yes", "YES ", 3).replace("Oslo", "oslo", 2),
+    "letter case of the target": CLEAN.replace("Bought", "BOUGHT"),
     "totals": CLEAN + "Total,,,,300000,,6000,\n",
     "units": CLEAN.replace("\n", "\n,,,years,EUR,,EUR,\n", 1),
-    **{gap: changed(Age=lambda cell, gap=gap: cell or gap) for gap in ("NA", "n/a", "?", "#N/A", "None", "-")},
-    **{style: dated(style) for style in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT00:00:00Z")},
-}  # fmt: skip
+    **{gap: changed(Age=lambda cell, gap=gap: cell or gap) for gap in GAPS},
+    **{style: dated(style) for style in DATES},
+}
 
 
 @pytest.mark.parametrize(
@@ -110,10 +113,22 @@ ONLY_THOUSANDS = changed(Income=lambda cell: f"{float(cell):,.0f}", Spent=lambda
 @pytest.mark.parametrize(
     ("content", "message", "cure"),
     [
-        (with_cell("Income", "about 12"), "'Income' has 'about 12' in line 7", {"missing": ("About 12",)}),
+        (
+            with_cell("Income", "about 12"),
+            "'Income' has 'about 12' in line 7",
+            {"missing": ("About 12",)},
+        ),
         (with_cell("Income", "inf"), "not a finite number", {"flags": {"ignore": ["income"]}}),
-        (changed(Age=lambda cell: cell if cell > "4" else "unknown"), "'unknown'", {"missing": ("unknown",)}),
-        (changed(Income=lambda cell: f"{cell} kg"), "kg' in line 2", {"flags": {"category": ["Income"]}}),
+        (
+            changed(Age=lambda cell: cell if cell > "4" else "unknown"),
+            "'unknown'",
+            {"missing": ("unknown",)},
+        ),
+        (
+            changed(Income=lambda cell: f"{cell} kg"),
+            "kg' in line 2",
+            {"flags": {"category": ["Income"]}},
+        ),
         (with_cell("Joined", "2024-02-30"), "not a date", {"missing": ("2024-02-30",)}),
         (EARLY_DAYS, "--dates day-first", {"dates": "day-first"}),
         (ONLY_THOUSANDS, "--decimal", {"decimal": "."}),
@@ -122,14 +137,18 @@ ONLY_THOUSANDS = changed(Income=lambda cell: f"{float(cell):,.0f}", Spent=lambda
         (CLEAN.replace("Bought", "Brought"), "Is it 'Brought'", {"target": "brought"}),
         (CLEAN.replace("\n7,", "\n7,7,"), "Line 8 has 9 cells", None),
         (CLEAN.replace("\n7,", "\n"), "Line 8 has 7 cells", None),
-        (CLEAN.replace('"', "").replace(", no", "").replace(",yes", ',"yes', 1), "quote left open", None),
+        (
+            CLEAN.replace('"', "").replace(", no", "").replace(",yes", ',"yes', 1),
+            "quote left open",
+            None,
+        ),
         (CLEAN.replace("Income", "Age"), "2 columns are named 'Age'", None),
         (CLEAN[: CLEAN.index("\n")], "no rows", None),
         ("", "no rows", None),
         (changed(Bought=lambda cell: "yes"), "'yes' in every row", None),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
-)  # fmt: skip
+)
 def test_doubtful_files_name_the_cause(content, message, cure, load):
     with pytest.raises(ValueError, match=message):
         load(content)

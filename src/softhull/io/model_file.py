@@ -64,8 +64,9 @@ def load(path: Location) -> Any:
     tree = container.read(path)
     try:
         state.require(isinstance(tree, dict) and isinstance(tree.get("state"), dict), "the state")
-        model = _estimator(tree.get("estimator"), tree["state"])
-        if tree.get("table") is None:
+        state.require(tree.keys() == {"estimator", "state", "table"}, "a part of the file")
+        model = _estimator(tree["estimator"], tree["state"])
+        if tree["table"] is None:
             return model
         from softhull.io.tables.model import TableModel  # which loads the table reader
 

@@ -14,7 +14,7 @@ from softhull.estimators.warm import Earlier
 from softhull.kernels.shards import Sealed, current_client, in_task, workers_of
 from softhull.search.chains import Outcome, Rules, failure, run_chain
 from softhull.search.folds import Data, Fold, prepare
-from softhull.search.trials import Chain, Trials
+from softhull.search.trials import Candidate, Chain, Trials
 
 
 def send(data: Data) -> Any:
@@ -32,6 +32,13 @@ class ClusterTrials(Trials):
         self._sent, self._client = sent, current_client()
         self._remote_folds: dict[tuple[Hashable, int], Any] = {}
 
+    def folds_as_given(self) -> list[Fold]:
+        candidate = self._candidate({})
+        folds = [self._remote_fold(candidate, number).result() for number in self.every_fold]
+        for failed in (fold for fold in folds if isinstance(fold, Outcome)):
+            raise ValueError(f"The folds cannot be prepared. {failed.error}")
+        return folds
+
     def _run_group(self, chains: list[Chain]) -> None:
         # The monotonic clocks of two machines have nothing in common.
         rules = replace(self.rules, deadline=self.rules.deadline - time.monotonic() + time.time())
@@ -41,7 +48,8 @@ class ClusterTrials(Trials):
             for model in models:
                 model.device = "cpu"
             job = Sealed(models, self._starts(chain), rules, sklearn.get_config())
-            waiting[self._client.submit(_run, self._remote_fold(chain), job, pure=False)] = chain
+            fold = self._remote_fold(self._candidates[chain.members[0]], chain.number)
+            waiting[self._client.submit(_run, fold, job, pure=False)] = chain
         while waiting:
             try:
                 distributed.wait(list(waiting), timeout=1, return_when="FIRST_COMPLETED")
@@ -54,12 +62,11 @@ class ClusterTrials(Trials):
                     "All workers that held the search's data were lost."
                 ) from None
 
-    def _remote_fold(self, chain: Chain) -> Any:
-        candidate = self._candidates[chain.members[0]]
-        key = candidate.front, chain.number
+    def _remote_fold(self, candidate: Candidate, number: int) -> Any:
+        key = candidate.front, number
         if key not in self._remote_folds:
             self._remote_folds = {k: f for k, f in self._remote_folds.items() if k[0] == key[0]}
-            split = self.data.splits[chain.number]
+            split = self.data.splits[number]
             task = Sealed(candidate.estimator, split, self._parts, self.rules, sklearn.get_config())
             (sent,) = self._client.scatter([task], broadcast=True, hash=False)
             self._remote_folds[key] = self._client.submit(_fold, self._sent, sent, pure=False)

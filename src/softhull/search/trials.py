@@ -25,7 +25,7 @@ Item = TypeVar("Item")
 Params = dict[str, Any]
 
 
-class _Candidate(NamedTuple):
+class Candidate(NamedTuple):
     estimator: Any
     svm: Any
     front: Hashable  # equal for candidates whose folds are the same
@@ -52,11 +52,11 @@ class Trials:
         self.params: list[Params] = []
         self.outcomes: dict[tuple[int, int], Outcome] = {}  # by candidate and fold
         self.every_fold = range(len(data.splits))
-        self._candidates: list[_Candidate] = []
+        self._candidates: list[Candidate] = []
         self._front: Hashable = None
         self._folds: dict[int, Fold] = {}
 
-    def _candidate(self, params: Params) -> _Candidate:
+    def _candidate(self, params: Params) -> Candidate:
         estimator = clone(self.estimator).set_params(**clone(params, safe=False))
         svm, prefix = final_svm(estimator)
         keys = {
@@ -66,7 +66,7 @@ class Trials:
         front = [item for item in keys.items() if not f"{item[0]}__".startswith(prefix)]
         chain = [item for item in keys.items() if item[0].removeprefix(prefix) not in PATH]
         pairwise = get_tags(estimator).input_tags.pairwise
-        return _Candidate(estimator, svm, (*front, pairwise), tuple(chain))
+        return Candidate(estimator, svm, (*front, pairwise), tuple(chain))
 
     def add(self, params: Params) -> int:
         """Enter a candidate, and return its index."""
@@ -138,7 +138,7 @@ class Trials:
                 apart += kin
         self._run_chains(apart, [self._folds[chain.number] for chain in apart])
 
-    def _fold(self, candidate: _Candidate, number: int) -> Fold:
+    def _fold(self, candidate: Candidate, number: int) -> Fold:
         """Folds are kept for as long as the earlier steps stay the same."""
         if candidate.front != self._front:
             self._front, self._folds = candidate.front, {}

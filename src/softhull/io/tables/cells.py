@@ -73,7 +73,7 @@ def days(word: str, order: str) -> float:
             time = dateutil.parser.parse(word, default=datetime(2000, 1, 1), ignoretz=True)
     except (ValueError, OverflowError):
         return math.nan
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() / 86400
+    return float(time.replace(tzinfo=time.tzinfo or UTC).timestamp() / 86400)
 
 
 def category_key(word: str) -> str:

@@ -76,9 +76,8 @@ def _kind(cells: Cells, reader: Reader) -> tuple[str, str]:
     if np.mean([not math.isnan(days(w, cells.order or "day-first")) for w in sample]) > 0.7:
         return "date", ""
     units = {match and match[1] for match in (_WITH_UNIT.fullmatch(key(w)) for w in sample)}
-    return "number" if len(words) > _FEW and len(
-        units
-    ) == 1 and None not in units else "category", ""
+    one_unit = len(words) > _FEW and len(units) == 1 and None not in units
+    return "number" if one_unit else "category", ""
 
 
 def _identifies(name: str, values: Floats) -> bool:
