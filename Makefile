@@ -2,10 +2,11 @@ PYTHON ?= python3
 VENV := .venv
 SOURCES := pyproject.toml CMakeLists.txt $(wildcard native/*)
 
-.PHONY: demo test lint bench fuzz sanitize clean
+.PHONY: demo test lint bench gpu fuzz sanitize clean
 
 demo: $(VENV)/with-nothing
-	$(VENV)/bin/python examples/demo.py
+	$(VENV)/bin/python examples/demo.py build/demo
+	$(VENV)/bin/python examples/digits.py
 
 test: $(VENV)/with-test
 	$(VENV)/bin/python -m pytest -q $(ARGS)
@@ -18,8 +19,12 @@ lint: $(VENV)/with-lint
 bench: $(VENV)/with-benchmark
 	$(VENV)/bin/python benchmarks/run.py $(ARGS)
 
+gpu: $(VENV)/with-test $(VENV)/with-gpu
+	$(VENV)/bin/python -m pytest -q tests/test_torch.py
+	$(VENV)/bin/python benchmarks/gpu.py $(ARGS)
+
 fuzz: $(VENV)/with-test
-	SOFTHULL_DRAWS=5000 $(VENV)/bin/python -m pytest -q tests/test_random_problems.py
+	SOFTHULL_DRAWS=5000 $(VENV)/bin/python -m pytest -q -k 'test_random_problems or fuzzed'
 
 # Python itself is not instrumented, so the runtime is preloaded, and its leaks are not ours.
 sanitize:

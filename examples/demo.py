@@ -1,35 +1,31 @@
-"""Fit scikit-learn's handwritten digits with both libraries, and compare."""
+"""From a table to a model, its report and its predictions. The files go in the folder given."""
 
-import time
+import csv
+import shlex
+import subprocess
+import sys
+from pathlib import Path
 
-import numpy as np
-from scipy.ndimage import shift
-from sklearn import svm
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
+from sklearn.datasets import load_breast_cancer
 
-import softhull
+folder = Path(sys.argv[1])
+folder.mkdir(parents=True, exist_ok=True)
 
-digits = load_digits()
-images, test_images, labels, y_test = train_test_split(
-    digits.images / 16, digits.target, random_state=0
-)
-# Training also on each image moved by one pixel is a classic way to improve this model.
-moves = [(0, down, right) for down in (-1, 0, 1) for right in (-1, 0, 1)]
-X = np.vstack([shift(images, move, order=0).reshape(-1, 64) for move in moves])
-y, X_test = np.tile(labels, len(moves)), test_images.reshape(-1, 64)
-print(f"Handwritten digits: {len(X):,} training rows, {len(X_test)} test rows, 10 classes\n")
+data = load_breast_cancer()
+rows = [
+    [k, *values, data.target_names[label]]
+    for k, (values, label) in enumerate(zip(data.data.tolist(), data.target, strict=True), 1)
+]
+parts = {"biopsies.csv": [row for row in rows if row[0] % 100], "new.csv": rows[99::100]}
+for name, part in parts.items():
+    with open(folder / name, "w", newline="") as file:
+        csv.writer(file).writerows([["Id", *data.feature_names, "Diagnosis"], *part])
 
-models, seconds = {"softhull": softhull.SVC(C=10), "scikit-learn": svm.SVC(C=10)}, {}
-for name, model in models.items():
-    model.fit(X[:100], y[:100])  # so that start-up is not timed
-    start = time.perf_counter()
-    model.fit(X, y)
-    seconds[name] = time.perf_counter() - start
-    print(
-        f"{name:13} accuracy {model.score(X_test, y_test):.2%}, "
-        f"{len(model.support_)} support vectors, fit in {seconds[name]:.2f} s"
-    )
-
-print(f"\nsofthull was {seconds['scikit-learn'] / seconds['softhull']:.1f} times as fast.")
-print(f"The worst of its 45 pairs of classes:\n{models['softhull'].certificate_}")
+for line in (
+    "train biopsies.csv --target Diagnosis --probability -o model.softhull --report report.html",
+    "predict model.softhull new.csv --keep Id --keep Diagnosis --probabilities",
+):
+    print(f"\n$ softhull {line}", flush=True)
+    command = [Path(sys.executable).with_name("softhull"), *shlex.split(line)]
+    subprocess.run(command, cwd=folder, check=True)
+print(f"\nOpen {folder / 'report.html'} in a browser.\n")

@@ -1,18 +1,16 @@
 """Every fit agrees with Clarabel or warns. SOFTHULL_DRAWS sets the number of seeded draws."""
 
-import os
 import warnings
 
 import numpy as np
 import pytest
 import reference
 import scipy.sparse as sp
-from problems import ESTIMATORS, data_for, decisions
+from problems import DRAWS, ESTIMATORS, data_for, decisions
 from sklearn.exceptions import ConvergenceWarning
 
 import softhull
 
-DRAWS = int(os.environ.get("SOFTHULL_DRAWS", 150))
 DELICATE = [531, 615, 938, 1653, 2661, 3135, 3757]  # draws that expose rare faults
 
 

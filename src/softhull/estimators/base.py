@@ -16,7 +16,7 @@ import sklearn
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import Floats, Indices, Table, count_rows, spans, take_rows
@@ -61,7 +61,7 @@ class BaseSVM(BaseEstimator, metaclass=ABCMeta):
         "verbose": ["verbose"],
         "max_iter": [Interval(Integral, -1, None, closed="left")],
         "warm_start": ["boolean"],
-        "device": [object],
+        "device": [str, HasMethods("__enter__")],  # or a torch.device, without importing it
         "max_time": [Interval(Real, 0, None, closed="right"), None],
         "n_jobs": [
             Interval(Integral, 1, None, closed="left"),

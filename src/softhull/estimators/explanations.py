@@ -59,7 +59,7 @@ def doubts(
         for m in machines
         if m.certificate.converged and m.certificate.violation > 1e-6
     ]
-    if polished and max(gaps, default=0) > 1.5 * max(settings["tol"], 1e-3):
+    if polished and max(gaps, default=0) > max(settings["tol"], 1e-3):
         messages.append(_WIDE_GAP.format(gap=max(gaps), **settings))
     if settings["kernel"] == "rbf" and 0 < space.reach < 1e-13:
         messages.append(_TINY_GAMMA.format(**settings))

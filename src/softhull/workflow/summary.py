@@ -66,13 +66,9 @@ def score_rows(scores: dict[str, float]) -> list[tuple[str, str, str]]:
             return ""
         if name == "r2":
             return f"{value:z.3f}"
-        return (
-            f"{value:,.0f}"
-            if value >= 1000
-            else f"{value:.4g}"
-            if name in ("rmse", "mae")
-            else f"{value:.1%}"
-        )
+        if name not in ("rmse", "mae"):
+            return f"{value:.1%}"
+        return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
 
     return [
         (title, shown(name, scores[name]), shown(name, scores.get(f"baseline_{name}")))
@@ -83,7 +79,8 @@ def score_rows(scores: dict[str, float]) -> list[tuple[str, str, str]]:
 
 def certificate_in_words(certificate: dict[str, Any]) -> str:
     reason, gap = certificate["reason"], certificate["gap"]
-    share = np.format_float_positional(100 * max(gap, 1e-12), 2, fractional=False, trim="-") + "%"
+    percent = np.format_float_positional(100 * gap, 2, fractional=False, trim="-")
+    share = "one part in a million" if gap <= 1e-6 else f"{percent}%"
     if certificate["converged"]:
         return (
             "The fit is certified optimal: with these parameters, no model can improve on its "
