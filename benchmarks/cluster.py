@@ -52,9 +52,9 @@ def main() -> None:
             drift = abs(spread.certificate_.dual / local.certificate_.dual - 1)
             print(
                 f"{title}: {seconds:.2f} s, {seconds / alone:.2f} times as long; the objective "
-                f"differs by {drift:.0e}\n  {rounds} rounds and {trips} round trips; for each "
-                f"round {1e3 * (seconds - alone) / rounds:.1f} ms of overhead, "
-                f"{out / rounds / 1e3:.0f} kB out and {back / rounds / 1e3:.0f} kB back"
+                f"differs by {drift:.0e}\n  {rounds} rounds, with {trips} round trips; for each "
+                f"trip {1e3 * (seconds - alone) / trips:.0f} ms of overhead, "
+                f"{out / trips / 1e3:.0f} kB out and {back / trips / 1e3:.0f} kB back"
             )
 
 

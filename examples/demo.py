@@ -22,8 +22,8 @@ for name, part in parts.items():
         csv.writer(file).writerows([["Id", *data.feature_names, "Diagnosis"], *part])
 
 for line in (
-    "train biopsies.csv --target Diagnosis --probability -o model.softhull --report report.html",
-    "predict model.softhull new.csv --keep Id --keep Diagnosis --probabilities",
+    "train biopsies.csv --target Diagnosis -o model.softhull --report report.html",
+    "predict model.softhull new.csv --keep Id --keep Diagnosis --scores",
 ):
     print(f"\n$ softhull {line}", flush=True)
     command = [Path(sys.executable).with_name("softhull"), *shlex.split(line)]

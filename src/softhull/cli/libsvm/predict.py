@@ -53,7 +53,7 @@ def _predict(arguments: Sequence[str]) -> None:
 
 def _write_predictions(model: LibsvmModel, source: str, output: str, probability: bool) -> Floats:
     """Return the predictions and the file's labels, as two rows."""
-    results = []
+    results, entries = [], 0
     with replacing(output) as file:
         if probability:
             labels = " ".join(["labels", *map(str, model.label)])
@@ -65,7 +65,8 @@ def _write_predictions(model: LibsvmModel, source: str, output: str, probability
                 rows.refuse(
                     short, f"a precomputed kernel needs every entry up to {last}, zeros too"
                 )
-            with running.threads_for(rows.X.nnz):
+            entries += rows.X.nnz
+            with running.threads_for(entries * model.vectors.shape[0]):
                 predicted, chances = scoring.predict(model, rows.X, probability)
             table = predicted[:, None] if chances is None else np.column_stack([predicted, chances])
             style = "%.17g\n" if chances is None else " ".join(["%g"] * table.shape[1]) + "\n"

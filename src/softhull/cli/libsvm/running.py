@@ -85,10 +85,10 @@ def number(flag: str, word: str, kind: type[Number]) -> Number:
 
 
 @contextmanager
-def threads_for(entries: int) -> Iterator[None]:
+def threads_for(multiply_adds: int) -> Iterator[None]:
     """Counting the cores needs joblib, whose import takes longer than a small job does."""
     threads = 1
-    if entries > 20_000:
+    if multiply_adds > 1e9:
         from softhull.estimators.running import thread_count
 
         threads = thread_count(None)

@@ -69,14 +69,12 @@ def predict(model: LibsvmModel, X: Table, probability: bool) -> tuple[Floats, Fl
         return values, None
     above = np.searchsorted(model.prob_density_marks, values, side="right")
     normal = np.clip(above / 10, 0.001, 0.999)
-    return np.where(values > 0, 1.0, -1.0), np.column_stack(
-        [normal, 1 - normal]
-    ) if probability else None
+    both = np.column_stack([normal, 1 - normal]) if probability else None
+    return np.where(values > 0, 1.0, -1.0), both
 
 
 def regression_scores(predicted: Floats, y: Floats) -> tuple[float, float]:
     """The mean squared error, and the squared correlation."""
     a, b = predicted - predicted.mean(), y - y.mean()
-    return float(np.mean((predicted - y) ** 2)), float(
-        (a * b).sum() ** 2 / ((a * a).sum() * (b * b).sum())
-    )
+    correlation = (a * b).sum() ** 2 / ((a * a).sum() * (b * b).sum())
+    return float(np.mean((predicted - y) ** 2)), float(correlation)

@@ -68,7 +68,7 @@ def _train(arguments: Sequence[str]) -> None:
         if not quiet:
             print(text)
 
-    with running.threads_for(rows.X.nnz):
+    with running.threads_for(rows.X.nnz * len(rows.y) * max(folds, 1)):
         if not folds:
             libsvm_model.write(fitting.fit(options, Data(rows.X, rows.y), say), output)
             return
