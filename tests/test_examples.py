@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+import softhull
+
 ROOT = Path(__file__).parents[1]
 PAGES = [
     page
@@ -17,16 +19,38 @@ PAGES = [
 ]
 
 
-def run(*arguments):
-    env = {**os.environ, "MPLBACKEND": "agg"}
-    done = subprocess.run([sys.executable, *arguments], env=env, capture_output=True, text=True)
+def run(*arguments, folder=None):
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    env = {**os.environ, "MPLBACKEND": "agg", "PATH": path}
+    done = subprocess.run(
+        [sys.executable, *arguments], env=env, cwd=folder, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_in_the_docs(page):
-    run("-c", "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
+def test_the_code_in_the_docs(page, tmp_path):
+    program = ["import subprocess"]
+    for kind, code in re.findall(r"```(python|console)\n(.*?)```", page.read_text(), re.DOTALL):
+        commands = re.findall(r"(?m)^\$ (.*)", code)
+        calls = [f"subprocess.run({line!r}, shell=True, check=True)" for line in commands]
+        program += [code] if kind == "python" else calls
+    run("-c", "\n".join(program), folder=tmp_path)
+
+
+def test_the_links_in_the_docs():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_the_reference_has_every_public_name():
+    text = (ROOT / "docs/reference.md").read_text()
+    assert [name for name in softhull.__all__ if f"`{name}" not in text] == []
 
 
 def test_the_classical_route():
