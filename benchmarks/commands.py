@@ -28,10 +28,11 @@ def start_up(small: Path, folder: Path) -> None:
 
 
 def race(name: str, source: Path, folder: Path) -> None:
-    data, params = STANDARD[name].load(source), STANDARD[name].params
+    data, params = STANDARD[name].load(source, test_rows=10**6), STANDARD[name].params
     train, test, model = folder / "train", folder / "test", folder / "model"
     dump_svmlight_file(data.X, data.y, str(train), zero_based=False)
     dump_svmlight_file(data.X_test, data.y_test, str(test), zero_based=False)
+    print(f"{name}: {len(data.y):,} rows to train on, and {len(data.y_test):,} to predict")
     arguments = {
         "train": ["-c", params["C"], "-g", params["gamma"], train, model],
         "predict": [test, model, folder / "out"],

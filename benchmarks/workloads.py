@@ -29,13 +29,13 @@ class Workload:
     divisor: float = 1.0
     positive: int | None = None  # this label against the rest
 
-    def load(self, folder: Path | None) -> Split:
+    def load(self, folder: Path | None, test_rows: int = TEST_ROWS) -> Split:
         if callable(self.source):
             X, y = self.source(self.rows + min(self.rows, TEST_ROWS))
             order = np.arange(len(y))
         else:
             X, y, order = _read(folder / f"{self.source}.npz")
-        train, test = order[: self.rows], order[self.rows : self.rows + TEST_ROWS]
+        train, test = order[: self.rows], order[self.rows : self.rows + test_rows]
         if not len(test):  # all rows are fitted, so the score is a training score
             test = train[:TEST_ROWS]
         if self.estimator.endswith("SVR"):

@@ -74,6 +74,7 @@ SAME = {
     "separate accents": CLEAN.replace("ü", "u\u0308", 3),
     "letter case": CLEAN.replace("yes", "YES ", 3).replace("Oslo", "oslo", 2),
     "letter case of the target": CLEAN.replace("Bought", "BOUGHT"),
+    "a full stop": CLEAN.replace("Oslo", "Oslo.", 1).replace("yes", "yes.", 1),
     "totals": CLEAN + "Total,,,,300000,,6000,\n",
     "units": CLEAN.replace("\n", "\n,,,years,EUR,,EUR,\n", 1),
     **{gap: changed(Age=lambda cell, gap=gap: cell or gap) for gap in GAPS},

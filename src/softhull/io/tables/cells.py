@@ -77,8 +77,10 @@ def days(word: str, order: str) -> float:
 
 
 def category_key(word: str) -> str:
-    """3 and 3.0 are one category, as are Yes and yes."""
+    """3 and 3.0 are one category, as are 'Yes.' and 'yes'."""
     word = key(word)
+    if word.endswith(".") and word[-2:-1].isalpha():
+        return word[:-1]
     return re.sub(r"^\+?(-?)0*(\d+)([.,]0{1,2})?$", r"\1\2", word) if word[-1:].isdigit() else word
 
 
