@@ -199,7 +199,7 @@ void gather_sources(Entries<T>& entries) {
 
 template <class P, class T, class Task>
 void each_panel_of(Entries<T> entries, const Task& task) {
-  if (entries.rows.count > 16 * P::size && entries.sources.stored > 0) gather_sources(entries);
+  if (entries.rows.count > 4 * P::size && entries.sources.stored > 0) gather_sources(entries);
   const double cost = 16 + double(entries.sources.stored) / larger<Index>(entries.sources.count, 1);
   parallel_for(pieces(entries.rows.count, P::size), entries.threads,
                cost * entries.rows.count * entries.columns.count,

@@ -12,6 +12,7 @@ from softhull.kernels.formula import Formula, Placed
 from softhull.kernels.points import Points
 
 _WORK = 1.5e9  # multiply-adds for a thread in one call of the core, which Ctrl-C cannot stop
+_MOST_COLUMNS = 4096  # in one call; they stay in the cache, and many rows share their gathering
 
 
 def entry_cost(points: Points) -> float:
@@ -21,7 +22,7 @@ def entry_cost(points: Points) -> float:
 
 def pieces(rows: int, columns: int, cost: float) -> Iterator[tuple[slice, slice]]:
     """Cut a product into short calls. The cuts of a row's sum depend on `cost` alone."""
-    for down in spans(columns, max(96, _WORK / (1024 * cost))):
+    for down in spans(columns, min(max(96, _WORK / (1024 * cost)), _MOST_COLUMNS)):
         share = max(1, int(_WORK / (cost * (down.stop - down.start))) // 128) * 128
         for across in spans(rows, share * _threads.count()):
             _threads.checkpoint()
