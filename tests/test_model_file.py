@@ -154,7 +154,8 @@ def test_fuzzed_files_are_refused_or_predict(name, path, fixtures):
         path.write_bytes(data[:12] + head + text + arrays)
         try:
             model = softhull.load(path)
-            assert len(model.predict(frame[:3] if name == "table" else np.ones((3, 4)))) == 3
+            rows = frame[:3] if isinstance(model, softhull.TableModel) else np.ones((3, 4))
+            assert len(model.predict(rows)) == 3
         except ValueError:
             refused += 1
     assert DRAWS < refused < 4 * DRAWS
