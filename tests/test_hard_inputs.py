@@ -22,6 +22,18 @@ def assert_optimal(model, X, y, gap=1e-3):
     assert_allclose(reference.primal(model, K, X, y, weight), dual.value(point), rtol=gap)
 
 
+@pytest.mark.parametrize("kind", [SVC, SVR, NuSVR])
+def test_rounding_that_meets_the_conditions_by_luck_is_not_certified(kind):
+    """Kernel values near 1e58 differ by less than their rounding, which a few rows can satisfy."""
+    for seed in range(40):
+        X, y = data_for(kind(), 4, 2, seed=seed)
+        X = X / 200 + [6e8, 0]
+        with pytest.warns(ConvergenceWarning, match="Scale the data"):
+            model = kind(kernel="poly", gamma=70, C=0.01).fit(X, y)
+        for certificate in (model.certificate_, certify(model, X, y)):
+            assert not certificate.converged and certificate.violation > 1
+
+
 def test_a_quartic_kernel_on_ten_points():
     X = np.c_[[4.3, 4.9, 5.4, 5.8, 6.2, 6.7, 7.1, 7.6, 8.2, 8.9]]
     model = SVC(kernel="poly", degree=4, gamma=1.0, C=10.0).fit(X, [0, 0, 1, 0, 0, 1, 0, 1, 1, 1])

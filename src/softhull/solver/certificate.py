@@ -25,7 +25,8 @@ class Certificate:
     primal, dual : float
         The objective of the model, and that of its dual. The optimum lies between them.
     gap : float
-        (primal - dual) relative to the larger in size. Infinite for an indefinite kernel.
+        (primal - dual) relative to the larger in size. Infinite for an indefinite kernel, or
+        where rounding swamps the decision values.
     violation : float
         The worst violation of the KKT conditions over all rows, on the scale of `tol`.
     reason : str
@@ -70,24 +71,36 @@ class Standing(NamedTuple):
         size = max(abs(self.objective), abs(self.gap - self.objective), self.least_size)
         return self.gap / size if size else 0.0
 
+    @property
+    def swamped(self) -> bool:
+        """Whether the residuals are mostly rounding, which can meet the KKT conditions by luck.
+
+        `noise` is a pessimistic figure, hence the factor on the tolerance.
+        """
+        return self.noise > max(100 * self.tolerance, 1e-3 * self.spread)
+
     def verdict(self, problem: Problem, value: Floats, otherwise: str) -> str:
         """A certificate's reason; `otherwise` is for a violation beyond the tolerance."""
         if problem.hard and (np.abs(value) > (problem.upper - problem.lower) / 2).any():
             return "unbounded"
         if abs(self.squared_norm) <= problem.negligible:
             return "trivial"
-        return otherwise if self.violation > self.tolerance else "optimal"
+        if self.violation > self.tolerance:
+            return otherwise
+        return "precision" if self.swamped else "optimal"
 
     def certificate(self, problem: Problem, tol: float, reason: str, convex: bool) -> Certificate:
         if reason == "optimal" and not convex:
             reason = "indefinite"
         dual = -self.objective * problem.objective_scale
+        lucky = self.swamped and self.violation <= self.tolerance
+        violation = self.noise if lucky else self.violation
         return Certificate(
             converged=reason == "optimal",
             primal=dual + self.gap * problem.objective_scale,
             dual=dual,
-            gap=self.relative_gap if convex else math.inf,
-            violation=self.violation / self.tolerance * tol if self.violation else 0.0,
+            gap=self.relative_gap if convex and not lucky else math.inf,
+            violation=violation / self.tolerance * tol if violation else 0.0,
             reason=reason,
         )
 
