@@ -72,12 +72,13 @@ class Standing(NamedTuple):
         return self.gap / size if size else 0.0
 
     @property
-    def swamped(self) -> bool:
-        """Whether the residuals are mostly rounding, which can meet the KKT conditions by luck.
+    def lucky(self) -> bool:
+        """Whether the KKT conditions hold, but for residuals that are mostly rounding.
 
         `noise` is a pessimistic figure, hence the factor on the tolerance.
         """
-        return self.noise > max(100 * self.tolerance, 1e-3 * self.spread)
+        swamped = self.noise > max(100 * self.tolerance, 1e-3 * self.spread)
+        return swamped and self.violation <= self.tolerance
 
     def verdict(self, problem: Problem, value: Floats, otherwise: str) -> str:
         """A certificate's reason; `otherwise` is for a violation beyond the tolerance."""
@@ -85,21 +86,20 @@ class Standing(NamedTuple):
             return "unbounded"
         if abs(self.squared_norm) <= problem.negligible:
             return "trivial"
-        if self.violation > self.tolerance:
-            return otherwise
-        return "precision" if self.swamped else "optimal"
+        if self.lucky:
+            return "precision"
+        return otherwise if self.violation > self.tolerance else "optimal"
 
     def certificate(self, problem: Problem, tol: float, reason: str, convex: bool) -> Certificate:
         if reason == "optimal" and not convex:
             reason = "indefinite"
         dual = -self.objective * problem.objective_scale
-        lucky = self.swamped and self.violation <= self.tolerance
-        violation = self.noise if lucky else self.violation
+        violation = self.noise if self.lucky else self.violation
         return Certificate(
             converged=reason == "optimal",
             primal=dual + self.gap * problem.objective_scale,
             dual=dual,
-            gap=self.relative_gap if convex and not lucky else math.inf,
+            gap=self.relative_gap if convex and not self.lucky else math.inf,
             violation=violation / self.tolerance * tol if violation else 0.0,
             reason=reason,
         )
