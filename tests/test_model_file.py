@@ -180,3 +180,28 @@ def test_the_files_of_format_1_open_whole(suffix, fixtures):
 def test_pickles_name_no_internal_module(fixtures):
     for model in (softhull.load(fixtures / "table.softhull"), SVR().fit(*data_for(SVR()))):
         assert b"softhull." not in pickle.dumps(model)
+
+
+def stored(fixtures, name):
+    return pickle.loads((fixtures / "composite" / f"{name}.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_pickles_of_searches_pipelines_and_subclasses_open_whole(again, fixtures):
+    expected = json.loads((fixtures / "composite/expected.json").read_text())
+    assert len(expected["outputs"]) == 8
+    for name, outputs in expected["outputs"].items():
+        model = stored(fixtures, name)
+        model = pickle.loads(pickle.dumps(model)) if again else model
+        for method, values in outputs.items():
+            found = getattr(model, method)(np.array(expected["X"])).ravel()
+            np.testing.assert_allclose(found, values, rtol=1e-9, err_msg=name)
+    assert stored(fixtures, "search").best_params_ == {"C": 0.1}
+    assert vars(stored(fixtures, "subclass")).items() >= {"width": 2, "rows_seen_": 45}.items()
+
+
+def test_pickles_of_certificates_and_geometry_open_whole(fixtures):
+    expected = json.loads((fixtures / "composite/expected.json").read_text())["text"]
+    found = {name: stored(fixtures, name) for name in ("certificate", "unfitted")}
+    assert {k: str(v) for k, v in (found | stored(fixtures, "geometry")).items()} == expected
+    assert len(found["certificate"].parts) == 3
