@@ -20,7 +20,7 @@ bench: $(VENV)/with-benchmark
 	$(VENV)/bin/python benchmarks/run.py $(ARGS)
 
 gpu: $(VENV)/with-test $(VENV)/with-gpu
-	$(VENV)/bin/python -m pytest -q tests/test_torch.py
+	$(VENV)/bin/python -m pytest -q tests/devices/test_torch.py
 	$(VENV)/bin/python benchmarks/gpu.py $(ARGS)
 
 fuzz: $(VENV)/with-test

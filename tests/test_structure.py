@@ -18,9 +18,9 @@ LAYERS = [
     "geometry",
     "search",
     "io",
-    "workflow",
     "plot",
-    "report",
+    "tables",
+    "model_file",
     "cli",
     "__init__",
 ]

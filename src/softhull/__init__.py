@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from softhull.estimators.novelty import SVDD, OneClassSVM
     from softhull.estimators.regressors import SVR, NuSVR
     from softhull.io.libsvm_estimators import read_libsvm_model, write_libsvm_model
-    from softhull.io.model_file import load, save
-    from softhull.io.tables.model import TableModel
+    from softhull.model_file import load, save
     from softhull.search.search_cv import SearchCV
+    from softhull.tables.model import TableModel
 
 __version__ = "0.1.0"
 __all__ = [
@@ -47,9 +47,9 @@ _HOMES = {
     "SearchCV": "search.search_cv",
     "certify": "estimators.audit",
     "from_sklearn": "estimators.adoption",
-    "TableModel": "io.tables.model",
-    "save": "io.model_file",
-    "load": "io.model_file",
+    "TableModel": "tables.model",
+    "save": "model_file",
+    "load": "model_file",
     "read_libsvm_model": "io.libsvm_estimators",
     "write_libsvm_model": "io.libsvm_estimators",
 }

@@ -18,13 +18,12 @@ from softhull.cli import predictions, printing
 from softhull.cli.guard import tell
 from softhull.estimators.running import device_for
 from softhull.io.atomic import refuse_overwriting, replacing
-from softhull.io.model_file import load, save
-from softhull.io.tables import exports, roles
-from softhull.io.tables.cells import Reader, category_key
-from softhull.io.tables.model import TableModel
-from softhull.io.tables.sheet import Sheet, Spelling, key, listed
-from softhull.workflow import dataset, scores, study, summary
-from softhull.workflow.recipe import Recipe
+from softhull.model_file import load, save
+from softhull.tables import dataset, exports, roles, scores, study, summary
+from softhull.tables.cells import Reader, category_key
+from softhull.tables.model import TableModel
+from softhull.tables.recipe import Recipe
+from softhull.tables.sheet import Sheet, Spelling, key, listed
 
 _GIVEN = ("kernel", "nu", "gamma", "epsilon", "degree", "coef0", "class_weight", "offset")
 
@@ -99,7 +98,7 @@ def train(a: Arguments) -> None:
         done = study.run(data, recipe, verbose=not a.quiet)
         page = None
         if a.report:
-            from softhull.report.page import render  # which loads matplotlib
+            from softhull.tables.report.page import render  # which loads matplotlib
 
             with Console(stderr=True, quiet=a.quiet).status("Writing the report"):
                 remarks = [*data.remarks, *_messages(a.caught)]

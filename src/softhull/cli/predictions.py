@@ -14,11 +14,11 @@ from rich.console import Console
 
 from softhull._arrays import Table
 from softhull.cli.guard import tell
-from softhull.io.tables import files
-from softhull.io.tables.cells import Reader, number
-from softhull.io.tables.encoding import UNSEEN, encode
-from softhull.io.tables.model import TableModel
-from softhull.io.tables.sheet import Sheet, text_of
+from softhull.tables import files
+from softhull.tables.cells import Reader, number
+from softhull.tables.encoding import UNSEEN, encode
+from softhull.tables.model import TableModel
+from softhull.tables.sheet import Sheet, text_of
 
 Columns = dict[str, list[Any]]
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from softhull.cli.guard import printable
-from softhull.workflow import summary
+from softhull.tables import summary
 
 _MOST_COLUMNS = 40  # to list one by one
 _MOST_CLASSES = 15  # in a confusion matrix

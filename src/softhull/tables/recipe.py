@@ -9,9 +9,9 @@ from softhull.estimators import inputs
 from softhull.estimators.classifiers import SVC, NuSVC
 from softhull.estimators.novelty import SVDD, OneClassSVM
 from softhull.estimators.regressors import SVR, NuSVR
-from softhull.io.tables.cells import category_key
-from softhull.io.tables.model import task_of
-from softhull.io.tables.sheet import listed
+from softhull.tables.cells import category_key
+from softhull.tables.model import task_of
+from softhull.tables.sheet import listed
 
 MODELS = {kind.__name__.lower(): kind for kind in (SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVDD)}
 TUNABLE = ("gamma", "C", "nu", "epsilon")

@@ -16,7 +16,7 @@ import dateutil.parser
 import numpy as np
 
 from softhull._arrays import Floats, Indices, Mask
-from softhull.io.tables.sheet import Sheet, Spelling, key, text_of, tidy
+from softhull.tables.sheet import Sheet, Spelling, key, text_of, tidy
 
 GAPS = frozenset({
     "", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?", "na", "n/a", "n.a.", "<na>", "nan",

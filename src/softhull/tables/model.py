@@ -9,10 +9,10 @@ from sklearn.base import is_classifier, is_regressor
 
 from softhull._arrays import Floats, Table
 from softhull.estimators.state import require
-from softhull.io.tables.cells import Cells, Reader
-from softhull.io.tables.encoding import KINDS, Feature, coded, encode
-from softhull.io.tables.files import LABEL
-from softhull.io.tables.sheet import MOST_COLUMNS, Spelling, from_frame
+from softhull.tables.cells import Cells, Reader
+from softhull.tables.encoding import KINDS, Feature, coded, encode
+from softhull.tables.files import LABEL
+from softhull.tables.sheet import MOST_COLUMNS, Spelling, from_frame
 
 _FIELDS = {field.name: type(getattr(Feature("", ""), field.name)) for field in fields(Feature)}
 

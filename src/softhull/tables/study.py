@@ -10,12 +10,12 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from softhull._arrays import Indices
-from softhull.io.tables.encoding import Encoder
-from softhull.io.tables.model import TableModel
 from softhull.search.search_cv import SearchCV
-from softhull.workflow import scores
-from softhull.workflow.dataset import Dataset
-from softhull.workflow.recipe import TUNABLE, Recipe
+from softhull.tables import scores
+from softhull.tables.dataset import Dataset
+from softhull.tables.encoding import Encoder
+from softhull.tables.model import TableModel
+from softhull.tables.recipe import TUNABLE, Recipe
 
 FOLDS = 5
 

@@ -68,7 +68,7 @@ def load(path: Location) -> Any:
         model = _estimator(tree["estimator"], tree["state"])
         if tree["table"] is None:
             return model
-        from softhull.io.tables.model import TableModel  # which loads the table reader
+        from softhull.tables.model import TableModel  # which loads the table reader
 
         return TableModel(model, tree["table"])
     except ValueError as error:

@@ -9,7 +9,7 @@ from softhull.geometry.description import descriptions
 from softhull.geometry.nu import nu_path, nu_range
 from softhull.geometry.polygon import corners
 from softhull.geometry.projection import on_plane
-from softhull.workflow.study import Study
+from softhull.tables.study import Study
 
 _MOST_ROWS = 1000
 _FRAMES = 24

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softhull._arrays import Floats, Mask
-from softhull.io.tables.cells import Cells, Reader, days, number
-from softhull.io.tables.encoding import Feature
-from softhull.io.tables.sheet import Sheet, key, listed, text_of
+from softhull.tables.cells import Cells, Reader, days, number
+from softhull.tables.encoding import Feature
+from softhull.tables.sheet import Sheet, key, listed, text_of
 
 MOST_CATEGORIES = 1000
 MOST_CLASSES = 100

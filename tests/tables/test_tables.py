@@ -9,10 +9,9 @@ import polars as pl
 import pytest
 from problems import DRAWS, as_csv, customers, mutated
 
-from softhull.io.tables import cells, roles
-from softhull.io.tables.encoding import Encoder
-from softhull.io.tables.sheet import MOST_COLUMNS, Spelling
-from softhull.workflow import dataset
+from softhull.tables import cells, dataset, roles
+from softhull.tables.encoding import Encoder
+from softhull.tables.sheet import MOST_COLUMNS, Spelling
 
 TABLE = customers(60)
 CLEAN = as_csv(TABLE)

@@ -13,7 +13,7 @@ import numpy as np
 
 from softhull.io.atomic import Location
 from softhull.io.libsvm_data import open_text, parse_rows
-from softhull.io.tables.sheet import (
+from softhull.tables.sheet import (
     MOST_COLUMNS,
     Column,
     Sheet,

@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 
 from softhull.io.atomic import replacing
 from softhull.io.libsvm_estimators import write_libsvm_model
-from softhull.io.tables.encoding import Feature
+from softhull.tables.encoding import Feature
 
 
 def write_libsvm(

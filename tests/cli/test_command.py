@@ -18,8 +18,8 @@ import pytest
 from problems import as_csv, customers, data_for
 
 import softhull
-from softhull.io.tables import files
-from softhull.io.tables.encoding import Encoder
+from softhull.tables import files
+from softhull.tables.encoding import Encoder
 
 TRAIN = "softhull train t.csv -q -o m --target bought --ignore Spent"
 FIXED = f"{TRAIN} -C 4 --gamma 0.1"

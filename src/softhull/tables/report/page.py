@@ -5,10 +5,10 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from softhull.io.tables.sheet import text_of
-from softhull.report import figures, hulls
-from softhull.workflow import evidence, scores, summary
-from softhull.workflow.study import Clock, Study
+from softhull.tables import evidence, scores, summary
+from softhull.tables.report import figures, hulls
+from softhull.tables.sheet import text_of
+from softhull.tables.study import Clock, Study
 
 _MOST_BARS = 30
 _MOST_CELLS = 14  # of a suspect row
@@ -30,7 +30,7 @@ def render(study: Study, source: str, remarks: list[str]) -> str:
         parts["candidates"] = len(study.search.cv_results_["params"])
     importances = evidence.importances(study, clock)
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("softhull.report", "assets"),
+        loader=jinja2.PackageLoader("softhull.tables.report", "assets"),
         autoescape=True,
     )
     templates.filters |= {"short": summary.in_short, "count": "{:,}".format}

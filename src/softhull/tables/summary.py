@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from softhull.estimators.base import BaseSVM
-from softhull.io.tables.model import TableModel, task_of
+from softhull.tables.model import TableModel, task_of
 
 MEASURES = {
     "accuracy": "accuracy",

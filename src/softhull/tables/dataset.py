@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from softhull._arrays import Floats
-from softhull.io.tables import files, roles
-from softhull.io.tables.cells import Reader
-from softhull.io.tables.encoding import Fixed, coded
-from softhull.io.tables.sheet import Sheet, Spelling, listed
+from softhull.tables import files, roles
+from softhull.tables.cells import Reader
+from softhull.tables.encoding import Fixed, coded
+from softhull.tables.sheet import Sheet, Spelling, listed
 
 LEAST_ROWS = 10
 

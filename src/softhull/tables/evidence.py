@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from softhull._arrays import Floats, Indices
-from softhull.workflow.study import FOLDS, Clock, Study, fitted, plain
+from softhull.tables.study import FOLDS, Clock, Study, fitted, plain
 
 _MOST_ROWS = 2000  # to shuffle
 _MOST_CELLS = 4e8  # to encode in all, which sets the number of shuffles

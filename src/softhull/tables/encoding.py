@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from softhull._arrays import Floats, Table
-from softhull.io.tables.cells import Cells, Reader, category_key
+from softhull.tables.cells import Cells, Reader, category_key
 
 KINDS = ("number", "date", "category")
 UNSEEN = -1

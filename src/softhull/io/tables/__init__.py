@@ -1,1 +1,0 @@
-"""Tables with named columns: reading them, and turning their cells into features."""

@@ -1,1 +1,0 @@
-"""From a table to a tuned and assessed model, as the command line does it. Internal."""
