@@ -36,18 +36,18 @@ def peak_megabytes() -> float:
     return peak / 1e6 * (1 if sys.platform == "darwin" else 1024)
 
 
-def kernel_pass(formula: Any, X: Any, columns: Any, threads: int | None = None) -> float:
+def kernel_pass(kernel: Any, X: Any, columns: Any, threads: int | None = None) -> float:
     """Seconds for softhull's float32 product over all rows and these columns.
 
     With the support vectors as columns, this is the floor: no exact fit can do without it.
     """
+    from softhull.devices.base import CPU
     from softhull.estimators.running import computing
-    from softhull.models.training import Space
 
     rows, columns = np.arange(X.shape[0]), np.sort(columns).astype(np.int64)
     with computing(threads):
-        kernel = Space.of(formula, X, rows, True, 0).kernel.rough()
-        return best_time(lambda: kernel.product(rows, columns, np.ones(len(columns))), 1.0)
+        matrix = CPU.training_kernel(kernel, X, rows).matrix.as_float32()
+        return best_time(lambda: matrix.product(rows, columns, np.ones(len(columns))), 1.0)
 
 
 def measure(contestant: str, name: str, folder: Path | None) -> dict[str, float] | str:
@@ -74,7 +74,7 @@ def measure(contestant: str, name: str, folder: Path | None) -> dict[str, float]
     import softhull  # only now, so that it adds nothing to a peer's memory
 
     if contestant == "softhull" and len(model.intercept_) == 1 and model.kernel != "linear":
-        result["floors"] = result["fit"] / kernel_pass(model._choice(), X, model.support_)
+        result["floors"] = result["fit"] / kernel_pass(model._model.kernel, X, model.support_)
     result["gap"] = softhull.certify(model, X, data.y).gap
     return result
 

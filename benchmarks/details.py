@@ -23,7 +23,7 @@ from workloads import WORKLOADS
 
 import softhull
 from softhull import _core
-from softhull.kernels.formula import Formula
+from softhull.kernels.builtin import RBF
 
 # The calls of the core that use all threads.
 PARALLEL = ("block", "product", "stored_block", "stored_product")
@@ -55,7 +55,7 @@ def arithmetic(folder: Path) -> None:
             peaks, times = [], []
             for _ in range(5):
                 peaks.append(float(subprocess.check_output([program])))
-                times.append(kernel_pass(Formula("rbf", 1 / width), X, np.arange(1020), 1))
+                times.append(kernel_pass(RBF(1 / width), X, np.arange(1020), 1))
             values = 8192 * 1020 / min(times) / 1e9
             rate = values * (2 * width + 19)
             print(

@@ -1,5 +1,5 @@
 // What the bindings and the vectorised loops share: plain views of memory, and a table of
-// routines for each CPU level.
+// routines for each instruction set (ISA).
 #pragma once
 #include <cstdint>
 
@@ -10,8 +10,14 @@ using Index = std::int64_t;
 // Zeros that follow each row of a Gram matrix, so that a vector load may overrun the row.
 constexpr Index gram_padding = 16;
 
-// A kernel value is shape(x.z + bias(x) + bias(z)).
-enum class Shape { exp2, power, tanh };
+// Raises a ValueError in Python.
+[[noreturn]] void refuse(const char* reason);
+
+// A kernel's formula, by the names that formulas.hpp gives its parts.
+struct Formula {
+  const char *accumulation, *shape;
+  int degree;
+};
 
 // Points, one a row: dense if `starts` is null, else CSR with ascending columns.
 template <class T>
@@ -35,20 +41,20 @@ template <class T>
 struct Entries {
   Rows<T> targets, sources;
   Indices rows, columns;
-  Shape shape;
-  int degree, threads;
+  Formula formula;
+  int threads;
 };
 
 // CSR coefficients with a row for each source and a column for each output.
-struct Mixing {
+struct CoefMatrix {
   const double* values;
   const Index *outputs, *starts;
   Index count;
 };
 
-// Variables of a problem, lower <= value <= upper. Those before `split` form the first group.
+// Variables of a problem, lower <= beta <= upper. Those before `split` form the first group.
 struct Variables {
-  double* value;
+  double* beta;
   const double *lower, *upper, *residual;
   Index count, split;
 };
@@ -70,8 +76,8 @@ struct Routines {
   void (*block)(const Entries<T>&, bool symmetric, T* out, Index stride);
   // out[i] += sum_j K(rows[i], columns[j]) coef[j]
   void (*product)(const Entries<T>&, const double* coef, double* out);
-  // out[k * stride + i] += sum_j K(rows[i], columns[j]) mixing[j, k]
-  void (*products)(const Entries<T>&, const Mixing&, double* out, Index stride);
+  // out[k * stride + i] += sum_j K(rows[i], columns[j]) coef[j, k]
+  void (*products)(const Entries<T>&, const CoefMatrix& coef, double* out, Index stride);
   // out[i] = sum_j matrix[columns[j] * stride + rows[i]] coef[j]
   void (*stored_product)(const T* matrix, Index stride, Indices rows, Indices columns,
                          const double* coef, int threads, double* out);
@@ -79,11 +85,11 @@ struct Routines {
   StepReport (*smo)(const T* gram, Index stride, const Variables&, Indices chosen, StepLimits);
 };
 
-struct Level {
+struct Isa {
   Routines<float> single;
   Routines<double> full;
 };
 
-extern const Level level_baseline, level_avx2, level_avx512;
+extern const Isa isa_baseline, isa_avx2, isa_avx512;
 
 }  // namespace softhull

@@ -5,9 +5,7 @@
 
 #include <algorithm>
 #include <limits>
-#include <memory>
 #include <optional>
-#include <stdexcept>
 #include <vector>
 
 #include "api.hpp"
@@ -22,7 +20,7 @@ using Doubles = Array<const double>;
 using IndexArray = Array<const Index>;
 
 inline void require(bool holds, const char* otherwise) {
-  if (!holds) throw std::invalid_argument(otherwise);
+  if (!holds) refuse(otherwise);
 }
 
 template <class I>
@@ -55,11 +53,11 @@ inline Index longest_row(const IndexArray& starts, Index rows, Index stored) {
   return longest;
 }
 
-inline Variables variables(const Array<double>& value, const Doubles& lower, const Doubles& upper,
+inline Variables variables(const Array<double>& beta, const Doubles& lower, const Doubles& upper,
                            const Doubles& residual, Index split) {
-  const Index count = value.size();
+  const Index count = beta.size();
   require(0 <= split && split <= count, "the split between groups is out of range");
-  return {value.data(), sized(lower, count), sized(upper, count), sized(residual, count), count, split};
+  return {beta.data(), sized(lower, count), sized(upper, count), sized(residual, count), count, split};
 }
 
 // Checked points. They keep their arrays alive, and the caller must leave those unchanged.

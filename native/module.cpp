@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <atomic>
+#include <stdexcept>
 #include <string>
 
 #include "boundary.hpp"
@@ -16,9 +17,13 @@
 #include "text.hpp"
 
 namespace softhull {
+
+void refuse(const char* reason) { throw std::invalid_argument(reason); }
+
 namespace {
 
 using namespace nb::literals;
+using FormulaTuple = std::tuple<std::string, std::string, int>;
 
 // Releases the GIL, unless the work (in nanoseconds, roughly) is less than winning it back.
 struct Unlocked {
@@ -28,49 +33,50 @@ struct Unlocked {
   }
 };
 
-// The levels that this CPU can run, slowest first.
-const std::vector<std::pair<std::string, const Level*>> levels = [] {
-  std::vector<std::pair<std::string, const Level*>> found{{"baseline", &level_baseline}};
-#if defined(SOFTHULL_X86_LEVELS)
+// The instruction sets that this CPU can run, slowest first.
+const std::vector<std::pair<std::string, const Isa*>> isas = [] {
+  std::vector<std::pair<std::string, const Isa*>> found{{"baseline", &isa_baseline}};
+#if defined(SOFTHULL_X86)
   __builtin_cpu_init();
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    found.emplace_back("avx2", &level_avx2);
+    found.emplace_back("avx2", &isa_avx2);
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
-      found.emplace_back("avx512", &level_avx512);
+      found.emplace_back("avx512", &isa_avx512);
   }
 #endif
   return found;
 }();
 
-std::atomic<std::size_t> current{levels.size() - 1};
+std::atomic<std::size_t> current{isas.size() - 1};
 
 template <class T>
 const Routines<T>& routines() {
-  if constexpr (std::is_same_v<T, float>) return levels[current].second->single;
-  else return levels[current].second->full;
+  if constexpr (std::is_same_v<T, float>) return isas[current].second->single;
+  else return isas[current].second->full;
 }
 
-void set_level(const std::string& name) {
-  const auto found = std::find_if(levels.begin(), levels.end(), [&](auto& level) { return level.first == name; });
-  require(found != levels.end(), "this CPU has no such level");
-  current = found - levels.begin();
+void set_isa(const std::string& name) {
+  const auto found = std::find_if(isas.begin(), isas.end(), [&](auto& isa) { return isa.first == name; });
+  require(found != isas.end(), "this CPU has no such instruction set");
+  current = found - isas.begin();
 }
 
 template <class T>
-Entries<T> entries(Shape shape, int degree, const Points<T>& targets, const IndexArray& rows,
+Entries<T> entries(const FormulaTuple& formula, const Points<T>& targets, const IndexArray& rows,
                    const Points<T>& sources, const IndexArray& columns, int threads) {
   require(targets.rows.width == sources.rows.width, "the points differ in width");
   require(!targets.rows.starts == !sources.rows.starts, "the points differ in layout");
+  const auto& [accumulation, shape, degree] = formula;
   require(degree >= 0, "the degree is negative");
   return {targets.rows, sources.rows, indices(rows, targets.rows.count),
-          indices(columns, sources.rows.count), shape, degree, threads};
+          indices(columns, sources.rows.count), {accumulation.c_str(), shape.c_str(), degree}, threads};
 }
 
 template <class T>
-void block(Shape shape, int degree, const Points<T>& targets, IndexArray rows, const Points<T>& sources,
+void block(const FormulaTuple& formula, const Points<T>& targets, IndexArray rows, const Points<T>& sources,
            IndexArray columns, int threads, Array<T, 2> out, Index first) {
-  const Entries<T> e = entries(shape, degree, targets, rows, sources, columns, threads);
+  const Entries<T> e = entries(formula, targets, rows, sources, columns, threads);
   require(out.shape(0) == columns.size() && 0 <= first && first <= Index(out.shape(1)) - e.rows.count,
           "the output has the wrong shape");
   const bool symmetric = &targets == &sources && e.rows.at == e.columns.at && e.rows.count == e.columns.count;
@@ -79,18 +85,18 @@ void block(Shape shape, int degree, const Points<T>& targets, IndexArray rows, c
 }
 
 template <class T>
-void product(Shape shape, int degree, const Points<T>& targets, IndexArray rows, const Points<T>& sources,
+void product(const FormulaTuple& formula, const Points<T>& targets, IndexArray rows, const Points<T>& sources,
              IndexArray columns, int threads, Doubles coef, Array<double> out) {
-  const Entries<T> e = entries(shape, degree, targets, rows, sources, columns, threads);
+  const Entries<T> e = entries(formula, targets, rows, sources, columns, threads);
   Unlocked unlocked;
   routines<T>().product(e, sized(coef, e.columns.count), sized(out, e.rows.count));
 }
 
 template <class T>
-void products(Shape shape, int degree, const Points<T>& targets, IndexArray rows, const Points<T>& sources,
+void products(const FormulaTuple& formula, const Points<T>& targets, IndexArray rows, const Points<T>& sources,
               IndexArray columns, int threads, Doubles coef, IndexArray outputs, IndexArray starts,
               Array<double, 2> out, Index first) {
-  const Entries<T> e = entries(shape, degree, targets, rows, sources, columns, threads);
+  const Entries<T> e = entries(formula, targets, rows, sources, columns, threads);
   longest_row(starts, e.columns.count, coef.size());
   require_below(sized(outputs, coef.size()), coef.size(), out.shape(0));
   require(0 <= first && first <= Index(out.shape(1)) - e.rows.count, "the output has the wrong shape");
@@ -121,10 +127,10 @@ void stored_product(Array<const T, 2> matrix, IndexArray rows, IndexArray column
 }
 
 template <class T>
-std::pair<Index, double> smo(Array<const T, 2> gram, IndexArray chosen, Array<double> value, Doubles lower,
+std::pair<Index, double> smo(Array<const T, 2> gram, IndexArray chosen, Array<double> beta, Doubles lower,
                              Doubles upper, Doubles residual, Index split, double goal, double fraction,
                              Index steps) {
-  const Variables x = variables(value, lower, upper, residual, split);
+  const Variables x = variables(beta, lower, upper, residual, split);
   const Indices set = indices(chosen, x.count);
   require(std::is_sorted(set.at, set.at + set.count), "the chosen variables must ascend");
   require(gram.shape(0) == chosen.size() && gram.shape(1) >= chosen.size() + gram_padding,
@@ -134,9 +140,9 @@ std::pair<Index, double> smo(Array<const T, 2> gram, IndexArray chosen, Array<do
   return {report.steps, report.least_curvature};
 }
 
-Index select_into(Array<double> value, Doubles lower, Doubles upper, Doubles residual, Index split,
+Index select_into(Array<double> beta, Doubles lower, Doubles upper, Doubles residual, Index split,
                   IndexArray kept, Array<Index> out) {
-  const Variables x = variables(value, lower, upper, residual, split);
+  const Variables x = variables(beta, lower, upper, residual, split);
   require(kept.size() <= out.size(), "more variables are kept than wanted");
   Unlocked unlocked;
   const std::vector<Index> chosen = select(x, indices(kept, x.count), out.size());
@@ -219,34 +225,34 @@ void define_typed(nb::module_& m, const char* points) {
 }
 
 void define_survey(nb::module_& m) {
-  define(m, "extremes", +[](Array<double> value, Doubles lower, Doubles upper, Doubles residual, Index split) {
-    const Variables x = variables(value, lower, upper, residual, split);
+  define(m, "extremes", +[](Array<double> beta, Doubles lower, Doubles upper, Doubles residual, Index split) {
+    const Variables x = variables(beta, lower, upper, residual, split);
     Unlocked unlocked(x.count);
     std::vector found{extremes(x, 0, split)};
     if (split < x.count) found.push_back(extremes(x, split, x.count));
     return found;
   });
-  define(m, "slack", +[](Array<double> value, Doubles lower, Doubles upper, Doubles residual, Index split,
+  define(m, "kkt_margin", +[](Array<double> beta, Doubles lower, Doubles upper, Doubles residual, Index split,
                          Array<double> out) {
-    const Variables x = variables(value, lower, upper, residual, split);
+    const Variables x = variables(beta, lower, upper, residual, split);
     Unlocked unlocked(x.count);
-    slack(x, 0, split, sized(out, x.count));
-    slack(x, split, x.count, out.data());
+    kkt_margin(x, 0, split, sized(out, x.count));
+    kkt_margin(x, split, x.count, out.data());
   });
-  define(m, "free_levels", +[](Array<double> value, Doubles lower, Doubles upper, Doubles residual, Index split,
+  define(m, "free_multipliers", +[](Array<double> beta, Doubles lower, Doubles upper, Doubles residual, Index split,
                                double clearance) {
-    const Variables x = variables(value, lower, upper, residual, split);
+    const Variables x = variables(beta, lower, upper, residual, split);
     Unlocked unlocked(x.count);
-    std::vector found{free_level(x, 0, split, clearance)};
-    if (split < x.count) found.push_back(free_level(x, split, x.count, clearance));
+    std::vector found{free_multiplier(x, 0, split, clearance)};
+    if (split < x.count) found.push_back(free_multiplier(x, split, x.count, clearance));
     return found;
   });
-  define(m, "totals", +[](Array<double> value, Doubles lower, Doubles upper, Doubles residual, Index split,
+  define(m, "totals", +[](Array<double> beta, Doubles lower, Doubles upper, Doubles residual, Index split,
                           Doubles target, double first, double second, bool hard) {
-    const Variables x = variables(value, lower, upper, residual, split);
-    const double group_levels[] = {first, second};
+    const Variables x = variables(beta, lower, upper, residual, split);
+    const double multipliers[] = {first, second};
     Unlocked unlocked(x.count);
-    return totals(x, sized(target, x.count), group_levels, hard);
+    return totals(x, sized(target, x.count), multipliers, hard);
   });
   define(m, "rounding", +[](Doubles magnitude, IndexArray columns, Doubles coef) {
     Unlocked unlocked(columns.size());
@@ -278,16 +284,15 @@ NB_MODULE(_core, m) {
   using namespace softhull;
   nb::set_leak_warnings(false);  // a model may well live until the interpreter ends
   m.attr("GRAM_PADDING") = gram_padding;
-  nb::enum_<Shape>(m, "Shape").value("exp2", Shape::exp2).value("power", Shape::power).value("tanh", Shape::tanh);
   nb::enum_<Fault>(m, "Fault").value("none", Fault::none).value("leading", Fault::leading).value("pair", Fault::pair)
       .value("order", Fault::order).value("range", Fault::range).value("value", Fault::value);
-  m.def("levels", [] {
+  m.def("isas", [] {
     std::vector<std::string> names;
-    for (const auto& level : levels) names.push_back(level.first);
+    for (const auto& isa : isas) names.push_back(isa.first);
     return names;
   });
-  m.def("level", [] { return levels[current].first; });
-  m.def("set_level", set_level);
+  m.def("isa", [] { return isas[current].first; });
+  m.def("set_isa", set_isa);
   define_typed<double>(m, "Points64");
   define_typed<float>(m, "Points32");
   define_linear(m);

@@ -1,8 +1,8 @@
 // A panel is a few vectors' worth of target points, laid out feature by feature. Sweeping it
 // over the sources yields kernel values in registers, so none has to be stored.
 #pragma once
+#include "formulas.hpp"
 #include "pool.hpp"
-#include "simd.hpp"
 
 namespace softhull {
 namespace {
@@ -10,38 +10,46 @@ namespace {
 // A sparse sweep takes one source at a time, so it needs more vectors to hide latency.
 constexpr int sparse_vectors = 8;
 
-template <class T>
-double squared_distance(const Rows<T>& x, Index i, const Rows<T>& z, Index j) {
+// A point with a bias below this is remote: its exponents are recomputed without cancellation.
+// It matches REMOTE in src/softhull/kernels/base.py.
+constexpr int remote_bias = -2048;
+
+template <class A, class T>
+double exact_exponent(const Rows<T>& x, Index i, const Rows<T>& z, Index j) {
   double sum = 0;
-  const auto add = [&](double difference) { sum += difference * difference; };
+  const auto add = [&](double own, double other) { sum += A::exponent(own, other); };
   if (!x.starts) {
-    for (Index k = 0; k < x.width; k++) add(x.values[i * x.width + k] - z.values[j * x.width + k]);
+    for (Index k = 0; k < x.width; k++) add(x.values[i * x.width + k], z.values[j * x.width + k]);
     return sum;
   }
   Index a = x.starts[i], b = z.starts[j];
   for (const Index a_end = x.starts[i + 1], b_end = z.starts[j + 1]; a < a_end || b < b_end;) {
     const Index left = a < a_end ? x.columns[a] : x.width, right = b < b_end ? z.columns[b] : x.width;
-    add((left <= right ? x.values[a++] : 0) - (right <= left ? z.values[b++] : 0));
+    add(left <= right ? x.values[a++] : 0, right <= left ? z.values[b++] : 0);
   }
   return sum;
 }
 
-template <class T, int U, bool sparse>
+template <class A, class T, int U, bool sparse>
 class Panel {
+  // Dense rows sum a distance feature by feature, which needs no biases and cannot cancel.
+  static constexpr bool direct = A::is_distance && !sparse;
+
  public:
   using V = Vector<T>;
   static constexpr int vectors = U, size = U * lanes<T>;
   const Index first;  // position in entries.rows
   const int count;
 
-  Panel(const Entries<T>& entries, Index number)
+  Panel(const Entries<T>& entries, Shape shape, Index number)
       : first(number * size),
         count(int(smaller<Index>(size, entries.rows.count - first))),
         entries_(entries),
+        shape_(shape),
         rows_(entries.rows.at + first) {
     for (int l = 0; l < count; l++) {
       bias_[l] = entries.targets.bias[rows_[l]];
-      if (entries.shape == Shape::exp2 && bias_[l] < -2048) remote_[remote_count_++] = l;
+      if (!direct && shape == Shape::exp2 && bias_[l] < remote_bias) remote_[remote_count_++] = l;
     }
     sparse ? scatter() : transpose();
   }
@@ -54,16 +62,16 @@ class Panel {
   template <class Use>
   INLINE void sweep(Index begin, Index end, const Use& use) const {
     constexpr int R = sparse ? 1 : tile_sources;
-    const bool plain = entries_.shape == Shape::exp2 && remote_count_ == 0;
+    const bool plain = direct || (shape_ == Shape::exp2 && remote_count_ == 0);
     for (Index j = begin; j < end; j += R) {
       Index source[R];
       V sum[R][U];
       UNROLL for (int r = 0; r < R; r++) {
         source[r] = entries_.columns.at[smaller(j + r, end - 1)];
         const T bias = entries_.sources.bias[source[r]];
-        UNROLL for (int u = 0; u < U; u++) sum[r][u] = load(bias_ + u * lanes<T>) + bias;
+        UNROLL for (int u = 0; u < U; u++) sum[r][u] = direct ? V{} : load(bias_ + u * lanes<T>) + bias;
       }
-      add_dots(source, sum);
+      accumulate(source, sum);
       if (plain) {
         UNROLL for (int r = 0; r < R; r++) {
           UNROLL for (int u = 0; u < U; u++) sum[r][u] = exp2<T>(sum[r][u]);
@@ -73,7 +81,8 @@ class Panel {
         V spilled[R][U];
         UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++) spilled[r][u] = sum[r][u];
         for (int r = 0; r < R && j + r < end; r++) {
-          apply_shape(source[r], spilled[r]);
+          repair(source[r], spilled[r]);
+          apply_shape<T>(A::is_distance ? Shape::exp2 : shape_, entries_.formula.degree, spilled[r]);
           use(j + r, spilled[r]);
         }
       }
@@ -117,12 +126,12 @@ class Panel {
   }
 
   template <int R>
-  INLINE void add_dots(const Index (&source)[R], V (&sum)[R][U]) const {
+  INLINE void accumulate(const Index (&source)[R], V (&sum)[R][U]) const {
     const Rows<T>& z = entries_.sources;
     if constexpr (sparse) {
       for (Index a = z.starts[source[0]], end = z.starts[source[0] + 1]; a < end; a++) {
         const T* feature = values_ + Index(slots_[z.columns[a]]) * size;
-        UNROLL for (int u = 0; u < U; u++) sum[0][u] += load(feature + u * lanes<T>) * z.values[a];
+        UNROLL for (int u = 0; u < U; u++) sum[0][u] += A::term(load(feature + u * lanes<T>), z.values[a]);
       }
     } else {
       const T* point[R];
@@ -130,39 +139,24 @@ class Panel {
       for (Index k = 0; k < z.width; k++) {
         V x[U];
         UNROLL for (int u = 0; u < U; u++) x[u] = load(values_ + k * size + u * lanes<T>);
-        UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++) sum[r][u] += x[u] * point[r][k];
+        UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++)
+          sum[r][u] += direct ? A::exponent(x[u], point[r][k]) : A::term(x[u], point[r][k]);
       }
     }
   }
 
-  INLINE void apply_shape(Index source, V (&value)[U]) const {
-    if (entries_.shape == Shape::exp2) {
-      repair(source, value);
-      UNROLL for (int u = 0; u < U; u++) value[u] = exp2<T>(value[u]);
-    } else if (entries_.shape == Shape::tanh) {
-      for (int u = 0; u < U; u++) value[u] = tanh<T>(value[u]);
-    } else {
-      V base[U], power[U];
-      UNROLL for (int u = 0; u < U; u++) base[u] = value[u], power[u] = splat(T(1));
-      for (int left = entries_.degree; left; left >>= 1) {
-        if (left & 1) UNROLL for (int u = 0; u < U; u++) power[u] *= base[u];
-        UNROLL for (int u = 0; u < U; u++) base[u] *= base[u];
-      }
-      UNROLL for (int u = 0; u < U; u++) value[u] = power[u];
-    }
-  }
-
-  // x.z - |x|^2/2 - |z|^2/2 cancels for neighbours far from the origin, so subtract them instead.
+  // Recomputes the exponents of remote targets, unless they are negligible whatever their error.
   INLINE void repair(Index source, V (&exponent)[U]) const {
     const T slop = T(entries_.sources.longest + 4) * epsilon<T>;
     for (int n = 0; n < remote_count_; n++) {
       const int l = remote_[n], u = l / lanes<T>, lane = l % lanes<T>;
       if (!(exponent[u][lane] < slop * (bias_[l] + entries_.sources.bias[source]) - 64))
-        exponent[u][lane] = T(-squared_distance(entries_.targets, rows_[l], entries_.sources, source) / 2);
+        exponent[u][lane] = T(exact_exponent<A>(entries_.targets, rows_[l], entries_.sources, source));
     }
   }
 
   const Entries<T> entries_;
+  const Shape shape_;
   const Index* rows_;
   T* values_ = nullptr;
   std::int32_t* slots_ = nullptr;
@@ -201,9 +195,10 @@ template <class P, class T, class Task>
 void each_panel_of(Entries<T> entries, const Task& task) {
   if (entries.rows.count > 4 * P::size && entries.sources.stored > 0) gather_sources(entries);
   const double cost = 16 + double(entries.sources.stored) / larger<Index>(entries.sources.count, 1);
+  const Shape shape = shape_named(entries.formula.shape);
   parallel_for(pieces(entries.rows.count, P::size), entries.threads,
                cost * entries.rows.count * entries.columns.count,
-               [&](Index number) { task(P(entries, number)); });
+               [&](Index number) { task(P(entries, shape, number)); });
 }
 
 // Runs task(panel) over all targets, which needs `outputs` sums for each of them. Panels are one
@@ -213,10 +208,13 @@ void each_panel(const Entries<T>& entries, Index outputs, const Task& task) {
   const Rows<T>& x = entries.targets;
   const Index features = x.starts ? smaller(x.width, sparse_vectors * lanes<T> * x.longest) : x.width;
   const bool narrow = entries.rows.count <= 2 * lanes<T> || features + outputs > 65536;
-  if (x.starts && narrow) each_panel_of<Panel<T, 1, true>>(entries, task);
-  else if (x.starts) each_panel_of<Panel<T, sparse_vectors, true>>(entries, task);
-  else if (narrow) each_panel_of<Panel<T, 1, false>>(entries, task);
-  else each_panel_of<Panel<T, tile_vectors, false>>(entries, task);
+  with_accumulation(entries.formula.accumulation, [&](auto accumulation) {
+    using A = decltype(accumulation);
+    if (x.starts && narrow) each_panel_of<Panel<A, T, 1, true>>(entries, task);
+    else if (x.starts) each_panel_of<Panel<A, T, sparse_vectors, true>>(entries, task);
+    else if (narrow) each_panel_of<Panel<A, T, 1, false>>(entries, task);
+    else each_panel_of<Panel<A, T, tile_vectors, false>>(entries, task);
+  });
 }
 
 }  // namespace

@@ -58,20 +58,20 @@ void product(const Entries<T>& entries, const double* given, double* out) {
 }
 
 template <class T>
-void products(const Entries<T>& entries, const Mixing& mixing, double* out, Index stride) {
-  each_panel(entries, mixing.count, [&](const auto& panel) {
+void products(const Entries<T>& entries, const CoefMatrix& matrix, double* out, Index stride) {
+  each_panel(entries, matrix.count, [&](const auto& panel) {
     using P = std::decay_t<decltype(panel)>;
-    const Index bytes = mixing.count * P::size * sizeof(T);
+    const Index bytes = matrix.count * P::size * sizeof(T);
     T* sums = static_cast<T*>(__builtin_memset(scratch(Scratch::sums, bytes), 0, bytes));
     panel.sweep(0, entries.columns.count, [&](Index j, const auto& value) INLINED {
-      for (Index a = mixing.starts[j], end = mixing.starts[j + 1]; a < end; a++) {
-        T* sum = sums + mixing.outputs[a] * P::size;
-        const T coef = T(mixing.values[a]);
+      for (Index a = matrix.starts[j], end = matrix.starts[j + 1]; a < end; a++) {
+        T* sum = sums + matrix.outputs[a] * P::size;
+        const T coef = T(matrix.values[a]);
         UNROLL for (int u = 0; u < P::vectors; u++)
           store(sum + u * lanes<T>, load(sum + u * lanes<T>) + value[u] * coef);
       }
     });
-    for (Index k = 0; k < mixing.count; k++)
+    for (Index k = 0; k < matrix.count; k++)
       for (int l = 0; l < panel.count; l++)
         out[k * stride + panel.first + l] += sums[k * P::size + l];
   });

@@ -11,8 +11,8 @@ namespace softhull {
 
 // Takes up to `wanted` more variables of [begin, end): those that most want to move in
 // `direction`, +1 or -1. It takes linear time, as most fail one comparison with the cut-off.
-inline void take_keenest(const Variables& x, Index begin, Index end, double direction,
-                         Index wanted, std::vector<char>& taken, std::vector<Index>& chosen) {
+inline void top_violators(const Variables& x, Index begin, Index end, double direction,
+                          Index wanted, std::vector<char>& taken, std::vector<Index>& chosen) {
   if (wanted <= 0) return;
   struct Candidate {
     double score;
@@ -33,7 +33,7 @@ inline void take_keenest(const Variables& x, Index begin, Index end, double dire
   const double* bound = direction > 0 ? x.upper : x.lower;
   constexpr double barred[] = {0, std::numeric_limits<double>::infinity()};
   for (Index v = begin; v < end; v++) {
-    const double score = direction * x.residual[v] - barred[x.value[v] == bound[v]];
+    const double score = direction * x.residual[v] - barred[x.beta[v] == bound[v]];
     if (score < cutoff.score || taken[v] || !ahead({score, v}, cutoff)) continue;
     best[count++] = {score, v};
     if (count > 2 * wanted) trim();
@@ -45,7 +45,7 @@ inline void take_keenest(const Variables& x, Index begin, Index end, double dire
   }
 }
 
-// `kept`, then the keenest to rise and to fall in each group, up to `size` variables in all.
+// `kept`, then the top violators that can rise and fall in each group, up to `size` variables in all.
 inline std::vector<Index> select(const Variables& x, Indices kept, Index size) {
   std::vector<char> taken(x.count);
   std::vector<Index> chosen(kept.at, kept.at + kept.count);
@@ -53,7 +53,7 @@ inline std::vector<Index> select(const Variables& x, Indices kept, Index size) {
   Index lists = x.split < x.count ? 4 : 2;
   for (auto [begin, end] : {std::pair{Index(0), x.split}, std::pair{x.split, x.count}})
     for (double direction : {1., -1.})
-      if (lists) take_keenest(x, begin, end, direction, (size - Index(chosen.size())) / lists--, taken, chosen);
+      if (lists) top_violators(x, begin, end, direction, (size - Index(chosen.size())) / lists--, taken, chosen);
   return chosen;
 }
 

@@ -1,4 +1,4 @@
-// Compiler vector types for the CPU level being built, and elementary functions on them.
+// Compiler vector types for the instruction set being built, and elementary functions on them.
 #pragma once
 #include <type_traits>
 

@@ -95,8 +95,8 @@ StepReport smo(const T* gram, Index stride, const Variables& x, Indices chosen, 
     double top = -infinity<double>, bottom = infinity<double>;
     for (Index k = 0; k < groups[g].count; k++) {
       const Index v = chosen.at[groups[g].first + k];
-      if (x.value[v] < x.upper[v]) top = larger(x.residual[v], top);
-      if (x.value[v] > x.lower[v]) bottom = smaller(x.residual[v], bottom);
+      if (x.beta[v] < x.upper[v]) top = larger(x.residual[v], top);
+      if (x.beta[v] > x.lower[v]) bottom = smaller(x.residual[v], bottom);
     }
     if (top > -infinity<double> && bottom < infinity<double>) middle[g] = top / 2 + bottom / 2;
     unit = larger(top - bottom, unit);
@@ -105,8 +105,8 @@ StepReport smo(const T* gram, Index stride, const Variables& x, Indices chosen, 
 
   const auto mark = [&](Group<T>& group, Index k) {
     const Index v = chosen.at[group.first + k];
-    group.no_rise[k] = x.value[v] < x.upper[v] ? 0 : infinity<T>;
-    group.no_fall[k] = x.value[v] > x.lower[v] ? 0 : infinity<T>;
+    group.no_rise[k] = x.beta[v] < x.upper[v] ? 0 : infinity<T>;
+    group.no_fall[k] = x.beta[v] > x.lower[v] ? 0 : infinity<T>;
   };
   T* memory = static_cast<T*>(scratch(Scratch::sums, 4 * (chosen.count + 2 * lanes<T>) * sizeof(T)));
   for (int g = 0; g < 2; g++) {
@@ -146,15 +146,15 @@ StepReport smo(const T* gram, Index stride, const Variables& x, Indices chosen, 
     report.least_curvature = smaller(curvature, report.least_curvature);
 
     const Index up = chosen.at[group.first + i], down = chosen.at[group.first + j];
-    const double a = x.value[up], b = x.value[down];
+    const double a = x.beta[up], b = x.beta[down];
     const double room_up = x.upper[up] - a, room_down = b - x.lower[down];
     step = unit * (group.top - group.residual[j]) / larger<double>(curvature, flattest);
     step = smaller(step, smaller(room_up, room_down));
     // Rounding must not leave a variable a hair off its bound, where it would count as free.
     const auto reach = [&](double value) { return step + 8 * epsilon<double> * (__builtin_fabs(value) + step); };
-    x.value[up] = room_up <= reach(a) ? x.upper[up] : a + step;
-    x.value[down] = room_down <= reach(b) ? x.lower[down] : b - step;
-    if (x.value[up] == a && x.value[down] == b) break;
+    x.beta[up] = room_up <= reach(a) ? x.upper[up] : a + step;
+    x.beta[down] = room_down <= reach(b) ? x.lower[down] : b - step;
+    if (x.beta[up] == a && x.beta[down] == b) break;
     mark(group, i);
     mark(group, j);
   }

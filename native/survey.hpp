@@ -16,30 +16,30 @@ inline std::pair<double, double> extremes(const Variables& x, Index begin, Index
   constexpr double barred[] = {endless, 0};  // a look-up, as a branch would be unpredictable
   double top = -endless, bottom = endless;
   for (Index v = begin; v < end; v++) {
-    top = std::max(top, x.residual[v] - barred[x.value[v] < x.upper[v]]);
-    bottom = std::min(bottom, x.residual[v] + barred[x.value[v] > x.lower[v]]);
+    top = std::max(top, x.residual[v] - barred[x.beta[v] < x.upper[v]]);
+    bottom = std::min(bottom, x.residual[v] + barred[x.beta[v] > x.lower[v]]);
   }
   return {top, bottom};
 }
 
-// How far each residual in [begin, end) is from any that bears on the violation or the level.
-inline void slack(const Variables& x, Index begin, Index end, double* out) {
+// How far each residual in [begin, end) is from any that bears on the violation or the multiplier.
+inline void kkt_margin(const Variables& x, Index begin, Index end, double* out) {
   constexpr double barred[] = {endless, 0};
   auto [top, bottom] = extremes(x, begin, end);
   if (std::isinf(top)) top = std::isinf(bottom) ? 0 : bottom;
   if (std::isinf(bottom)) bottom = top;
   const double low = std::min(top, bottom), high = std::max(top, bottom);
   for (Index v = begin; v < end; v++)
-    out[v] = std::min(low - x.residual[v] + barred[x.value[v] < x.upper[v]],
-                      x.residual[v] - high + barred[x.value[v] > x.lower[v]]);
+    out[v] = std::min(low - x.residual[v] + barred[x.beta[v] < x.upper[v]],
+                      x.residual[v] - high + barred[x.beta[v] > x.lower[v]]);
 }
 
 // The mean residual of the variables in [begin, end) that are clear of their bounds, or NaN.
-inline double free_level(const Variables& x, Index begin, Index end, double clearance) {
+inline double free_multiplier(const Variables& x, Index begin, Index end, double clearance) {
   double largest = 0, sum = 0, count = 0;
-  for (Index v = begin; v < end; v++) largest = std::max(largest, std::abs(x.value[v]));
+  for (Index v = begin; v < end; v++) largest = std::max(largest, std::abs(x.beta[v]));
   for (Index v = begin; v < end; v++) {
-    const double room = std::min(x.upper[v] - x.value[v], x.value[v] - x.lower[v]);
+    const double room = std::min(x.upper[v] - x.beta[v], x.beta[v] - x.lower[v]);
     const bool free = room > clearance * std::min(x.upper[v] - x.lower[v], largest);
     sum += free * x.residual[v];
     count += free;
@@ -49,10 +49,10 @@ inline double free_level(const Variables& x, Index begin, Index end, double clea
 
 // With f = target - residual: the duality gap, b.f, b.target, and the least and greatest f.
 inline std::tuple<double, double, double, double, double> totals(const Variables& x, const double* target,
-                                                                 const double* levels, bool hard) {
+                                                                 const double* multipliers, bool hard) {
   double gap = 0, quadratic = 0, linear = 0, least = endless, greatest = -endless;
   for (Index v = 0; v < x.count; v++) {
-    const double b = x.value[v], f = target[v] - x.residual[v], excess = x.residual[v] - levels[v >= x.split];
+    const double b = x.beta[v], f = target[v] - x.residual[v], excess = x.residual[v] - multipliers[v >= x.split];
     const double most = hard ? std::abs(b) : endless;
     // No term is negative, so nothing cancels.
     gap += std::max(excess * std::min(x.upper[v] - b, most), -excess * std::min(b - x.lower[v], most));

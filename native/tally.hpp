@@ -1,4 +1,4 @@
-// Counting the contests between pairs of classes.
+// Counting the votes of the pairs of classes.
 #pragma once
 #include <cmath>
 
@@ -7,7 +7,7 @@
 namespace softhull {
 
 // `sums` has a row for each pair (0, 1), (0, 2), ..., and the outputs have one for each class.
-// A contest is open if its decision value is within pair_error * row_error of zero.
+// A vote is open if its decision value is within pair_error * row_error of zero.
 inline void tally(const double* sums, const double* intercept, const double* pair_error, const double* row_error,
                   Index classes, Index rows, double* __restrict wins, double* __restrict open) {
   for (Index a = 0, pair = 0; a < classes; a++)

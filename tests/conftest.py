@@ -14,13 +14,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=_core.levels())
-def level(request):
+@pytest.fixture(params=_core.isas())
+def isa(request):
     """Runs a test once on each build of the core that this CPU has."""
-    former = _core.level()
-    _core.set_level(request.param)
+    former = _core.isa()
+    _core.set_isa(request.param)
     yield request.param
-    _core.set_level(former)
+    _core.set_isa(former)
 
 
 @pytest.fixture

@@ -104,7 +104,11 @@ def primal(model, K, X, y, s, forgiven=0.0):
         coefficients(model, len(s)),
         s.sum(),
     )
-    norm = (model.coef_**2).sum() if model.kernel == "linear" else float(coef @ K @ coef)
+    norm = (
+        (sp.csr_array(model.coef_) ** 2).sum()
+        if model.kernel == "linear"
+        else float(coef @ K @ coef)
+    )
 
     def loss(excess):
         return s @ np.maximum(excess - forgiven, 0)

@@ -11,7 +11,9 @@ LAYERS = [
     "_core",
     "_arrays",
     "_threads",
+    "_pickling",
     "kernels",
+    "devices",
     "solver",
     "models",
     "estimators",
@@ -48,13 +50,13 @@ def test_imports_point_down_the_layers():
 
 
 def test_the_engine_does_not_load_scikit_learn():
-    code = "import sys, softhull.models.calibration; print('sklearn' in sys.modules)"
+    code = "import sys, softhull.models.training; print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
 def test_every_public_name_loads_and_is_documented():
     for name in softhull.__all__:
-        section = "Attributes" if name == "TableModel" else "Parameters"  # which only load makes
+        section = "Attributes" if name in ("TableModel", "Certificate") else "Parameters"
         assert section in getattr(softhull, name).__doc__
         assert "parameters}" not in getattr(softhull, name).__doc__
     assert not hasattr(softhull, "missing")

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from softhull._pickling import _instance as _instance
+
 if TYPE_CHECKING:
     from softhull import geometry as geometry
     from softhull import plot as plot
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from softhull.io.libsvm_estimators import read_libsvm_model, write_libsvm_model
     from softhull.model_file import load, save
     from softhull.search.search_cv import SearchCV
+    from softhull.solver.certificate import Certificate
     from softhull.tables.model import TableModel
 
 __version__ = "0.1.0"
@@ -22,6 +25,7 @@ __all__ = [
     "SVDD",
     "SVR",
     "BudgetSVC",
+    "Certificate",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
@@ -45,6 +49,7 @@ _HOMES = {
     "OneClassSVM": "estimators.novelty",
     "SVDD": "estimators.novelty",
     "SearchCV": "search.search_cv",
+    "Certificate": "solver.certificate",
     "certify": "estimators.audit",
     "from_sklearn": "estimators.adoption",
     "TableModel": "tables.model",

@@ -1,7 +1,8 @@
 """Array types, and helpers that every layer uses."""
 
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +11,52 @@ Floats: TypeAlias = NDArray[np.float64]
 Reals: TypeAlias = NDArray[np.floating[Any]]  # float32 or float64
 Indices: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
-Table: TypeAlias = Any  # rows of data: a float array, a CSR matrix, or what a callable kernel takes
+Labels: TypeAlias = NDArray[np.generic]
+Result = TypeVar("Result")
 
 EPSILON = float(np.finfo(np.float64).eps)
+SINGLE_EPSILON = float(np.finfo(np.float32).eps)
+
+
+class Sparse(Protocol):
+    """A CSR matrix or array of SciPy's, which ships no types."""
+
+    data: Floats
+    indices: NDArray[np.int32 | np.int64]
+    indptr: NDArray[np.int32 | np.int64]
+    shape: tuple[int, int]
+    nnz: int
+    T: "Sparse"
+
+    def __getitem__(self, key: object) -> "Sparse": ...
+    def __matmul__(self, other: "Matrix") -> "Matrix": ...
+    def toarray(self) -> Floats: ...
+    def tocsr(self) -> "Sparse": ...
+    def resize(self, *shape: int) -> None: ...
+    def tocoo(self) -> Any: ...
+    def sum_duplicates(self) -> None: ...
+
+
+class RemoteRows(ABC):
+    """Dense rows that a device holds. Only those that are asked for come to this process."""
+
+    shape: tuple[int, int]
+
+    @abstractmethod
+    def __getitem__(self, rows: Indices) -> Reals: ...
+
+    @abstractmethod
+    def subset(self, rows: Indices) -> "RemoteRows":
+        """These ascending rows, left where they are."""
+
+    @abstractmethod
+    def map_blocks(self, function: Callable[..., Result], *per_row: Floats) -> list[Result]: ...
+
+
+Matrix: TypeAlias = Reals | Sparse
+Numeric: TypeAlias = Matrix | RemoteRows  # what a built-in kernel is fitted on
+Rows: TypeAlias = Numeric | Sequence[object]  # a kernel function takes rows of any kind
+SomeRows = TypeVar("SomeRows", bound=Rows)
 
 
 def spans(count: int, size: float) -> Iterator[slice]:
@@ -26,16 +70,32 @@ def dot(a: Floats, b: Floats) -> float:
     return float((a * b).sum())
 
 
-def count_rows(X: Table) -> int:
-    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+def dense(matrix: Matrix) -> Floats:
+    return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), np.float64)
 
 
-def take_rows(X: Table, rows: Indices | slice) -> Table:
+def stored_values(matrix: Matrix) -> Reals:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.data
+
+
+def shape_of(X: Rows) -> tuple[int, ...]:
+    return tuple(X.shape) if hasattr(X, "shape") else (len(X),)
+
+
+def count_rows(X: Rows) -> int:
+    return int(shape_of(X)[0])
+
+
+def take_rows(X: SomeRows, rows: Indices | slice) -> SomeRows:
     """Rows of an array, a CSR matrix, a data frame or a list, in the same kind of container."""
-    if hasattr(type(X), "among"):  # on a cluster
-        return X.among(rows)
-    if hasattr(X, "iloc"):
-        return X.iloc[rows]
-    if isinstance(rows, slice) or hasattr(X, "shape"):
-        return X[rows]
-    return [X[i] for i in rows]
+    given: Any = X.iloc if hasattr(X, "iloc") else X
+    if isinstance(rows, slice) or (hasattr(X, "shape") and not isinstance(X, RemoteRows)):
+        return cast(SomeRows, given[rows])
+    return cast(SomeRows, X.subset(rows) if isinstance(X, RemoteRows) else [given[i] for i in rows])
+
+
+def map_blocks(function: Callable[..., Result], X: Numeric, *per_row: Floats) -> list[Result]:
+    """function(block, *parts) for each run of rows that lies in one place, in order."""
+    return (
+        X.map_blocks(function, *per_row) if isinstance(X, RemoteRows) else [function(X, *per_row)]
+    )

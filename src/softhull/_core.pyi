@@ -9,15 +9,9 @@ from numpy.typing import NDArray
 _Doubles = NDArray[np.float64]
 _Indices = NDArray[np.int64]
 _Reals = NDArray[np.floating[Any]]
+_Formula = tuple[str, str, int]  # the names of an accumulation and a shape, and the degree
 
 GRAM_PADDING: int
-
-class Shape(enum.Enum):
-    """A kernel value is shape(x.z + bias(x) + bias(z))."""
-
-    exp2 = 0
-    power = 1
-    tanh = 2
 
 class Points64:
     """Dense points, or CSR ones if `columns` and `starts` are given."""
@@ -33,14 +27,13 @@ class Points64:
 
 class Points32(Points64): ...
 
-def levels() -> list[str]:
-    """The builds that this CPU can run, slowest first."""
+def isas() -> list[str]:
+    """The instruction sets that this CPU can run, slowest first."""
 
-def level() -> str: ...
-def set_level(name: str, /) -> None: ...
+def isa() -> str: ...
+def set_isa(name: str, /) -> None: ...
 def block(
-    shape: Shape,
-    degree: int,
+    formula: _Formula,
     targets: Points64,
     rows: _Indices,
     sources: Points64,
@@ -53,8 +46,7 @@ def block(
     """out[j, first + i] = K(rows[i], columns[j])"""
 
 def product(
-    shape: Shape,
-    degree: int,
+    formula: _Formula,
     targets: Points64,
     rows: _Indices,
     sources: Points64,
@@ -67,8 +59,7 @@ def product(
     """out += K[rows, columns] @ coef"""
 
 def products(
-    shape: Shape,
-    degree: int,
+    formula: _Formula,
     targets: Points64,
     rows: _Indices,
     sources: Points64,
@@ -102,7 +93,7 @@ def stored_product(
 def smo(
     gram: _Reals,
     chosen: _Indices,
-    value: _Doubles,
+    beta: _Doubles,
     lower: _Doubles,
     upper: _Doubles,
     residual: _Doubles,
@@ -112,15 +103,15 @@ def smo(
     steps: int,
     /,
 ) -> tuple[int, float]:
-    """Improve value[chosen] in place. Return the steps taken and the least curvature met."""
+    """Improve beta[chosen] in place. Return the steps taken and the least curvature met."""
 
 def extremes(
-    value: _Doubles, lower: _Doubles, upper: _Doubles, residual: _Doubles, split: int, /
+    beta: _Doubles, lower: _Doubles, upper: _Doubles, residual: _Doubles, split: int, /
 ) -> list[tuple[float, float]]:
     """For each group, the greatest residual that can rise and the least that can fall."""
 
-def slack(
-    value: _Doubles,
+def kkt_margin(
+    beta: _Doubles,
     lower: _Doubles,
     upper: _Doubles,
     residual: _Doubles,
@@ -128,10 +119,10 @@ def slack(
     out: _Doubles,
     /,
 ) -> None:
-    """How far each residual is from any that can bear on the violation or the level."""
+    """How far each residual is from any that can bear on the violation or the multiplier."""
 
-def free_levels(
-    value: _Doubles,
+def free_multipliers(
+    beta: _Doubles,
     lower: _Doubles,
     upper: _Doubles,
     residual: _Doubles,
@@ -142,18 +133,18 @@ def free_levels(
     """For each group, the mean residual of variables this share clear of their bounds, or NaN."""
 
 def totals(
-    value: _Doubles,
+    beta: _Doubles,
     lower: _Doubles,
     upper: _Doubles,
     residual: _Doubles,
     split: int,
     target: _Doubles,
-    first_level: float,
-    second_level: float,
+    first_multiplier: float,
+    second_multiplier: float,
     hard: bool,
     /,
 ) -> tuple[float, float, float, float, float]:
-    """With f = target - residual: the gap, value.f, value.target, min f and max f.
+    """With f = target - residual: the gap, beta.f, beta.target, min f and max f.
 
     Under `hard`, no variable's room counts for more than its own size.
     """
@@ -162,7 +153,7 @@ def rounding(magnitude: _Doubles, columns: _Indices, coef: _Doubles, /) -> float
     """The Euclidean length plus the absolute sum of magnitude[columns] * coef."""
 
 def select(
-    value: _Doubles,
+    beta: _Doubles,
     lower: _Doubles,
     upper: _Doubles,
     residual: _Doubles,

@@ -4,7 +4,7 @@ from numbers import Integral
 from typing import Any
 
 from softhull.estimators import state
-from softhull.estimators.base import STATE_FORMAT, BaseSVM
+from softhull.estimators.base import BaseSVM
 from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
 from softhull.estimators.novelty import SVDD, OneClassSVM
 from softhull.estimators.regressors import SVR, NuSVR
@@ -35,15 +35,14 @@ def save(model: Any, path: Location) -> None:
         raise TypeError(
             f"save takes one of softhull's estimators, not {type(model).__name__}.{hint}"
         )
-    model._check_is_fitted()
-    if callable(model.kernel) or callable(model._kernel[0]):
+    if callable(model._model.kernel.argument) or callable(model.kernel):
         raise ValueError(
             "A model file runs no code, so it cannot hold a kernel function. Use pickle, or "
             "kernel='precomputed'."
         )
-    state.check(model)
     known = state.FITTED | model.get_params().keys() | {"_format"}
     stored = {name: value for name, value in model.__getstate__().items() if name in known}
+    state.check(model, stored)
     stored["device"] = "cpu"  # so that the file opens anywhere
     if not isinstance(stored.get("random_state", 0), Integral):
         stored["random_state"] = None  # a generator's state is no part of the model
@@ -80,15 +79,16 @@ def _estimator(name: Any, stored: dict[Any, Any]) -> BaseSVM:
     model: BaseSVM = KINDS[name]()
     version, parts = stored.get("_format"), stored.get("certificate_")
     state.require(isinstance(version, int) and version > 0, "_format")
-    if stored["_format"] <= STATE_FORMAT:  # or else restoring it says that it is newer
+    if stored["_format"] <= state.FORMAT:  # or else restoring it says that it is newer
         for key in stored.keys() - state.FITTED - model.get_params().keys() - {"_format"}:
             raise ValueError(f"The model is inconsistent: {name} has no attribute {key!r:.40}.")
         state.require(
             isinstance(parts, tuple) and parts and all(map(_is_part, parts)), "certificate_"
         )
         state.require(isinstance(device := stored.get("device"), str) and device == "cpu", "device")
+        model.__dict__.update({key: stored[key] for key in model.get_params() if key in stored})
+        state.check(model, stored)
     model.__setstate__(stored)
-    state.check(model)
     return model
 
 

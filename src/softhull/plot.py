@@ -11,9 +11,11 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from sklearn.base import is_classifier, is_outlier_detector
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array
 
-from softhull._arrays import Floats, Table
+from softhull._arrays import Floats
+from softhull.estimators.base import BaseSVM
 from softhull.geometry.description import descriptions
 from softhull.geometry.nu import NuPath
 from softhull.geometry.polygon import corners
@@ -33,7 +35,7 @@ _OFFSETS = {
 
 def hulls(
     model: Any,
-    X: Table,
+    X: Any,
     y: Any,
     sample_weight: Any = None,
     *,
@@ -107,7 +109,7 @@ def hulls(
     return _with_legend(ax)
 
 
-def boundary(model: Any, X: Table, y: Any = None, *, ax: Axes | None = None) -> Axes:
+def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw a model's regions over two features, and ring its support vectors.
 
     Parameters
@@ -116,7 +118,10 @@ def boundary(model: Any, X: Table, y: Any = None, *, ax: Axes | None = None) -> 
     X, y
         As they were passed to `fit`.
     """
-    if not (is_classifier(model) or is_outlier_detector(model)) or model.kernel == "precomputed":
+    if (
+        not (is_classifier(model) or is_outlier_detector(model))
+        or get_tags(model).input_tags.pairwise
+    ):
         raise TypeError("boundary draws classifiers and one-class models of explicit features.")
     if is_classifier(model) and y is None:
         raise ValueError("A classifier's picture needs y.")
@@ -143,7 +148,7 @@ def boundary(model: Any, X: Table, y: Any = None, *, ax: Axes | None = None) -> 
         ax.contour(*mesh, values, [0], colors="black", linewidths=1.6)
         ax.plot([], [], "k-", lw=1.6, label="boundary")
         if len(labels):
-            margins = np.array([-1, 1]) + getattr(model, "_shifts", 0)
+            margins = np.array([-1, 1]) + (model._model.shifts if isinstance(model, BaseSVM) else 0)
             ax.contour(*mesh, values, margins, colors="black", linewidths=0.8, linestyles="--")
             ax.plot([], [], "k--", lw=0.8, label="margins")
     groups = {label: np.asarray(y).ravel() == label for label in labels} or {"rows": slice(None)}
@@ -271,7 +276,7 @@ def _axes(ax: Axes | None) -> Axes:
     return ax
 
 
-def _plane_data(X: Table) -> Floats:
+def _plane_data(X: Any) -> Floats:
     if np.shape(X)[1:] != (2,):
         raise ValueError(f"This picture needs two features, but X has shape {np.shape(X)}.")
     return np.asarray(check_array(X.toarray() if hasattr(X, "toarray") else X), np.float64)
@@ -282,7 +287,7 @@ def _plain(text: Any) -> str:
     return str(text).replace("$", r"\$").replace("_", " _", str(text).startswith("_"))
 
 
-def _label_features(ax: Axes, X: Table) -> None:
+def _label_features(ax: Axes, X: Any) -> None:
     first, second = getattr(X, "columns", ["first feature", "second feature"])
     ax.set(xlabel=_plain(first), ylabel=_plain(second))
 

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from softhull import SVC, SVR, NuSVC, OneClassSVM, SearchCV, _core
-from softhull.kernels import shards
+from softhull.devices import shards
 
 # Dask leaves sockets to a killed worker for the garbage collector.
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
@@ -67,11 +67,11 @@ def test_the_workers_hold_the_rows_and_compute(client, monkeypatch):
     X, y = data_for(SVC(), 20_000)
     X[:, 0] += 2 * (y == 0)
     local, fetched, computed = SVC().fit(X, y), [], []
-    take, product = shards.RemoteRows.__getitem__, _core.product
+    take, product = shards.DaskRows.__getitem__, _core.product
     monkeypatch.setattr(
-        shards.RemoteRows, "__getitem__", lambda s, rows: fetched.extend(rows) or take(s, rows)
+        shards.DaskRows, "__getitem__", lambda s, rows: fetched.extend(rows) or take(s, rows)
     )
-    monkeypatch.setattr(_core, "product", lambda *a: computed.append(len(a[3])) or product(*a))
+    monkeypatch.setattr(_core, "product", lambda *a: computed.append(len(a[2])) or product(*a))
     ours = SVC(device="dask").fit(da.from_array(X, chunks=(3000, 2)), y)
     assert len(set(fetched)) < len(X) / 2 and max(computed, default=0) < len(X) / 8
     assert_same(ours, local, X[:500])

@@ -9,9 +9,8 @@ from problems import ESTIMATORS, data_for, decisions
 
 import softhull
 from softhull import SVC, BudgetSVC, SearchCV, _core
-from softhull.estimators.running import device_for
-from softhull.kernels.formula import Formula
-from softhull.models.training import Space
+from softhull.devices import device_for
+from softhull.kernels import kernel_of
 
 torch = pytest.importorskip("torch")
 
@@ -39,9 +38,9 @@ def layouts(name):
     + [(k, x) for k in ("linear", "poly", "rbf", "sigmoid") for x in ("dense", "sparse", "wide")],
 )
 def test_blocks_and_products_in_small_tiles(kernel, layout, device):
-    X, formula, random = layouts(layout), Formula.of(kernel, 0.2, 3, 0.5), np.random.default_rng(1)
+    X, formula, random = layouts(layout), kernel_of(kernel, 0.2, 3, 0.5), np.random.default_rng(1)
     ours, core = (
-        Space.of(formula, X, np.arange(1300), True, 0, device_for(name, 1)).kernel
+        device_for(name, 1).training_kernel(formula, X, np.arange(1300)).matrix
         for name in (device, "cpu")
     )
     rows, columns, coef = (
@@ -51,7 +50,7 @@ def test_blocks_and_products_in_small_tiles(kernel, layout, device):
     )
     block = core.block(rows, columns)
     single = 0.1 if layout == "remote" else 1e-5  # where float32 cannot place the points
-    for kernel, tolerance in ((ours, 1e-12), (ours.rough(), single)):
+    for kernel, tolerance in ((ours, 1e-12), (ours.as_float32(), single)):
         scale = tolerance * np.abs(block).max()
         np.testing.assert_allclose(kernel.block(rows, columns), block, rtol=0, atol=scale)
         np.testing.assert_allclose(
@@ -99,16 +98,18 @@ def test_search(device):
 
 def test_reduced_precision_is_never_used(device):
     X = layouts("dense")
-    kernel = Space.of(Formula("rbf"), X, np.arange(1300), True, 0, device_for(device, 9)).kernel
+    kernel = (
+        device_for(device, 9).training_kernel(kernel_of("rbf", 1, 3, 0), X, np.arange(1300)).matrix
+    )
     rows = np.arange(200)
     with torch.autocast(device.type):
         np.testing.assert_allclose(
-            kernel.rough().block(rows, rows), kernel.block(rows, rows), atol=1e-5
+            kernel.as_float32().block(rows, rows), kernel.block(rows, rows), atol=1e-5
         )
-    assert kernel.rough().dtype == np.float32
+    assert kernel.as_float32().dtype == np.float32
     torch.set_float32_matmul_precision("high")
     try:
-        assert kernel.rough().dtype == np.float64
+        assert kernel.as_float32().dtype == np.float64
     finally:
         torch.set_float32_matmul_precision("highest")
 

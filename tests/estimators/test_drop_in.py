@@ -61,7 +61,7 @@ def test_attributes_and_answers(kind, classes, kernel, container):
 
 
 @pytest.mark.parametrize("options", [{"decision_function_shape": "ovo"}, {"break_ties": True}, {}])
-def test_ten_classes_of_real_data(level, options):
+def test_ten_classes_of_real_data(isa, options):
     X, y = load_digits(return_X_y=True)
     noise = np.random.default_rng(0).uniform(0, 16, (300, 64))  # where votes are often tied
     labels = np.array(list("jihgfedcba"))[y]

@@ -1,4 +1,4 @@
-"""The native loops against NumPy, on every CPU level, and the checks at their boundary."""
+"""The native loops against NumPy, on every CPU isa, and the checks at their boundary."""
 
 import os
 import subprocess
@@ -12,21 +12,22 @@ from scipy.spatial.distance import cdist
 
 from softhull import _core
 from softhull.kernels import computed
-from softhull.kernels.computed import ComputedKernel
+from softhull.kernels.base import PreparedPoints
+from softhull.kernels.builtin import RBF, Linear, Polynomial, Sigmoid
+from softhull.kernels.computed import ComputedMatrix
 from softhull.kernels.expansions import ComputedExpansion
-from softhull.kernels.formula import Formula, Placed
-from softhull.kernels.stored import CachedKernel, StoredKernel
+from softhull.kernels.stored import CachedMatrix, StoredMatrix
 
 FORMULAS = {
-    Formula("rbf", 0.05): lambda A, B: np.exp(-0.05 * cdist(A, B, "sqeuclidean")),
-    Formula("poly", 0.02, 5, 0.7): lambda A, B: (0.02 * A @ B.T + 0.7) ** 5,
-    Formula("sigmoid", 0.1, 1, -0.01): lambda A, B: np.tanh(0.1 * A @ B.T - 0.01),
-    Formula("linear"): lambda A, B: A @ B.T,
+    RBF(0.05): lambda A, B: np.exp(-0.05 * cdist(A, B, "sqeuclidean")),
+    Polynomial(0.02, 5, 0.7): lambda A, B: (0.02 * A @ B.T + 0.7) ** 5,
+    Sigmoid(0.1, 1, -0.01): lambda A, B: np.tanh(0.1 * A @ B.T - 0.01),
+    Linear(): lambda A, B: A @ B.T,
 }
 
 
 def kernel_of(formula, X):
-    return ComputedKernel(formula, Placed(formula, formula.frame(X, movable=False).place(X)))
+    return ComputedMatrix(PreparedPoints(formula, formula.frame(X, movable=False).place(X)))
 
 
 def random_rows(count, width, density, seed=0):
@@ -39,10 +40,10 @@ def random_rows(count, width, density, seed=0):
 @pytest.mark.parametrize(
     "shape", [(1, 1, 1), (7, 3, 1), (203, 45, 1), (9, 30, 0.1), (333, 400, 0.1)]
 )
-def test_blocks_and_products(level, formula, single, shape):
+def test_blocks_and_products(isa, formula, single, shape):
     X = random_rows(*shape)
     kernel, K = kernel_of(formula, X), FORMULAS[formula](X, X)
-    kernel = kernel.rough() if single else kernel
+    kernel = kernel.as_float32() if single else kernel
     assert kernel.dtype == (np.float32 if single else np.float64)
     error = (3e-6 if single else 1e-14) * np.abs(K).max()
     random = np.random.default_rng(1)
@@ -59,19 +60,19 @@ def test_blocks_and_products(level, formula, single, shape):
 
 
 @pytest.mark.parametrize("density", [1, 0.1])
-def test_many_sums_from_one_pass(level, density):
-    formula = Formula("rbf", 0.05)
+def test_many_sums_from_one_pass(isa, density):
+    formula = RBF(0.05)
     support, X = random_rows(150, 40, density), random_rows(301, 40, density, seed=1)
-    mixing = sp.csr_array(random_rows(150, 11, 0.3))
-    sums = ComputedExpansion(formula, support, mixing).sums(X)
-    assert_allclose(sums.T, FORMULAS[formula](X, support) @ mixing, 0, 1e-13)
+    coef_matrix = sp.csr_array(random_rows(150, 11, 0.3))
+    sums = ComputedExpansion(formula, support, coef_matrix).sums(X)
+    assert_allclose(sums.T, FORMULAS[formula](X, support) @ coef_matrix, 0, 1e-13)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_stored_kernel(level, dtype):
+def test_stored_kernel(isa, dtype):
     K = random_rows(700, 700, 1).astype(dtype)
     kernel, columns, coef = (
-        StoredKernel(K),
+        StoredMatrix(K),
         np.array([5, 699, 0]),
         np.array([1, -2, 0.5]),
     )
@@ -83,22 +84,22 @@ def test_stored_kernel(level, dtype):
 
 
 def test_long_work_is_cut_into_pieces_that_add_up(monkeypatch):
-    formula, X = Formula("rbf", 0.05), random_rows(500, 9, 1)
+    formula, X = RBF(0.05), random_rows(500, 9, 1)
     monkeypatch.setattr(computed, "_WORK", 1e4)
     kernel, K, rows = kernel_of(formula, X), FORMULAS[formula](X, X), np.arange(500)
-    mixing = sp.csr_array(random_rows(500, 4, 0.5))
+    coef_matrix = sp.csr_array(random_rows(500, 4, 0.5))
     assert_allclose(kernel.gram(rows)[:, :500], K, 0, 1e-14)
     assert_allclose(kernel.product(rows, rows, X[:, 0].copy()), K @ X[:, 0], 0, 1e-12)
-    assert_allclose(ComputedExpansion(formula, X, mixing).sums(X).T, K @ mixing, 0, 1e-12)
+    assert_allclose(ComputedExpansion(formula, X, coef_matrix).sums(X).T, K @ coef_matrix, 0, 1e-12)
 
 
 def test_a_cache_gives_the_entries_of_its_source_while_it_evicts():
     random, source = (
         np.random.default_rng(0),
-        kernel_of(Formula("rbf", 0.05), random_rows(200, 9, 1)),
+        kernel_of(RBF(0.05), random_rows(200, 9, 1)),
     )
     among = np.arange(0, 200, 2)
-    cache = CachedKernel(source, among, 30)
+    cache = CachedMatrix(source, among, 30)
     for count in (20, 25, 70, 5, 20, 20):
         rows, columns = (
             random.choice(among, 40, False),
@@ -111,18 +112,18 @@ def test_a_cache_gives_the_entries_of_its_source_while_it_evicts():
         assert_array_equal(cache.gram(among[:24]), source.gram(among[:24]))
 
 
-def test_the_exponential_is_accurate_over_its_range(level):
+def test_the_exponential_is_accurate_over_its_range(isa):
     X = np.r_[0, 0, np.linspace(0, 30, 3001)][:, None]
-    formula = Formula("rbf", 1.0)
+    formula = RBF(1.0)
     values = kernel_of(formula, X).block(np.arange(len(X)), np.array([0]))[0]
     assert_allclose(values, np.exp(-(X[:, 0] ** 2)), rtol=1e-12, atol=1e-280)
 
 
 @pytest.mark.parametrize("density", [1, 0.1])
-def test_neighbours_far_from_the_centre_keep_their_distance(level, density):
+def test_neighbours_far_from_the_centre_keep_their_distance(isa, density):
     X = random_rows(90, 30, density)
     X[:20, 0] += 1e7
-    formula = Formula("rbf", 0.05)
+    formula = RBF(0.05)
     everything = np.arange(90)
     assert_allclose(
         kernel_of(formula, X).block(everything, everything), FORMULAS[formula](X, X), 0, 1e-8
@@ -150,7 +151,7 @@ def test_the_boundary_refuses_what_does_not_fit():
     rows, three = np.arange(3), np.zeros(3)
 
     def product(targets=points, rows=rows, coef=three, out=three):
-        _core.product(_core.Shape.power, 1, targets, rows, points, np.arange(3), 1, coef, out)
+        _core.product(Linear().formula, targets, rows, points, np.arange(3), 1, coef, out)
 
     def sparse(columns, starts):
         _core.Points64(np.zeros(2), np.zeros(2), 4, np.array(columns, np.int32), np.array(starts))
@@ -166,9 +167,7 @@ def test_the_boundary_refuses_what_does_not_fit():
         lambda: sparse([0, 4], [0, 1, 2]),
         lambda: sparse([0, 3], [0, 3, 2]),
         lambda: _core.Points64(np.zeros(5), np.zeros(3), 2, None, None),
-        lambda: _core.block(
-            _core.Shape.power, 1, points, rows, points, rows, 1, np.zeros((3, 3)), 1
-        ),
+        lambda: _core.block(Linear().formula, points, rows, points, rows, 1, np.zeros((3, 3)), 1),
         lambda: _core.smo(np.eye(3), rows, three, three, three, three, 3, 0.0, 0.0, 1),
         lambda: _core.extremes(three, three, three, three, 4),
     ):
@@ -179,12 +178,12 @@ def test_the_boundary_refuses_what_does_not_fit():
             product(out=out)
 
 
-@pytest.mark.parametrize("name", [*_core.levels(), "quantum"])
+@pytest.mark.parametrize("name", [*_core.isas(), "quantum"])
 def test_the_environment_forces_a_level(name):
-    code = "import softhull.kernels as k; print(k._core.level())"
+    code = "import softhull.kernels as k; print(k._core.isa())"
     env = {**os.environ, "SOFTHULL_CPU": name}
     done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
-    if name in _core.levels():
+    if name in _core.isas():
         assert done.stdout.strip() == name
     else:
         assert "SOFTHULL_CPU is 'quantum'" in done.stderr

@@ -11,7 +11,7 @@ from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from softhull import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM, certify
-from softhull.solver import low_rank
+from softhull.solver import solve
 
 
 def assert_optimal(model, X, y, gap=1e-3):
@@ -278,7 +278,7 @@ def test_a_tolerance_beyond_float64_is_reported():
 
 
 def test_a_stall_is_reported(monkeypatch):
-    monkeypatch.setattr(low_rank, "leap", lambda *args, **kwargs: False)
+    monkeypatch.setattr(solve, "try_interior_point", lambda *args, **kwargs: False)
     with pytest.warns(ConvergenceWarning, match="stalled.*duality gap"):
         model = SVC(kernel="linear", C=1e9).fit(*blobs(0, 30, 30, 1))
     assert model.certificate_.reason == "stalled"

@@ -9,14 +9,14 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from softhull import SVC, SVDD, SVR, NuSVC, OneClassSVM, certify
-from softhull.solver import sketch
+from softhull.solver import subsample
 
 KERNELS = [{"kernel": "linear"}, {"kernel": "poly", "coef0": 1.0}, {"kernel": "rbf"}]
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda params: params["kernel"])
 @pytest.mark.parametrize("kind", ESTIMATORS)
-def test_the_optimum_and_certificate_agree_with_clarabel(level, kind, kernel):
+def test_the_optimum_and_certificate_agree_with_clarabel(isa, kind, kernel):
     model = kind(**kernel)
     X, y = data_for(model, 90)
     weight = np.random.default_rng(1).uniform(0.5, 2, 90)
@@ -54,7 +54,7 @@ def test_an_early_stop_warns_and_its_certificate_brackets_the_optimum(kind):
 
 @pytest.mark.parametrize("shrinking", [True, False])
 @pytest.mark.parametrize("tol", [1e-3, 1e-8])
-def test_kkt_conditions_hold_on_every_row_of_a_large_fit(level, shrinking, tol):
+def test_kkt_conditions_hold_on_every_row_of_a_large_fit(isa, shrinking, tol):
     model = SVC(C=3.0, tol=tol, shrinking=shrinking)
     X, y = data_for(model, 5000, 6)
     margin = model.fit(X, y).decision_function(X) * (2 * y - 1)
@@ -66,7 +66,7 @@ def test_kkt_conditions_hold_on_every_row_of_a_large_fit(level, shrinking, tol):
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda params: params["kernel"])
 @pytest.mark.parametrize("kind", ESTIMATORS)
-def test_a_large_fit_has_the_certificate_of_a_float64_recomputation(level, kind, kernel):
+def test_a_large_fit_has_the_certificate_of_a_float64_recomputation(isa, kind, kernel):
     model = kind(**kernel)
     X, y = data_for(model, 3000)
     own, again = model.fit(X, y).certificate_, certify(model, X, y)
@@ -82,7 +82,7 @@ def test_a_start_from_a_subsample_reaches_the_same_optimum(kind, monkeypatch):
     order = np.argsort(X[:, 0])
     X, y, weight = X[order], y if y is None else y[order], 1 + np.arange(13_000) % 3
     sketched = kind(tol=1e-6).fit(X, y, weight)
-    monkeypatch.setattr(sketch, "_FROM", 10**9)
+    monkeypatch.setattr(subsample, "_FROM", 10**9)
     cold = kind(tol=1e-6).fit(X, y, weight)
     assert certify(sketched, X, y, weight).converged and np.any(sketched.n_iter_ != cold.n_iter_)
     assert_allclose(decisions(sketched, X[::20]), decisions(cold, X[::20]), atol=5e-5)
@@ -93,7 +93,7 @@ def test_a_start_from_a_subsample_reaches_the_same_optimum(kind, monkeypatch):
     [(SVC(C=30), 2), (SVC(C=30), 6), (SVC(kernel="poly"), 3), (OneClassSVM(), 2)],
     ids=repr,
 )
-def test_labels_are_those_of_float64_even_on_the_boundary(level, model, classes):
+def test_labels_are_those_of_float64_even_on_the_boundary(isa, model, classes):
     X, y = data_for(model, 3000, 10, classes)
 
     def exact(rows):  # small batches are computed in float64
@@ -165,7 +165,7 @@ def test_momentum_cuts_the_steps_at_a_large_C(kind, monkeypatch):
     model = kind(C=1000, gamma=0.1)
     X, y = data_for(model, 1000, width=6)
     fast = clone(model).fit(X, y)
-    monkeypatch.setattr("softhull.solver.descent._CRAWL", 1e9)
+    monkeypatch.setattr("softhull.solver.smo._CRAWL", 1e9)
     slow = clone(model).fit(X, y)
     assert certify(fast, X, y).converged and np.sum(fast.n_iter_) < 0.6 * np.sum(slow.n_iter_)
     assert slow.certificate_.dual < fast.certificate_.primal < 1.001 * slow.certificate_.primal

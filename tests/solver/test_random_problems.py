@@ -70,7 +70,6 @@ def fit(seed):
         model.fit(sp.csr_array(X) if sparse else X, y, weight)
     if sparse:
         model.dual_coef_ = model.dual_coef_.toarray()
-        model._normals = None if model._normals is None else model._normals.toarray()
     return model, X, y, weight, bool(caught)
 
 

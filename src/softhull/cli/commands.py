@@ -4,7 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from enum import Enum
 from pathlib import Path
 from types import SimpleNamespace as Arguments
@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from softhull.cli import predictions, printing
 from softhull.cli.guard import tell
-from softhull.estimators.running import device_for
+from softhull.devices import device_for
 from softhull.io.atomic import refuse_overwriting, replacing
 from softhull.model_file import load, save
 from softhull.tables import dataset, exports, roles, scores, study, summary
@@ -69,22 +69,6 @@ def _check_outputs(outputs: list[Path | None], *inputs: Path) -> None:
             raise ValueError(f"{path} cannot be written: {cause}.")
 
 
-@contextmanager
-def _device(a: Arguments) -> Iterator[str]:
-    device = a.device or ("dask" if a.scheduler else "cpu")
-    if a.scheduler and device != "dask":
-        raise ValueError("--scheduler names a Dask cluster, so it needs --device dask.")
-    device_for(device, 1)
-    if device != "dask":
-        yield device
-        return
-    from distributed import Client
-
-    local = {"dashboard_address": None, "host": "127.0.0.1", "threads_per_worker": 1}
-    with Client(a.scheduler, timeout=10) if a.scheduler else Client(**local):
-        yield device
-
-
 def train(a: Arguments) -> None:
     output = a.output or Path(a.data.stem + ".softhull")
     _check_outputs([output, a.report], a.data)
@@ -94,7 +78,8 @@ def train(a: Arguments) -> None:
     recipe = Recipe(a.model, given, a.seed, a.max_time)
     flags = {kind: getattr(a, kind) or [] for kind in ("number", "category", "date", "ignore")}
     data = dataset.load(a.data, _spelling(a), a.target, recipe.task(a.task), flags)
-    with _device(a) as given["device"]:
+    given["device"] = a.device or ("dask" if a.scheduler else "cpu")
+    with device_for(given["device"], 1).connection(a.scheduler):
         done = study.run(data, recipe, verbose=not a.quiet)
         page = None
         if a.report:

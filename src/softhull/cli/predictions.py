@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from rich.console import Console
 
-from softhull._arrays import Table
+from softhull._arrays import Matrix
 from softhull.cli.guard import tell
 from softhull.tables import files
 from softhull.tables.cells import Reader, number
@@ -25,7 +25,7 @@ Columns = dict[str, list[Any]]
 
 def encoded(
     model: TableModel, path: Path, reader: Reader, extra: Sequence[str], quiet: bool
-) -> Iterator[tuple[Sheet, Table]]:
+) -> Iterator[tuple[Sheet, Matrix]]:
     """Batches of the file with the model's and the `extra` columns, and their features."""
     names, done = list(model.feature_names_in_), 0
     unseen, first = Counter[str](), dict[str, str]()
@@ -46,7 +46,7 @@ def encoded(
         )
 
 
-def results(svm: Any, X: Table, scores: bool, probabilities: bool) -> Columns:
+def results(svm: Any, X: Matrix, scores: bool, probabilities: bool) -> Columns:
     columns, classes = {"prediction": svm.predict(X)}, getattr(svm, "classes_", ())
     if scores and len(classes) <= 2:
         columns["score"] = svm.decision_function(X)

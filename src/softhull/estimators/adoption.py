@@ -1,61 +1,54 @@
 """Fitted models from other libraries."""
 
-import math
+import copy
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn import svm
-from sklearn.base import is_classifier, is_outlier_detector
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from softhull._arrays import take_rows
-from softhull.estimators import state
+from softhull.estimators import state, views
+from softhull.estimators.base import BaseSVM
 from softhull.estimators.classifiers import SVC, NuSVC
-from softhull.estimators.export import alike, dense, shared_attributes, summed_normals
+from softhull.estimators.export import SHARED, alike
 from softhull.estimators.novelty import OneClassSVM
 from softhull.estimators.regressors import SVR, NuSVR
-from softhull.solver.certificate import Certificate, combined
+from softhull.kernels import kernel_of
+from softhull.kernels.supplied import FunctionKernel
+from softhull.models.model import Model
 
-TWINS = {
+TWINS: dict[type, type[BaseSVM]] = {
     svm.SVC: SVC,
     svm.NuSVC: NuSVC,
     svm.SVR: SVR,
     svm.NuSVR: NuSVR,
     svm.OneClassSVM: OneClassSVM,
 }
-_IMPORTED = Certificate(False, math.inf, -math.inf, math.inf, math.inf, "imported")
 
 
-def adopt(model: Any, **fitted: Any) -> Any:
-    """Make `model` a fitted one, from the attributes that another library's fit gives."""
-    count, sums = len(fitted["support_"]), len(fitted["intercept_"])
-    known: dict[str, Any] = {
-        "_kernel": (model.kernel, int(model.degree), float(model.coef0)),
-        "_normals": None,
-        "_kept": None,
-        "_costs": np.full(sums, np.abs(dense(fitted["dual_coef_"])).max(initial=1e-300)),
-        "_cache": {},
-        "certificate_": combined([_IMPORTED] * sums),
-        "shape_fit_": (count, fitted.get("n_features_in_", 0)),
-        "n_iter_": 0,
-        "fit_status_": 0,
-    }
-    if is_classifier(model):
-        unknown = math.nan if sums == 1 else np.full(sums, math.nan)
-        known |= {"nu_": unknown, "C_": unknown, "_shifts": np.zeros(sums)}
-        known["class_weight_"] = np.ones(len(fitted["classes_"]))
-    elif is_outlier_detector(model):
-        known["offset_"] = -fitted["intercept_"]
-    vars(model).update(known | fitted)
-    model.support_ = np.asarray(model.support_, np.int32)
-    model.n_support_ = np.asarray(model.n_support_, np.int32)
-    if model.kernel == "precomputed" or callable(model.kernel):
-        model.support_vectors_ = np.empty((0, 0))
-    elif model.kernel == "linear":
-        model._normals = summed_normals(model)
-    state.check(model)
-    return model
+def adopt(estimator: Any, model: Model) -> Any:
+    """Make an imported model the estimator's fit, and check that the two are consistent."""
+    views.show(estimator, model)
+    state.check(estimator, estimator.__getstate__())
+    return estimator
+
+
+def model_of(theirs: Any) -> Model:
+    """From a fitted estimator of sklearn.svm, with which it shares no array."""
+    kind = next(ours._model_type for kind, ours in TWINS.items() if isinstance(theirs, kind))
+    fields = {name: getattr(theirs, f"{name}_") for name in (*SHARED, "n_support")}
+    if is_classifier(theirs):
+        fields |= {"classes": theirs.classes_, "prob_a": theirs._probA, "prob_b": theirs._probB}
+        fields["class_weight"] = np.asarray(theirs.class_weight_, np.float64)
+    fields = copy.deepcopy(fields)
+    if sp.issparse(theirs.support_vectors_):
+        fields["support_vectors"].sum_duplicates()
+    kernel = kernel_of(theirs.kernel, theirs._gamma, theirs.degree, theirs.coef0)
+    if isinstance(kernel, FunctionKernel):
+        fields["kept_rows"] = kernel.rows_to_keep(theirs._BaseLibSVM__Xfit, theirs.support_)
+    return kind.imported(kernel=kernel, **fields)
 
 
 def from_sklearn(model: Any) -> Any:
@@ -76,14 +69,7 @@ def from_sklearn(model: Any) -> Any:
             f"{type(model).__module__}.{type(model).__name__}. For a pipeline, pass its last step."
         )
     check_is_fitted(model)
-    ours, fitted = alike(kind, model), shared_attributes(model)
+    ours = alike(kind, model)
     if is_classifier(model):
-        fitted |= {"probA_": model._probA.copy(), "probB_": model._probB.copy()}
-        fitted["class_weight_"] = np.asarray(model.class_weight_, np.float64)
         ours.probability = bool(len(model._probA))
-    if callable(model.kernel):
-        rows = model._BaseLibSVM__Xfit
-        fitted["_kept"] = take_rows(rows, model.support_) if hasattr(rows, "shape") else rows
-    if sp.issparse(model.support_vectors_):
-        fitted["support_vectors_"].sum_duplicates()
-    return adopt(ours, **fitted, n_support_=model.n_support_.copy(), gamma_=float(model._gamma))
+    return adopt(ours, model_of(model))

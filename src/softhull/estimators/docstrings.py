@@ -2,11 +2,19 @@
 
 from typing import TypeVar
 
+from softhull.kernels.builtin import BUILT_IN
+
 Class = TypeVar("Class", bound=type)
+
+_KERNELS = "\n".join(
+    f'        "{name}": {(kind.__doc__ or name).splitlines()[0]}' for name, kind in BUILT_IN.items()
+)
 
 _PARTS = {
     "{kernel parameters}": """\
-kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, default="rbf"
+kernel : str or callable, default="rbf"
+{kernels}
+        "precomputed": X holds the kernel values with the training rows.
         A callable takes two collections of rows and returns their matrix of kernel values.
     degree : int, default=3
         The power of the "poly" kernel.
@@ -70,6 +78,7 @@ certificate_ : Certificate
 
 def with_common_parts(estimator: Class) -> Class:
     for mark, text in _PARTS.items():
+        text = text.replace("{kernels}", _KERNELS)
         # Python 3.13 and later take the indentation off docstrings.
         indented = f"    {mark}" in (estimator.__doc__ or "")
         part = text if indented else text.replace("\n    ", "\n")

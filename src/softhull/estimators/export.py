@@ -7,105 +7,89 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn import svm
-from sklearn.base import is_classifier
 
-from softhull._arrays import Floats, Table
-from softhull.estimators import state
+from softhull._arrays import dense
+from softhull.estimators import views
+from softhull.kernels.base import BuiltInKernel
+from softhull.models.classifier import Classifier
+from softhull.models.model import Model
+from softhull.models.novelty import Detector
 
-_SHARED = ("support_", "support_vectors_", "dual_coef_", "intercept_", "shape_fit_", "fit_status_")
-_SHARED_IF_SET = (
-    "n_iter_",
-    "n_features_in_",
-    "feature_names_in_",
-    "classes_",
-    "class_weight_",
-    "offset_",
-)
+# Fields of a model that scikit-learn's estimators have as attributes, with an underscore after.
+SHARED = "support", "support_vectors", "dual_coef", "intercept", "shape_fit", "fit_status", "n_iter"
 
 
-def dense(matrix: Table) -> Floats:
-    return np.array(matrix.toarray() if sp.issparse(matrix) else matrix, np.float64)
-
-
-def alike(kind: Any, model: Any) -> Any:
-    """An unfitted estimator of this kind, with the parameters that it shares with the model."""
-    names = kind().get_params().keys() & model.get_params(deep=False).keys()
-    return kind(**{name: getattr(model, name) for name in names})
-
-
-def shared_attributes(model: Any) -> dict[str, Any]:
-    names = [name for name in _SHARED + _SHARED_IF_SET if name in vars(model)]
-    return {name: copy.deepcopy(getattr(model, name)) for name in names}
-
-
-def summed_normals(model: Any) -> Table:
-    return model._mixing().T.tocsr() @ model.support_vectors_
-
-
-def recast(kind: Any, model: Any) -> Any:
-    """An estimator of another kind, with the model's fitted attributes."""
-    other = alike(kind, model)
-    vars(other).update({k: v for k, v in vars(model).items() if "_" in (k[0], k[-1])}, _cache={})
+def alike(kind: Any, estimator: Any) -> Any:
+    """An estimator of this kind, with the parameters that the two share and the same features."""
+    names = kind().get_params().keys() & estimator.get_params(deep=False).keys()
+    other = kind(**{name: getattr(estimator, name) for name in names})
+    for name in vars(estimator).keys() & {"n_features_in_", "feature_names_in_"}:
+        setattr(other, name, copy.deepcopy(getattr(estimator, name)))
     return other
 
 
-def standard_form(model: Any) -> Any:
-    """The same decision functions, as one of the five models that other libraries have."""
-    if not hasattr(model, "_standard_form"):
-        raise TypeError(f"Expected one of softhull's estimators, not {type(model).__name__}.")
-    model._check_is_fitted()
-    plain = model._standard_form()
-    if plain._normals is not None:
-        _check_cancellation(plain)
-    return plain
+def standard_form(estimator: Any) -> Model:
+    """The estimator's model, for a library that predicts from support vectors alone."""
+    if not hasattr(type(estimator), "_standard_name"):
+        raise TypeError(f"Expected one of softhull's estimators, not {type(estimator).__name__}.")
+    model: Model = estimator._model.standard_form()
+    if model.normals is not None:
+        vectors: Any = model.support_vectors[:100]
+        exact = dense(vectors @ model.normals.T)
+        slip = np.abs(dense(vectors @ model.summed_normals().T) - exact).max(initial=0)
+        if slip > 1e-4 * max(1.0, float(exact.std()) if exact.size else 0):
+            warnings.warn(
+                f"The exported model's decision values are off by about {slip:.2g}, since its sum "
+                "over support vectors cancels. Scale the data or lower C, or use coef_ and "
+                "intercept_.",
+                UserWarning,
+                stacklevel=4,
+            )
+    return model
 
 
-def _check_cancellation(model: Any) -> None:
-    """Others sum a linear model over its support vectors, where softhull keeps the normal."""
-    vectors = model.support_vectors_[:100]
-    slip = np.abs(dense(vectors @ (summed_normals(model) - model._normals).T)).max(initial=0)
-    if slip > 1e-4 * max(1.0, float(np.abs(dense(vectors @ model._normals.T).std()))):
-        warnings.warn(
-            f"The exported model's decision values are off by about {slip:.2g}, since its sum over "
-            "support vectors cancels. Scale the data or lower C, or use coef_ and intercept_.",
-            UserWarning,
-            stacklevel=5,
-        )
-
-
-def to_sklearn(model: Any) -> Any:
-    plain = standard_form(model)
-    kind = next(filter(None, (getattr(svm, base.__name__, None) for base in type(plain).__mro__)))
-    theirs, fitted = alike(kind, plain), shared_attributes(plain)
-    theirs.kernel, theirs.degree, theirs.coef0 = plain._kernel
-    calibrated = bool(len(getattr(plain, "probA_", ())))
-    theirs.probability = True if calibrated else kind().probability
-    sparse, dual_coef = sp.issparse(plain.support_vectors_), dense(plain.dual_coef_)
-    sign = -1 if len(getattr(plain, "classes_", ())) == 2 else 1
-    layout = state.every_entry_stored if sparse else np.ascontiguousarray
+def to_sklearn(estimator: Any) -> Any:
+    model = standard_form(estimator)
+    if not (kernel := model.kernel).in_sklearn:
+        raise ValueError(f"scikit-learn's SVMs have no {kernel.name} kernel. Use softhull.save.")
+    kind = getattr(svm, estimator._standard_name)
+    theirs = alike(kind, estimator)
+    theirs.kernel, theirs.degree, theirs.coef0 = kernel.argument, kernel.degree, kernel.coef0
+    fitted = {f"{name}_": getattr(model, name) for name in SHARED}
+    fitted |= {"class_weight_": np.empty(0), "_probA": np.empty(0), "_probB": np.empty(0)}
+    sign, sparse = 1, sp.issparse(model.support_vectors)
+    if isinstance(model, Classifier):
+        sign = model.sign
+        fitted |= {"classes_": model.classes, "class_weight_": model.class_weight}
+        fitted |= {"_probA": model.prob_a, "_probB": model.prob_b}
+        if hasattr(estimator, "budget"):
+            theirs.C = float(np.median(model.C))
+    elif isinstance(model, Detector):
+        fitted["offset_"] = model.offset
+    calibrated, dual_coef = bool(len(fitted["_probA"])), dense(model.dual_coef)
+    theirs.probability = calibrated or kind().probability
+    layout = views.every_entry_stored if sparse else np.ascontiguousarray
     fitted |= {
         "dual_coef_": layout(dual_coef),
         "_dual_coef_": layout(sign * dual_coef),
-        "_intercept_": sign * plain.intercept_,
+        "_intercept_": sign * model.intercept,
         "_sparse": sparse,
-        "_gamma": plain.gamma_,
-        "_n_support": plain.n_support_.repeat(1 if is_classifier(plain) else 2),
-        "_probA": plain.probA_.copy() if calibrated else np.empty(0),
-        "_probB": plain.probB_.copy() if calibrated else np.empty(0),
+        "_gamma": kernel.gamma,
+        "_n_support": model.n_support.repeat(1 if isinstance(model, Classifier) else 2),
         "_effective_probability": calibrated,
-        "_num_iter": np.atleast_1d(plain.n_iter_),
+        "_num_iter": np.atleast_1d(model.n_iter),
     }
-    fitted.setdefault("class_weight_", np.empty(0))
+    fitted = copy.deepcopy(fitted)
     if sparse:
         vectors = fitted["support_vectors_"] = sp.csr_matrix(fitted["support_vectors_"])
         vectors.indices, vectors.indptr = (
             a.astype(np.int32) for a in (vectors.indices, vectors.indptr)
         )
-    if callable(theirs.kernel):
-        fitted["_BaseLibSVM__Xfit"] = plain._kept
-        if hasattr(plain._kept, "shape"):  # only the support vectors were kept
-            fitted["support_"] = np.arange(len(plain.support_), dtype=np.int32)
-            fitted["shape_fit_"] = plain._kept.shape
+    if (kept := model.kept_rows) is not None:
+        fitted["_BaseLibSVM__Xfit"] = kept
+        if hasattr(kept, "shape"):  # only the support vectors were kept
+            fitted["support_"] = np.arange(len(model.support), dtype=np.int32)
+            fitted["shape_fit_"] = kept.shape
     vars(theirs).update(fitted)
     return theirs
 
@@ -115,7 +99,7 @@ def stand_in_for_onnx(model: Any, scope: Any) -> None:
     from skl2onnx import get_model_alias
 
     twin = to_sklearn(model)
-    if callable(twin.kernel) or twin.kernel == "precomputed":
+    if not isinstance(model._model.kernel, BuiltInKernel):
         raise ValueError("ONNX has only the linear, poly, rbf and sigmoid kernels.")
     if not len(twin.support_):
         raise ValueError("This model is a constant, with no support vectors, as ONNX needs them.")

@@ -2,43 +2,45 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d, validate_data
 
-from softhull._arrays import Floats, Indices, Table, spans, take_rows
-from softhull.estimators.lazy import is_lazy
-from softhull.kernels.formula import overflow
+from softhull._arrays import Floats, Rows, take_rows
+from softhull.devices.base import Device
+from softhull.devices.lazy import in_memory
+from softhull.kernels import kernel_of, kernel_type
+from softhull.kernels.base import BuiltInKernel, Kernel, overflow
+from softhull.kernels.supplied import FunctionKernel
+from softhull.models.data import TrainingData
 
 _FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
 
 
-@dataclass(frozen=True)
-class Sample:
-    """The rows that take part in a fit, which are those with weight."""
-
-    rows: Indices  # among the caller's
-    y: Any  # targets, or class numbers from 0
-    sample_weight: Floats
-    weight: Floats  # with the class weights
-    fold: Indices | None = None  # in which each row is held out, to calibrate probabilities
+def training_rows(estimator: Any, X: Any, device: Device) -> Rows:
+    device.check(kernel_type(estimator.kernel))
+    if (held := device.hold(X)) is None:
+        return cast(Rows, table(estimator, X, kernel_type(estimator.kernel), fitting=True))
+    vars(estimator).pop("feature_names_in_", None)
+    estimator.n_features_in_ = held.shape[1]
+    return held
 
 
-def table(estimator: Any, X: Table, kernel: Any, fitting: bool) -> Table:
+def table(estimator: Any, X: Any, kernel: type[Kernel], fitting: bool) -> Any:
     """X as a float array or a canonical CSR matrix; a kernel function gets it as it came."""
-    if callable(kernel):
+    if kernel is FunctionKernel:
         if not hasattr(X, "__len__") and not hasattr(X, "shape"):
             raise TypeError(f"X must be a collection of rows, not {type(X).__name__}.")
         validate_data(estimator, X, reset=fitting, skip_check_array=True)
         if (X.shape[0] if hasattr(X, "shape") else len(X)) == 0:
             raise ValueError("X has no rows.")
         return X.tocsr() if sp.issparse(X) else X
-    if kernel == "precomputed" and sp.issparse(X):
+    if kernel.pairwise and sp.issparse(X):
         raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
     if sp.issparse(X) and X.format in ("csr", "csc"):
         # SciPy's own loops would read out of bounds on a damaged matrix.
@@ -52,22 +54,12 @@ def table(estimator: Any, X: Table, kernel: Any, fitting: bool) -> Table:
             estimator.n_features_in_ = X.shape[1]
     else:
         X = validate_data(estimator, X, reset=fitting, accept_sparse="csr", dtype=_FLOATS)
-    if kernel == "precomputed" and fitting and X.shape[0] != X.shape[1]:
+    if kernel.pairwise and fitting and X.shape[0] != X.shape[1]:
         raise ValueError(f"Precomputed matrix must be a square matrix, but its shape is {X.shape}.")
     if sp.issparse(X) and not X.has_canonical_format:
         X = X.astype(np.float64)  # a copy, so the caller's stays as it is
         X.sum_duplicates()
     return X
-
-
-def remote_table(estimator: Any, X: Any) -> Table:
-    """A Dask array to fit on, checked by the workers."""
-    from softhull.kernels.shards import RemoteRows
-
-    rows = RemoteRows.of(X)
-    vars(estimator).pop("feature_names_in_", None)
-    estimator.n_features_in_ = rows.shape[1]
-    return rows
 
 
 def _is_clean(X: Any, dimensions: int = 2) -> bool:
@@ -95,7 +87,7 @@ def targets(estimator: Any, y: Any, count: int, dtype: Any) -> Any:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    y = np.asarray(y) if is_lazy(y) else y
+    y = in_memory(y)
     if _is_clean(y, 1) or (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu"):
         y = np.asarray(y, dtype)
     else:
@@ -123,43 +115,19 @@ def weights(sample_weight: Any, count: int) -> Floats:
     return np.maximum(weight, 0)
 
 
-def resolve_gamma(gamma: str | float, X: Table, sample: Sample) -> float:
-    if not isinstance(gamma, str):
-        return float(gamma)
-    if gamma == "auto":
-        return 1 / int(X.shape[1])
-    if len(sample.rows) < X.shape[0]:
-        X = take_rows(X, sample.rows)
-    variance = _variance(X, sample.sample_weight / sample.sample_weight.sum())
-    resolved = 1 / (int(X.shape[1]) * variance) if variance else 1.0
-    if not 0 < resolved < math.inf:
-        raise overflow()
-    return resolved
-
-
-def _variance(X: Table, share: Floats) -> float:
-    """Of all entries, with each row counted by its share."""
-    count, width = X.shape
-    if sp.issparse(X) and count * width > 2**18:
-        stored = np.diff(X.indptr)
-        each = np.repeat(share / width, stored)
-        mean = (each * X.data).sum()
-        return float(
-            (each * (X.data - mean) ** 2).sum() + (share * (1 - stored / width)).sum() * mean**2
-        )
-    X = X.toarray() if sp.issparse(X) else X  # so that small fits agree to the last bit
-    origin = float(X[np.zeros(1, np.int64)][0, 0])  # makes constant data exactly zero
-    means, squares = X.by_row(_moments, origin) if hasattr(X, "by_row") else _moments(X, origin)
-    return float((share * (squares + (means - (share * means).sum()) ** 2)).sum())
-
-
-def _moments(X: Table, origin: float) -> Floats:
-    """The mean of each row less the origin, and its variance."""
-    count, width = X.shape
-    out = means, squares = np.empty((2, count))
-    for part in spans(count, 2**16 / width):
-        block = np.subtract(X[part], origin, dtype=np.float64, order="C")
-        means[part] = np.einsum("ij->i", block) / width
-        block -= means[part, None]
-        squares[part] = np.einsum("ij,ij->i", block, block) / width
-    return out
+def kernel_for(estimator: Any, data: TrainingData, gamma: float | None = None) -> Kernel:
+    """The estimator's kernel, with this gamma or else with its own resolved for the data."""
+    kernel, X = (
+        kernel_of(estimator.kernel, 0, estimator.degree, estimator.coef0),
+        cast(Floats, data.X),
+    )
+    if not isinstance(kernel, BuiltInKernel):
+        return kernel
+    kernel.check(X)
+    given = estimator.gamma if gamma is None else gamma
+    if given == "scale":
+        X = take_rows(X, data.rows) if len(data.rows) < X.shape[0] else X
+        given = kernel.scale_gamma(X, data.sample_weight / data.sample_weight.sum())
+        if not 0 < given < math.inf:
+            raise overflow()
+    return replace(kernel, gamma=1 / int(X.shape[1]) if given == "auto" else float(given))

@@ -7,29 +7,27 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 
-from softhull._arrays import Floats, Table
+from softhull._arrays import Floats, Rows
+from softhull.devices.lazy import blockwise
 from softhull.estimators import inputs
 from softhull.estimators.base import FRACTION, POSITIVE_C, BaseSVM
 from softhull.estimators.docstrings import with_common_parts
-from softhull.estimators.lazy import blockwise
-from softhull.kernels.base import Kernel
-from softhull.kernels.function import Function
-from softhull.models.formulations import EpsilonRegression, NuRegression
-from softhull.models.seeds import Seed
-from softhull.models.training import Contest, Solved, solve_contest
-from softhull.solver.problem import Settings
+from softhull.kernels.base import Function
+from softhull.models.data import TrainingData
+from softhull.models.model import Model
+from softhull.models.regression import EpsilonRegression, NuRegression
 
 
 class BaseRegressor(RegressorMixin, BaseSVM):
-    def _sample(self, y: Any, weight: Floats) -> inputs.Sample:
+    def _data(self, X: Rows, y: Any, weight: Floats) -> TrainingData:
         rows = np.flatnonzero(weight)
         targets = inputs.targets(self, y, len(weight), np.float64)[rows]
-        return inputs.Sample(rows, targets, weight[rows], weight[rows])
+        return TrainingData(X, rows, targets, weight[rows])
 
     @blockwise
-    def predict(self, X: Table) -> Floats:
+    def predict(self, X: Any) -> Floats:
         """The predicted target of each row."""
-        return self._predict_with(X, lambda decisions: decisions[0])
+        return self._apply(Model.decision_function, X)
 
 
 @with_common_parts
@@ -54,6 +52,7 @@ class SVR(BaseRegressor):
         "C": POSITIVE_C,
         "epsilon": [Interval(Real, 0, None, closed="left")],
     }
+    _standard_name = "SVR"
 
     def __init__(
         self,
@@ -102,6 +101,7 @@ class NuSVR(BaseRegressor):
         "nu": FRACTION,
         "C": [Interval(Real, 0, None, closed="neither")],
     }
+    _standard_name = "NuSVR"
 
     def __init__(
         self,
@@ -126,22 +126,3 @@ class NuSVR(BaseRegressor):
 
     def _formulation(self) -> NuRegression:
         return NuRegression(float(self.C), float(self.nu))
-
-    def _solve(
-        self, kernel: Kernel, contest: Contest, settings: Settings, seed: Seed | None
-    ) -> Solved:
-        """A tube of no width leaves huge variables that cancel, so SVR then finishes the fit."""
-        solved = super()._solve(kernel, contest, settings, seed)
-        certificate = solved.solution.certificate
-        exact = certificate.converged and certificate.gap <= settings.tol
-        if exact or certificate.reason in ("max_iter", "max_time"):
-            return solved
-        coef = solved.by_row(len(contest.rows))
-        plain = solved.formulation.for_coefficients(coef, contest.weight)
-        if plain is solved.formulation:
-            return solved
-        again = solve_contest(plain, kernel, contest, settings)
-        coef = again.by_row(len(contest.rows))
-        return (
-            again if solved.formulation.for_coefficients(coef, contest.weight) == plain else solved
-        )

@@ -1,17 +1,14 @@
-"""The surroundings of a fit or a prediction: its threads, its device and its progress bar."""
+"""The surroundings of a fit or a prediction: its threads and its progress bar."""
 
-import importlib.util
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 import joblib
 import numpy as np
 
 from softhull import _threads
-from softhull.kernels.device import CPU, Device
 
 
 @cache
@@ -32,26 +29,6 @@ def thread_count(n_jobs: int | None) -> int:
             return cores if limited and backend.nesting_level == 1 else 1
         n_jobs = configured or -1
     return max(1, cores + 1 + int(n_jobs)) if n_jobs < 0 else min(int(n_jobs), 8 * cores)
-
-
-def device_for(name: Any, cache_size: float) -> Device:
-    if name == "cpu":
-        return CPU
-    if not isinstance(name, str) and type(name).__module__ != "torch":
-        raise ValueError(f"device must be a string or a torch.device, not {name!r}.")
-    package, extra = ("distributed", "dask") if name == "dask" else ("torch", "gpu")
-    if not importlib.util.find_spec(package):
-        raise ImportError(
-            f"device={name!r} needs the package {package}: pip install 'softhull[{extra}]'. "
-            "The devices are 'cpu', 'dask' and PyTorch's, such as 'cuda'."
-        )
-    if name == "dask":
-        from softhull.kernels.on_dask import DaskDevice
-
-        return DaskDevice()
-    from softhull.kernels.on_torch import TorchDevice
-
-    return TorchDevice(name, cache_size * 2**20)
 
 
 @contextmanager

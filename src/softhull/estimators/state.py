@@ -1,32 +1,60 @@
-"""What a fitted estimator holds, and a check of all that came from outside."""
+"""A model as the plain data that pickles and model files hold, and a check of such data."""
 
+from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import is_classifier, is_outlier_detector
 
-from softhull._arrays import Floats, Table
 from softhull.estimators import inputs
+from softhull.kernels import kernel_of
+from softhull.kernels.builtin import Linear
+from softhull.models.classifier import Classifier
+from softhull.models.model import Model
+from softhull.models.novelty import Ball, Detector
 
-# Every attribute beyond the parameters. docs/formats.md says what each means.
-FITTED = frozenset({
-    "support_", "support_vectors_", "n_support_", "dual_coef_", "intercept_", "gamma_",
-    "certificate_", "shape_fit_", "n_iter_", "fit_status_", "n_features_in_", "feature_names_in_",
-    "classes_", "class_weight_", "probA_", "probB_", "nu_", "C_", "offset_", "radius_",
-    "_kernel", "_normals", "_kept", "_costs", "_shifts", "_diagonal", "_precedence",
-    "_open_width", "_libsvm_probability",
-})  # fmt: skip
-IMPORTED_ONLY = ("_precedence", "_open_width", "_libsvm_probability")
+FORMAT = 1
+
+# The entry for each field of a model, but for its kernel. docs/formats.md says what each means.
+_PUBLIC = (
+    "support support_vectors n_support dual_coef intercept certificate shape_fit n_iter fit_status "
+    "classes class_weight nu C offset radius"
+)
+ENTRIES = {name: f"{name}_" for name in _PUBLIC.split()} | {"prob_a": "probA_", "prob_b": "probB_"}
+ENTRIES |= {name: f"_{name}" for name in ("normals", "costs", "shifts", "diagonal")}
+ENTRIES |= {"kept_rows": "_kept"}
+_IF_SET = {
+    "precedence": "_precedence",
+    "first_index": "_open_width",
+    "libsvm_probability": "_libsvm_probability",
+}
+ENTRIES |= _IF_SET
+PRIVATE = {"_kernel", *(entry for entry in ENTRIES.values() if entry[0] == "_")}
+FITTED = {*ENTRIES.values(), "_kernel", "gamma_", "n_features_in_", "feature_names_in_"}
 
 
-def every_entry_stored(matrix: Floats) -> Table:
-    """As scikit-learn stores a sparse `dual_coef_`, whose `data` exporters read directly."""
-    rows, columns = matrix.shape
-    indices = np.tile(np.arange(columns, dtype=np.int32), rows)
-    return sp.csr_matrix(
-        (matrix.ravel(), indices, np.arange(rows + 1) * columns), shape=matrix.shape
-    )
+def _entries(kind: type[Model]) -> dict[str, str]:
+    return {field.name: ENTRIES[field.name] for field in fields(kind) if field.name != "kernel"}
+
+
+def attributes(model: Model) -> dict[str, Any]:
+    own, kernel = vars(model), model.kernel
+    stored = {
+        e: own[n]
+        for n, e in _entries(type(model)).items()
+        if own[n] is not None or n not in _IF_SET
+    }
+    return stored | {
+        "gamma_": kernel.gamma,
+        "_kernel": (kernel.argument, kernel.degree, kernel.coef0),
+    }
+
+
+def restored(kind: type[Model], stored: Mapping[str, Any]) -> Model:
+    argument, degree, coef0 = stored["_kernel"]
+    given: dict[str, Any] = {name: stored.get(entry) for name, entry in _entries(kind).items()}
+    return kind(kernel=kernel_of(argument, stored["gamma_"], degree, coef0), **given)
 
 
 def require(holds: Any, name: str) -> None:
@@ -34,9 +62,9 @@ def require(holds: Any, name: str) -> None:
         raise ValueError(f"The model is inconsistent: {name} is missing or does not fit the rest.")
 
 
-def check(model: Any) -> None:
-    """Raise a ValueError unless the attributes form a model that can predict."""
-    fitted = vars(model)
+def check(estimator: Any, fitted: Mapping[str, Any]) -> None:
+    """Raise a ValueError unless the estimator's parameters and this state form a usable model."""
+    kind = estimator._model_type
 
     def array(
         name: str, shape: tuple[int, ...], dtype: Any = np.float64, sparse: bool = False
@@ -52,16 +80,16 @@ def check(model: Any) -> None:
         require(isinstance(fitted.get(name), kind) and least <= fitted[name] <= most, name)
         return fitted[name]
 
-    inputs.check_parameters(model)
+    inputs.check_parameters(estimator)
     require(isinstance(fitted.get("_kernel"), tuple) and len(fitted["_kernel"]) == 3, "_kernel")
-    kernel, degree, coef0 = fitted["_kernel"]
-    inputs.check_parameters(type(model)(kernel=kernel, degree=degree, coef0=coef0))
-    number("gamma_", float, 0)
+    argument, degree, coef0 = fitted["_kernel"]
+    inputs.check_parameters(type(estimator)(kernel=argument, degree=degree, coef0=coef0))
+    kernel = kernel_of(argument, number("gamma_", float, 0), degree, coef0)
     number("fit_status_", int, 0, 1)
     require(isinstance(fitted.get("shape_fit_"), tuple) and "n_iter_" in fitted, "shape_fit_")
 
     classes = np.size(fitted.get("classes_", 0))
-    require((classes > 1) == is_classifier(model) == ("classes_" in fitted), "classes_")
+    require((classes > 1) == issubclass(kind, Classifier) == ("classes_" in fitted), "classes_")
     sums, count = max(classes * (classes - 1) // 2, 1), np.size(fitted.get("support_", 0))
     array("intercept_", (sums,))
     array("_costs", (sums,), None)
@@ -72,8 +100,8 @@ def check(model: Any) -> None:
     )
     require(groups.min() >= 0 and groups.sum() == count, "n_support_")
     require(support.min(initial=0) >= 0, "support_")
-    require("certificate_" in fitted and len(model.certificate_.parts) == sums, "certificate_")
-    if is_classifier(model):
+    require(len(fitted["certificate_"]) == sums, "certificate_")
+    if issubclass(kind, Classifier):
         require(len(set(array("classes_", (classes,), None).tolist())) == classes, "classes_")
         calibrated = sums * bool(np.size(fitted.get("probA_", 0)))
         for name, size in (("probA_", calibrated), ("probB_", calibrated), ("_shifts", sums)):
@@ -83,25 +111,25 @@ def check(model: Any) -> None:
         if "_precedence" in fitted:
             order = array("_precedence", (classes,), np.int64)
             require((np.sort(order) == np.arange(classes)).all(), "_precedence")
-    elif is_outlier_detector(model):
+    elif issubclass(kind, Detector):
         array("offset_", (1,))
     if "_libsvm_probability" in fitted:
-        array("_libsvm_probability", (10 if is_outlier_detector(model) else 1,))
-    if type(model).__name__ == "SVDD":
+        array("_libsvm_probability", (10 if issubclass(kind, Detector) else 1,))
+    if issubclass(kind, Ball):
         number("radius_", float, 0)
         require(isinstance(fitted.get("_diagonal"), float), "_diagonal")
 
-    if callable(kernel):
+    if callable(argument):
         return
     width = number("n_features_in_", int, 1, 2**62)
     if "feature_names_in_" in fitted:
         names = array("feature_names_in_", (width,), None)
         require(all(isinstance(name, str) for name in names), "feature_names_in_")
-    if kernel == "precomputed":
+    if kernel.pairwise:
         require(support.max(initial=0) < width, "support_")
     else:
         array("support_vectors_", (count, width), sparse=True)
-    if kernel == "linear":
+    if isinstance(kernel, Linear):
         array("_normals", (sums, width), sparse=True)
     else:
         require(fitted.get("_normals", 0) is None, "_normals")

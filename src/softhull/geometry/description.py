@@ -11,10 +11,13 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from softhull._arrays import Floats, Indices, Table, count_rows, dot, take_rows
+from softhull._arrays import Floats, Indices, count_rows, dot, stored_values, take_rows
+from softhull.devices import device_for
 from softhull.estimators import inputs
 from softhull.estimators.classification import BaseClassifier
+from softhull.estimators.running import computing
 from softhull.models import offsets
+from softhull.models.classifier import Classifier
 
 ROLES = ("outside", "on", "inside", "misclassified")
 
@@ -58,7 +61,7 @@ class Description:
     classes: tuple[Any, Any]
     rows: Indices
     weights: Floats
-    nearest_points: Table
+    nearest_points: Any
     distance: float
     margin_width: float
     mu: float | Floats
@@ -93,7 +96,7 @@ class Descriptions(dict[tuple[Any, Any], Description]):
         return "\n".join(map(repr, self.values()))
 
 
-def describe(model: Any, X: Table, y: Any, sample_weight: Any = None) -> Description | Descriptions:
+def describe(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Description | Descriptions:
     """The soft hulls, margins, offsets and rows of a fitted SVC, NuSVC or BudgetSVC.
 
     Parameters
@@ -111,20 +114,20 @@ def describe(model: Any, X: Table, y: Any, sample_weight: Any = None) -> Descrip
 
 
 def descriptions(
-    model: Any, X: Table, y: Any, sample_weight: Any, only: tuple[Any, Any] | None = None
+    model: Any, X: Any, y: Any, sample_weight: Any, only: tuple[Any, Any] | None = None
 ) -> Iterator[Description]:
     if not isinstance(model, BaseClassifier):
         raise TypeError(f"Expected softhull's SVC, NuSVC or BudgetSVC, not {type(model).__name__}.")
-    model._check_is_fitted()
-    if math.isinf(model.certificate_.gap):
+    fitted: Classifier = model._model
+    if math.isinf(fitted.certificate.gap):
         raise ValueError("The kernel is not positive semidefinite, so it has no soft hulls.")
     if count_rows(X) != model.shape_fit_[0]:
         raise ValueError(
             f"X has {count_rows(X)} rows, but the model was fitted on {model.shape_fit_[0]}."
         )
-    X = inputs.table(model, X, model._kernel[0], fitting=False)
+    X = inputs.table(model, X, type(fitted.kernel), fitting=False)
     y, labels = inputs.targets(model, y, count_rows(X), None), model.classes_.tolist()
-    if (y[model.support_] != model.classes_.repeat(model.n_support_)).any():
+    if (y[model.support_] != model.classes_.repeat(fitted.n_support)).any():
         raise ValueError("y differs from the labels that the model was fitted on.")
     weight = inputs.weights(sample_weight, len(y))
     pairs = list(itertools.combinations(range(len(labels)), 2))
@@ -136,24 +139,25 @@ def descriptions(
 
     # Each class's rows need the decision values of its own pairs only.
     members = [np.flatnonzero(y == label) for label in model.classes_]
+    device = device_for(model.device, model.cache_size)
     values: dict[tuple[int, int], Floats] = {}
     for c, rows in enumerate(members):
         if own := [k for k in chosen if c in pairs[k]]:
-            table = model._predict_checked(take_rows(X, rows), partial(_columns, own))
+            with computing(model.n_jobs):
+                table = fitted.apply(take_rows(X, rows), partial(_columns, own), device)
             values.update({(k, c): column for k, column in zip(own, table.T, strict=True)})
 
-    mixing, sign = model._mixing().tocsc(), 1 if len(pairs) == 1 else -1
+    sign = -fitted.sign
     for k in chosen:
         a, b = pairs[k]
         rows = np.append(members[a], members[b])
         order = np.argsort(rows)
         rows, decisions = rows[order], sign * np.append(values[k, a], values[k, b])[order]
         signs = np.where(y[rows] == model.classes_[b], 1.0, -1.0)
-        coef = np.zeros(len(y))
-        coef[model.support_] = sign * mixing[:, [k]].toarray().ravel()
+        coef = sign * fitted.coefficients(rows, np.where(signs > 0, a, b - 1))
         s = weight[rows] * model.class_weight_[np.where(signs > 0, b, a)]
         yield _describe(
-            model, k, sign, X, (labels[a], labels[b]), rows, signs, s, coef[rows], decisions
+            fitted, model.tol, k, X, (labels[a], labels[b]), rows, signs, s, coef, decisions
         )
 
 
@@ -162,10 +166,10 @@ def _columns(pairs: list[int], decisions: Floats) -> Floats:
 
 
 def _describe(
-    model: BaseClassifier,
+    model: Classifier,
+    tol: float,
     k: int,
-    sign: int,
-    X: Table,
+    X: Any,
     classes: tuple[Any, Any],
     rows: Indices,
     y: Floats,
@@ -173,30 +177,28 @@ def _describe(
     coef: Floats,
     decisions: Floats,
 ) -> Description:
-    """Pair k's decision function is sign * (K @ coef + intercept)."""
+    """`coef` and `decisions` are positive for the pair's second class, where y is +1."""
+    sign = -model.sign
     if not coef.any():
         raise ValueError(f"The model is trivial for classes {classes}, so it has no geometry.")
-    C, nu = float(np.ravel(model.C_)[k]), float(np.ravel(model.nu_)[k])
+    C, nu = float(np.ravel(model.C)[k]), float(np.ravel(model.nu)[k])
     if not math.isclose(np.abs(coef).sum() / C / s.sum(), nu, rel_tol=1e-6):
         raise ValueError("y and sample_weight must be those that the model was fitted on.")
-    rho, intercept = 1 / float(np.abs(coef).sum()), sign * float(model.intercept_[k])
+    rho, intercept = 1 / float(np.abs(coef).sum()), sign * float(model.intercept[k])
     weights, points = 2 * rho * np.abs(coef), None
     length = math.sqrt(max(dot(coef, decisions), 0))  # of the decision function's normal
-    if model._normals is not None:
-        normal = model.coef_[[k]]
-        length = float(np.linalg.norm(normal.data if sp.issparse(normal) else normal))
+    if model.normals is not None:
+        length = float(np.linalg.norm(stored_values(model.normals[[k]])))
         points = sp.csr_array([weights * (y < 0), weights * (y > 0)]) @ X[rows]
-    margin_intercept = intercept - sign * float(model._shifts[k])
+    margin_intercept = intercept - sign * float(model.shifts[k])
     margins = y * (decisions - intercept + margin_intercept)
     placed = {"margin": margin_intercept}
-    for name in offsets.NAMES[
-        1:
-    ]:  # on the decision values, whose size does not grow with an offset
+    for name in offsets.NAMES[1:]:  # on decision values, whose size does not grow with an offset
         placed[name] = intercept + offsets.intercept(
             name, decisions[s > 0], y[s > 0], s[s > 0], coef[s > 0]
         )
     mu = 2 * rho * C * s if math.isfinite(C) else np.where(s > 0, math.inf, 0)
-    on = np.abs(margins - 1) <= max(model.tol, model.certificate_.parts[k].violation)
+    on = np.abs(margins - 1) <= max(tol, model.certificate.parts[k].violation)
     roles = np.select([y * decisions <= 0, on, margins < 1], [3, 1, 2], 0)
     return Description(
         classes=classes,

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from softhull._arrays import Floats
+from softhull.devices.base import CPU
 from softhull.estimators.running import computing
 from softhull.geometry.polygon import corners
-from softhull.kernels.formula import Formula
-from softhull.models.training import Space
+from softhull.kernels.builtin import Linear
 from softhull.solver.problem import Problem, Settings, fill
 from softhull.solver.solve import solve
 
@@ -101,10 +101,10 @@ class SoftHull:
         points, split = np.vstack([self.points, other.points]), len(self.points)
         zeros = np.zeros(len(points))
         with computing(None):
-            kernel = Space.of(Formula("linear"), points, np.arange(len(points)), True, 0).kernel
-            scale = float(kernel.diagonal.max()) or 1.0
+            matrix = CPU.training_kernel(Linear(), points, np.arange(len(points))).matrix
+            scale = float(matrix.diagonal.max()) or 1.0
             problem = Problem(
-                kernel,
+                matrix,
                 zeros,
                 np.append(zeros[:split], -other._room),
                 np.append(self._room, zeros[split:]),
@@ -114,11 +114,11 @@ class SoftHull:
                 negligible=1e-20 * scale,
             )
             solution = solve(problem, Settings(tol=1e-9))
-        gap, squared_distance = solution.standing.gap, solution.standing.squared_norm
+        gap, squared_distance = solution.optimality.gap, solution.optimality.squared_norm
         if gap > 1e-6 * squared_distance + 1e-14 * scale and squared_distance > 1e-16 * scale:
             message = f"The nearest points are inexact: {solution.certificate}"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return Nearest(self._mean(solution.value[:split]), other._mean(-solution.value[split:]))
+        return Nearest(self._mean(solution.beta[:split]), other._mean(-solution.beta[split:]))
 
     def _mean(self, weight: Floats) -> Floats:
         return np.asarray(

@@ -1,6 +1,5 @@
 """The usable range of nu, and the models along it."""
 
-import copy
 import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,14 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from softhull._arrays import Floats, Table
+from softhull._arrays import Floats
+from softhull.devices.base import Device
 from softhull.estimators.classifiers import SVC, NuSVC
-from softhull.estimators.inputs import Sample
-from softhull.kernels.base import Subset
-from softhull.models import nu_limits, offsets
-from softhull.models.formulations import RESOLUTION
-from softhull.models.seeds import Seed
-from softhull.models.training import Contests, Machine, Space, run_all
+from softhull.geometry.bracket import bracket
+from softhull.kernels.base import Kernel
+from softhull.kernels.matrix import KernelMatrix
+from softhull.models.data import Subproblem, TrainingData
+from softhull.models.formulation import RESOLUTION, DecisionFunction, Solved
+from softhull.models.nu_limits import most_nu
+from softhull.models.training import each_subproblem, train
 from softhull.solver import curvature
 from softhull.solver.problem import Settings
 
@@ -57,7 +58,7 @@ class NuRange:
 
 
 def nu_range(
-    X: Table,
+    X: Any,
     y: Any,
     *,
     sample_weight: Any = None,
@@ -82,9 +83,9 @@ def nu_range(
     """
     if not (1e-7 <= resolution < 1 and effort >= 1):
         raise ValueError("resolution must be from 1e-7 up to 1, and effort at least 1.")
-    template = _template(SVC, parameters)
-    with template._prepared(X, y, sample_weight) as (_, sample, space, settings):
-        return _range(template, sample, space, settings, resolution, effort)
+    template: SVC = _template(SVC, parameters)
+    with template._training(X, y, sample_weight) as task:
+        return _range(*task, resolution, effort)
 
 
 def _template(kind: Any, parameters: dict[str, Any]) -> Any:
@@ -94,31 +95,30 @@ def _template(kind: Any, parameters: dict[str, Any]) -> Any:
 
 
 def _range(
-    model: Any, sample: Sample, space: Space, settings: Settings, resolution: float, effort: float
+    kernel: Kernel,
+    data: TrainingData,
+    settings: Settings,
+    device: Device,
+    resolution: float,
+    effort: float,
 ) -> NuRange:
-    if space.kernel.definite == "no" or curvature.is_negative(
-        space.kernel, np.zeros(space.kernel.size), 0
-    ):
+    whole = device.training_kernel(kernel, data.X, data.rows, True, settings.cache_bytes).matrix
+    if whole.definite == "no" or curvature.is_negative(whole, np.zeros(whole.size), 0):
         raise ValueError("The kernel is not positive semidefinite, so it has no soft hulls.")
-    contests = Contests(sample.y, sample.weight)
 
-    def job(index: int, settings: Settings) -> NuRange:
-        contest = contests[index]
-        found = nu_limits.bracket(
-            Subset(space.kernel, contest.rows), contest, settings, resolution, effort
-        )
-        high = nu_limits.most_nu(contest)
+    def job(part: Subproblem, matrix: KernelMatrix, settings: Settings) -> tuple[Any, NuRange]:
+        found, high = bracket(matrix, part, settings, resolution, effort), most_nu(part)
         low = found.separate if found.separate < high * (1 - 1e-7) else high
-        return NuRange(low, high, (min(found.overlapping, low), low), found.resolution)
+        return part.labels, NuRange(low, high, (min(found.overlapping, low), low), found.resolution)
 
-    each = run_all(job, len(contests), space.kernel, settings)
-    labels, low = model.classes_.tolist(), max(part.low for part in each)
+    pairs = dict(each_subproblem(job, whole, data, settings))
+    low = max(part.low for part in pairs.values())
     return NuRange(
         low,
-        min(part.high for part in each),
-        (max(part.bracket[0] for part in each), low),
-        max(part.resolution for part in each),
-        {(labels[a], labels[b]): part for (a, b), part in zip(contests.pairs, each, strict=True)},
+        min(part.high for part in pairs.values()),
+        (max(part.bracket[0] for part in pairs.values()), low),
+        max(part.resolution for part in pairs.values()),
+        pairs,
     )
 
 
@@ -147,7 +147,7 @@ class NuPath:
 
 
 def nu_path(
-    X: Table, y: Any, nus: int | ArrayLike = 20, *, sample_weight: Any = None, **parameters: Any
+    X: Any, y: Any, nus: int | ArrayLike = 20, *, sample_weight: Any = None, **parameters: Any
 ) -> NuPath:
     """Fit NuSVC for many values of nu, each started from its neighbour's solution.
 
@@ -170,46 +170,27 @@ def nu_path(
         or (not automatic and values.max() > 1)
     ):
         raise ValueError("nus must be a positive count, or values above 0 and at most 1.")
-    template.nu = 1e-300 if automatic else float(values.max())  # which `_prepared` checks
-    with template._prepared(X, y, sample_weight) as (X, sample, space, settings):
+    measured: dict[object, list[list[float]]] = {}
+
+    def measure(solved: Solved, function: DecisionFunction) -> None:
+        part, size = solved.subproblem, np.abs(solved.solution.beta)
+        short = (size == part.weight) & (part.y * solved.decisions() < 1 - template.tol)
+        distance = 2 * max(solved.solution.optimality.squared_norm, 0) ** 0.5 / float(size.sum())
+        shares = [float(part.weight[rows].sum() / part.weight.sum()) for rows in (size > 0, short)]
+        measured.setdefault(part.labels, []).append([distance, function.factor, *shares])
+
+    with template._training(X, y, sample_weight) as (kernel, data, settings, device):
         if automatic:
-            usable = _range(template, sample, space, replace(settings, progress=None), 1e-4, 1.5)
+            usable = _range(kernel, data, replace(settings, progress=None), device, 1e-4, 1.5)
             if not usable:
                 raise ValueError(f"There is {usable}.")
             values = np.linspace(usable.low, usable.high, int(values[0]) + 1)[1:]
-        contests = Contests(sample.y, sample.weight)
-
-        def job(index: int, settings: Settings) -> list[tuple[Machine, list[float]]]:
-            contest, seed, found = contests[index], None, {}
-            kernel, total = Subset(space.kernel, contest.rows), float(contest.weight.sum())
-            for done, nu in enumerate(np.unique(values)[::-1], 1):
-                solved = nu_limits.solve_nu(
-                    float(nu), kernel, contest, replace(settings, progress=None), seed
-                )
-                seed = Seed.of(solved, contest)
-                machine = offsets.machine(template.offset, solved, contest)
-                size = np.abs(solved.solution.value)
-                short = (size == contest.weight) & (
-                    contest.y * solved.decisions() < 1 - settings.tol
-                )
-                distance = (
-                    2 * max(solved.solution.standing.squared_norm, 0) ** 0.5 / float(size.sum())
-                )
-                shares = [float(contest.weight[rows].sum()) / total for rows in (size > 0, short)]
-                found[nu] = machine, [distance, machine.factor, *shares]
-                if settings.progress:
-                    settings.progress(done / len(values))
-            return [found[nu] for nu in values]
-
-        results = run_all(job, len(contests), space.kernel, settings)
-        models, doubts = [], []
-        for k, nu in enumerate(values):
-            model, machines = copy.copy(template), [result[k][0] for result in results]
-            model.nu = float(nu)
-            model._publish(X, sample, space, machines)
-            models.append(model)
-            doubts += model._doubts(sample, space, machines)
-    for message in dict.fromkeys(doubts):
+        rising, place = np.unique(values, return_inverse=True)
+        formulations = [replace(template._formulation(), nu=nu) for nu in rising[::-1].tolist()]
+        fits = list(train(formulations, kernel, data, settings, device, observe=measure))
+    place = len(fits) - 1 - place
+    models = [template._showing(fits[k].model, nu=formulations[k].nu) for k in place]
+    for message in dict.fromkeys(message for k in place for message in fits[k].warnings):
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    measures = np.array([[step[1] for step in result] for result in results]).T
-    return NuPath(values, models, *(measures[..., 0] if len(results) == 1 else measures))
+    measures = np.array([measured[part.labels] for part in data.subproblems])[:, place].T
+    return NuPath(values, models, *(measures[..., 0] if len(measured) == 1 else measures))

@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from softhull import _core
-from softhull._arrays import Floats, Indices, Table
+from softhull._arrays import Floats, Indices, Sparse
 from softhull.io.atomic import Location
 
 LARGEST_INDEX = 100_000_000
@@ -35,7 +35,7 @@ class BadLabel(ValueError):
 
 class TextRows(NamedTuple):
     leading: Floats  # a column for each number before the pairs
-    X: Table  # CSR, in which a feature's index is its column
+    X: Sparse  # CSR, in which a feature's index is its column
     lines: Indices  # from 1
 
     @property
@@ -103,7 +103,7 @@ def parse_rows(text: str, leading: int = 1, first_line: int = 1) -> TextRows:
     )
 
 
-def format_rows(leading: Floats, X: Table, exact: bool) -> str:
+def format_rows(leading: Floats, X: Sparse, exact: bool) -> str:
     """Values keep all their digits if `exact`, and otherwise six."""
     distinct, which = np.unique(X.data, return_inverse=True)
     words = [_shortest(value) if exact else f"{value:g}" for value in distinct.tolist()]

@@ -1,6 +1,5 @@
 """Between estimators and LIBSVM's model files."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,8 @@ from softhull.io import libsvm_model
 from softhull.io.atomic import Location
 from softhull.io.libsvm_data import LARGEST_INDEX
 from softhull.io.libsvm_model import SVM_TYPES, LibsvmModel
+from softhull.models.classifier import Classifier
+from softhull.models.model import Model
 
 _KINDS = dict(zip(SVM_TYPES, (SVC, NuSVC, OneClassSVM, SVR, NuSVR), strict=True))
 
@@ -34,39 +35,15 @@ def read_libsvm_model(path: Location) -> Any:
     stored = libsvm_model.read(path)
     if stored.classifies and len(stored.label) < 2:
         raise ValueError(f"{path} has only one class, so it is no classifier.")
-    model = _KINDS[stored.svm_type](
-        kernel=stored.kernel, degree=stored.degree, gamma=stored.gamma, coef0=stored.coef0
-    )
-    fitted: dict[str, Any] = {"_open_width": True}
+    kernel, precedence = stored.kernel, {}
+    estimator = _KINDS[stored.svm_type](kernel=kernel.name, **vars(kernel))
     if stored.classifies:
         order = np.argsort(stored.label)
-        stored, model.probability = stored.in_order(order), stored.has_probabilities
-        fitted |= {"classes_": stored.label, "probA_": stored.probA, "probB_": stored.probB}
-        fitted["_precedence"] = np.argsort(order)
-    elif stored.has_probabilities:
-        fitted["_libsvm_probability"] = np.append(stored.probA, stored.prob_density_marks)
-    vectors, support = stored.vectors, np.arange(stored.vectors.shape[0])
-    if stored.kernel == "precomputed":
-        support = vectors.data.astype(np.int64) - 1
-        width = int(support.max(initial=0)) + 1
-    else:
-        shift = int(vectors.indices.all())
-        width = max(vectors.shape[1] - shift, 1)
-        vectors = sp.csr_matrix(
-            (vectors.data, vectors.indices - shift, vectors.indptr), (len(support), width)
-        )
-    sign = -1 if len(stored.label) == 2 else 1
-    return adoption.adopt(
-        model,
-        support_=support,
-        support_vectors_=vectors,
-        n_support_=stored.nr_sv if stored.classifies else [len(support)],
-        dual_coef_=sign * stored.coef,
-        intercept_=-sign * stored.rho,
-        gamma_=stored.gamma,
-        n_features_in_=width,
-        **fitted,
-    )
+        stored, estimator.probability = stored.in_order(order), stored.has_probabilities
+        precedence = {"precedence": np.argsort(order)}
+    model = stored.as_model(bool(kernel.pairwise or stored.vectors.indices.all()), **precedence)
+    estimator.n_features_in_ = model.shape_fit[1]
+    return adoption.adopt(estimator, model)
 
 
 def write_libsvm_model(model: Any, path: Location) -> None:
@@ -80,53 +57,37 @@ def write_libsvm_model(model: Any, path: Location) -> None:
         Column 0 of X is feature index 1 there.
     """
     plain = export.standard_form(model)
-    kernel, degree, coef0 = plain._kernel
-    if callable(kernel):
-        raise ValueError("A LIBSVM model file cannot hold a kernel function.")
-    if plain.n_features_in_ > LARGEST_INDEX:
+    if not plain.kernel.libsvm_name:
+        what = (
+            "a kernel function"
+            if callable(plain.kernel.argument)
+            else f"the {plain.kernel.name} kernel"
+        )
+        raise ValueError(f"A LIBSVM model file cannot hold {what}.")
+    if model.n_features_in_ > LARGEST_INDEX:
         raise ValueError(f"A LIBSVM model file is limited to {LARGEST_INDEX:,} features.")
-    labels = getattr(plain, "classes_", np.empty(0))
-    sign, extra = -1 if len(labels) == 2 else 1, getattr(plain, "_libsvm_probability", np.empty(0))
-    stored = LibsvmModel(
-        next(name for name, kind in _KINDS.items() if isinstance(plain, kind)),
-        kernel,
-        degree,
-        plain.gamma_,
-        coef0,
-        -sign * plain.intercept_,
-        sign * export.dense(plain.dual_coef_),
-        _vectors(plain),
-    )
-    if len(labels):
-        stored = replace(
-            stored,
-            label=_whole(labels),
-            nr_sv=plain.n_support_,
-            probA=plain.probA_,
-            probB=plain.probB_,
-        ).in_order(getattr(plain, "_precedence", np.arange(len(labels))))
-    elif isinstance(plain, OneClassSVM):
-        stored = replace(stored, prob_density_marks=extra)
-    else:
-        stored = replace(stored, probA=extra)
+    if isinstance(plain, Classifier):
+        _check_whole(plain.classes)
+    svm_type = next(name for name, kind in _KINDS.items() if kind.__name__ == model._standard_name)
+    stored = LibsvmModel.of(plain, svm_type, _vectors(plain, model.n_features_in_))
+    if isinstance(plain, Classifier) and plain.precedence is not None:
+        stored = stored.in_order(plain.precedence)
     libsvm_model.write(stored, path)
 
 
-def _whole(labels: Any) -> Any:
+def _check_whole(labels: Any) -> None:
     for label in labels.tolist():
         if not isinstance(label, int | float) or label % 1 or abs(label) >= 2**31:
             raise ValueError(
                 f"A LIBSVM model file holds only whole numbers of 32 bits as labels, not "
                 f"{label!r}. Encode the labels as numbers, or use softhull.save."
             )
-    return labels.astype(np.int64)
 
 
-def _vectors(model: Any) -> Any:
-    count, width = len(model.support_), model.n_features_in_
-    if model._kernel[0] == "precomputed":
-        return sp.csr_array(model.support_[:, None] + 1.0)
-    found = sp.coo_array(model.support_vectors_)
+def _vectors(model: Model, width: int) -> Any:
+    if model.kernel.pairwise:
+        return sp.csr_array(model.support[:, None] + 1.0)
+    count, found = len(model.support), sp.coo_array(model.support_vectors)
     parts: tuple[Any, ...] = found.data, found.row, found.col + 1
     if count:  # an explicit zero in the last column records the number of features
         parts = tuple(np.append(a, b) for a, b in zip(parts, (0, 0, width), strict=True))

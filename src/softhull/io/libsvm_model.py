@@ -6,24 +6,21 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
-from softhull._arrays import Floats, Indices, Table
+from softhull._arrays import Floats, Indices, Sparse, dense
 from softhull.io.atomic import Location, replacing
 from softhull.io.libsvm_data import format_rows, malformed, open_text, parse_rows
+from softhull.kernels import NAMED
+from softhull.kernels.base import Kernel
+from softhull.models import pairs
+from softhull.models.classifier import Classifier
+from softhull.models.model import Model
+from softhull.models.novelty import Detector
 
 SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
-KERNEL_TYPES = {
-    "linear": "linear",
-    "polynomial": "poly",
-    "rbf": "rbf",
-    "sigmoid": "sigmoid",
-    "precomputed": "precomputed",
-}
-_KERNEL_KEYS = {
-    "poly": ("degree", "gamma", "coef0"),
-    "rbf": ("gamma",),
-    "sigmoid": ("gamma", "coef0"),
-}
+KERNEL_TYPES = {kind.libsvm_name: kind for kind in NAMED.values() if kind.libsvm_name}
+_KERNEL_KEYS = "degree", "gamma", "coef0"  # in the file's order
 _WHOLE = ("degree", "nr_class", "total_sv", "label", "nr_sv")
 _REAL = ("gamma", "coef0", "rho", "probA", "probB", "prob_density_marks")
 
@@ -36,18 +33,58 @@ class LibsvmModel:
     """A decision value is the kernel sum less rho, and positive for a pair's first class."""
 
     svm_type: str
-    kernel: str  # as the estimators name it
-    degree: int
-    gamma: float
-    coef0: float
+    kernel: Kernel
     rho: Floats
     coef: Floats  # as `pairs.pack` lays it out
-    vectors: Table  # CSR, in which a feature's index is its column; or serial numbers in column 0
+    vectors: Sparse  # CSR, in which a feature's index is its column; or serial numbers in column 0
     label: Indices = field(default_factory=_NOTHING)
     nr_sv: Indices = field(default_factory=_NOTHING)
     probA: Floats = field(default_factory=_NOTHING)  # for regression, the scale of the errors
     probB: Floats = field(default_factory=_NOTHING)
     prob_density_marks: Floats = field(default_factory=_NOTHING)
+
+    @classmethod
+    def of(cls, model: Model, svm_type: str, vectors: Sparse) -> "LibsvmModel":
+        """`vectors` are the support vectors as the file lists them."""
+        more: dict[str, Any] = {}
+        sign = model.sign if isinstance(model, Classifier) else 1
+        if isinstance(model, Classifier):
+            more = {"label": model.classes.astype(np.int64), "nr_sv": model.n_support}
+            more |= {"probA": model.prob_a, "probB": model.prob_b}
+        elif model.libsvm_probability is not None:
+            name = "prob_density_marks" if isinstance(model, Detector) else "probA"
+            more = {name: model.libsvm_probability}
+        rho, coef = -sign * model.intercept, sign * dense(model.dual_coef)
+        return cls(svm_type, model.kernel, rho, coef, vectors, **more)
+
+    def as_model(self, first_index: int, **more: Any) -> Model:
+        """Column 0 of the model's rows has this index."""
+        kind: type[Model] = Detector if self.svm_type == "one_class" else Model
+        vectors, support = self.vectors, np.arange(self.vectors.shape[0])
+        if self.kernel.pairwise:
+            support = vectors.data.astype(np.int64) - first_index
+            width = int(support.max(initial=0)) + 1
+        else:
+            width = max(vectors.shape[1] - first_index, 1)
+            parts = vectors.data, vectors.indices - first_index, vectors.indptr
+            vectors = sp.csr_matrix(parts, (len(support), width))
+        if self.classifies:
+            kind = Classifier
+            more |= {"classes": self.label, "prob_a": self.probA, "prob_b": self.probB}
+        elif self.has_probabilities:
+            more["libsvm_probability"] = np.append(self.probA, self.prob_density_marks)
+        sign = -1 if len(self.label) == 2 else 1
+        return kind.imported(
+            kernel=self.kernel,
+            support=support,
+            support_vectors=vectors,
+            n_support=self.nr_sv if self.classifies else [len(support)],
+            dual_coef=sign * self.coef,
+            intercept=-sign * self.rho,
+            shape_fit=(len(support), width),
+            first_index=first_index,
+            **more,
+        )
 
     @property
     def classifies(self) -> bool:
@@ -70,12 +107,11 @@ class LibsvmModel:
         flipped = (was < rival_was) != (now < rival_now)
         coef = self.coef[rival_was - (rival_was > was), vectors] * np.where(flipped, -1, 1)
         first, second = (order[side] for side in np.triu_indices(count, 1))
-        low, high = np.minimum(first, second), np.maximum(first, second)
-        pairs = low * (2 * count - low - 1) // 2 + high - low - 1
+        former = pairs.index(np.minimum(first, second), np.maximum(first, second), count)
         sign = np.where(first < second, 1, -1)
         model = replace(
             self,
-            rho=sign * self.rho[pairs],
+            rho=sign * self.rho[former],
             coef=coef,
             vectors=self.vectors[vectors],
             label=self.label[order],
@@ -83,12 +119,13 @@ class LibsvmModel:
         )
         if not self.has_probabilities:
             return model
-        return replace(model, probA=self.probA[pairs], probB=sign * self.probB[pairs])
+        return replace(model, probA=self.probA[former], probB=sign * self.probB[former])
 
 
 def write(model: LibsvmModel, path: Location) -> None:
+    kernel = model.kernel
     header: dict[str, Any] = {
-        key: [getattr(model, key)] for key in _KERNEL_KEYS.get(model.kernel, ())
+        k: [getattr(kernel, k)] for k in _KERNEL_KEYS if k in kernel.parameters
     }
     header |= {
         "nr_class": [len(model.coef) + 1],
@@ -98,8 +135,7 @@ def write(model: LibsvmModel, path: Location) -> None:
     for key in ("label", "probA", "probB", "prob_density_marks", "nr_sv"):
         if len(getattr(model, key)):
             header[key] = getattr(model, key)
-    kernel_type = next(theirs for theirs, ours in KERNEL_TYPES.items() if ours == model.kernel)
-    lines = [f"svm_type {model.svm_type}", f"kernel_type {kernel_type}"]
+    lines = [f"svm_type {model.svm_type}", f"kernel_type {kernel.libsvm_name}"]
     lines += [key + "".join(f" {value:.17g}" for value in values) for key, values in header.items()]
     text = "\n".join([*lines, "SV", format_rows(model.coef.T, model.vectors, exact=True)])
     with replacing(path) as file:
@@ -145,13 +181,13 @@ def _assemble(header: dict[str, list[Any]], body: str, first_line: int) -> Libsv
             raise ValueError(f"The model file has {found} values for {key}, and needs {count}.")
         return np.array(header.get(key, ()), np.int64 if key in _WHOLE else None)
 
-    svm_type, kernel = str(*take("svm_type", 1)), KERNEL_TYPES[str(*take("kernel_type", 1))]
+    svm_type, kind = str(*take("svm_type", 1)), KERNEL_TYPES[str(*take("kernel_type", 1))]
     classes, total = int(*take("nr_class", 1)), int(*take("total_sv", 1))
-    classifies, pairs = svm_type in SVM_TYPES[:2], classes * (classes - 1) // 2
+    classifies, sums = svm_type in SVM_TYPES[:2], classes * (classes - 1) // 2
     if classes != 2 and not (classifies and classes):
         raise ValueError(f"The model file has nr_class {classes}, which {svm_type} cannot have.")
-    counts = {"rho": pairs, **({"label": classes, "nr_sv": classes} if classifies else {})}
-    optional = {"probA": pairs, "probB": pairs} if classifies else {"probA": 1}
+    counts = {"rho": sums, **({"label": classes, "nr_sv": classes} if classifies else {})}
+    optional = {"probA": sums, "probB": sums} if classifies else {"probA": 1}
     optional = {"prob_density_marks": 10} if svm_type == "one_class" else optional
     if optional.keys() & header.keys():
         counts |= optional
@@ -164,11 +200,11 @@ def _assemble(header: dict[str, list[Any]], body: str, first_line: int) -> Libsv
             f"The model file has total_sv {total}, but not as many whole lines follow. "
             "Is it truncated?"
         )
-    if kernel == "precomputed":
+    if kind.pairwise:
         serial = rows.X[:, :1].toarray().ravel()
         wrong = (np.diff(rows.X.indptr) != 1) | (serial % 1 != 0) | (serial < 1) | (serial >= 2**31)
         rows.refuse(wrong, "a precomputed kernel's support vector is 0:serial_number")
-    given = {key: take(key, 1).item() for key in _KERNEL_KEYS.get(kernel, ())}
-    parameters: dict[str, Any] = {"degree": 3, "gamma": 0.0, "coef0": 0.0} | given
-    coef = np.ascontiguousarray(rows.leading.T)
-    return LibsvmModel(svm_type, kernel, coef=coef, vectors=rows.X, **parameters, **arrays)
+    kernel = kind(**{key: take(key, 1).item() for key in kind.parameters})
+    return LibsvmModel(
+        svm_type, kernel, coef=np.ascontiguousarray(rows.leading.T), vectors=rows.X, **arrays
+    )

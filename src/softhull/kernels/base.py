@@ -1,144 +1,151 @@
-"""All that the solver knows about a kernel."""
+"""What a kernel declares about itself, and rows that are prepared for a built-in one."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from softhull import _core
-from softhull._arrays import Floats, Indices, Reals
+from softhull._arrays import Floats, Numeric, map_blocks, stored_values
+from softhull.kernels import spread
+from softhull.kernels.frame import Frame
+from softhull.kernels.matrix import Definite
 from softhull.kernels.points import Points
 
-# Whether every Gram matrix is positive semidefinite. Users' kernels are trusted until disproved.
-Definite = Literal["proven", "trusted", "no"]
+Function: TypeAlias = Callable[[Any, Any], Any]  # the user's, of two collections of rows
+Array: TypeAlias = Any  # of the library `xp` that is passed with it, such as NumPy or PyTorch
+
+INNER_PRODUCT = "inner_product"
+# Beyond this size a point is remote: its distances are found by subtraction, which stops their
+# rounding from growing further. It matches remote_bias in native/panel.hpp.
+REMOTE = 4096
 
 
-class Kernel(ABC):
-    """A symmetric matrix K that is read in small blocks and in products."""
+@dataclass(frozen=True)
+class Kernel:
+    """A kernel function with its parameters, of which it ignores those not in `parameters`."""
 
-    size: int  # its rows
-    cost: float  # multiply-adds that one entry takes
-    definite: Definite
-    dtype: np.dtype[Any] = np.dtype(np.float64)
-    local = True  # whether its entries arise in this process's memory, where they could be kept
+    gamma: float = 0.0
+    degree: int = 3
+    coef0: float = 0.0
+
+    name: ClassVar[str]
+    parameters: ClassVar[tuple[str, ...]] = ()
+    libsvm_name: ClassVar[str | None] = None  # in a LIBSVM model file, if that can hold it
+    in_sklearn: ClassVar[bool] = False
+    pairwise: ClassVar[bool] = False  # whether X holds kernel values in place of features
+    nonnegative: ClassVar[bool] = False  # whether it is defined only for x >= 0
+    unit_diagonal: ClassVar[bool] = False  # whether K(x, x) = 1 for every x
+
+    @property
+    def argument(self) -> str | Function:
+        """The estimators' `kernel` argument that names it."""
+        return self.name
+
+
+class BuiltInKernel(Kernel, ABC):
+    """K(x, z) = shape(b + sum_k term(x_k, z_k)) in its frame, where b = bias(x) + bias(z).
+
+    A point's `size` is the sum of |x_k| ** norm_order. native/formulas.hpp has the core's terms and
+    shapes, and the methods that take `xp` state the same formula for array libraries.
+    """
+
+    accumulation: ClassVar[str] = INNER_PRODUCT
+    shape: ClassVar[str] = "power"
+    norm_order: ClassVar[int] = 2
+    feature_cost: ClassVar[float] = 1  # of one term, in multiply-adds
+
+    @property
+    def formula(self) -> tuple[str, str, int]:
+        """As the core takes it."""
+        return self.accumulation, self.shape, self.degree if "degree" in self.parameters else 1
+
+    @property
+    def definite(self) -> Definite:
+        return "proven"
+
+    def frame(self, X: Numeric, movable: bool = True) -> Frame:
+        """`movable` says that the model does not depend on the origin in feature space."""
+        return Frame.around(X, 1.0, False, self.norm_order)
+
+    def bias(self, size: Floats) -> Floats:
+        return np.zeros(len(size))
 
     @abstractmethod
-    def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
-        """Set out[j, i] = K[rows[i], columns[j]]. `out` may be wider than `rows` is long."""
+    def diagonal(self, size: Floats) -> Floats:
+        """K(x, x)"""
 
-    @abstractmethod
-    def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
-        """K[rows, columns] @ coef"""
+    def squared_magnitude(self, size: Floats) -> Floats:
+        """m^2, such that rounding moves K(x, z) by about m(x) m(z) epsilon."""
+        return self.diagonal(size)
 
-    @cached_property
-    @abstractmethod
-    def diagonal(self) -> Floats: ...
+    def fits_float32(self, size: Floats) -> bool:
+        """Whether kernel values, and the squares that SMO takes, stay within float32's range."""
+        greatest = self.squared_magnitude(size).max(initial=0)
+        return bool(1e-10 < greatest < 1e15 and size.max(initial=0) < 1e30)
 
-    @cached_property
-    def magnitude(self) -> Floats:
-        """m such that rounding moves K[i, j] by about m[i] m[j] times the epsilon of `dtype`."""
-        return np.sqrt(np.abs(self.diagonal))
+    def term(self, xp: ModuleType, x: Array, z: Array) -> Array:
+        """One feature's share of the total. Unless that is x z, it includes the biases' share."""
+        return x * z
 
-    @cached_property
-    def greatest_magnitude(self) -> float:
-        return float(np.maximum.reduce(self.magnitude))
+    def apply_shape(self, xp: ModuleType, total: Array) -> Array:
+        return total
 
-    def rounding(self, columns: Indices, coef: Floats) -> float:
-        """Times m[i] and epsilon, the error of a product's row i: a random and a coherent part."""
-        return _core.rounding(self.magnitude, columns, coef)
+    def scale_gamma(self, X: Numeric, share: Floats) -> float:
+        """The value of gamma="scale", where each row counts by its share."""
+        variance = spread.variance(X, share)
+        return 1 / (int(X.shape[1]) * variance) if variance else 1.0
 
-    def block_work(self, rows: int, columns: int) -> float:
-        """Nominal nanoseconds. Decisions rest on counted work, not time, so that fits repeat."""
-        return rows * columns * self.cost * self.dtype.itemsize / 400
-
-    def product_work(self, rows: int, columns: int) -> float:
-        return self.block_work(rows, columns)
-
-    def rough(self) -> "Kernel":
-        """The same kernel in float32, if that is faster."""
-        return self
-
-    def features(self) -> tuple[Points, Indices] | None:
-        """Points P and rows with K = P[rows] @ P[rows].T, if they are at hand."""
-        return None
-
-    def block(self, rows: Indices, columns: Indices) -> Reals:
-        """K[columns, rows]"""
-        out = np.empty((len(columns), len(rows)), self.dtype)
-        self.fill(rows, columns, out)
-        return out
-
-    def gram(self, rows: Indices) -> Reals:
-        """K[rows, rows], aligned and followed by columns of zeros, as the core's SMO needs it."""
-        count = len(rows)
-        # An odd number of cache lines to a row keeps a column from falling into one cache set.
-        width = (-(-(count + _core.GRAM_PADDING) // 16) | 1) * 16
-        if count <= 128:  # too little work for the alignment to repay
-            out = np.zeros((count, width), self.dtype)
-            self.fill(rows, rows, out)
-            return out
-        memory = np.empty(count * width + 16, self.dtype)
-        skip = -memory.__array_interface__["data"][0] % 64 // memory.itemsize
-        out = memory[skip : skip + count * width].reshape(count, width)
-        self.fill(rows, rows, out)
-        out[:, count:] = 0
-        return out
+    def check(self, X: Numeric) -> None:
+        if self.nonnegative and (least := min(map_blocks(_least, X))) < 0:
+            raise ValueError(
+                f"Negative values in data passed to the {self.name} kernel, such as {least:g}. It "
+                "compares counts or histograms. Leave the features uncentred, scale them with "
+                "MinMaxScaler(clip=True), or use the laplacian or rbf kernel."
+            )
 
 
-class Subset(Kernel):
-    """K[index, index] of another kernel. With `repeats`, a row listed twice is computed once."""
+def _least(block: Floats) -> float:
+    return float(stored_values(block).min(initial=0))
 
-    def __init__(self, whole: Kernel, index: Indices, repeats: bool = False) -> None:
-        self._whole, self._index, self._repeats = whole, index, repeats
-        self.size, self.cost = len(index), whole.cost
-        self.definite, self.dtype, self.local = whole.definite, whole.dtype, whole.local
 
-    def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
-        across = self._index[rows]
-        self._whole.fill(across, across if columns is rows else self._index[columns], out)
+class PreparedPoints:
+    """Points in a kernel's frame, with what the kernel needs to know about each."""
 
-    def gram(self, rows: Indices) -> Reals:
-        return self._whole.gram(self._index[rows])
+    def __init__(self, kernel: BuiltInKernel, points: Points) -> None:
+        self.kernel, self.points = kernel, points
+        self._native: dict[bool, _core.Points64] = {}
+        self.size = points.squared_norms if kernel.norm_order == 2 else points.absolute_sums
+        self.bias, self.diagonal = kernel.bias(self.size), kernel.diagonal(self.size)
+        self.magnitude: Floats = np.sqrt(kernel.squared_magnitude(self.size))
+        # The limit on magnitudes leaves room to multiply kernel values by the coefficients.
+        if not (self.magnitude.max(initial=0) < 1e125 and self.size.max(initial=0) < 1e300):
+            raise overflow()
 
-    def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
-        rows, (columns, coef) = self._index[rows], self._terms(columns, coef)
-        if not self._repeats:
-            return self._whole.product(rows, columns, coef)
-        wanted = np.zeros(self._whole.size, bool)
-        wanted[rows] = True
-        distinct = np.flatnonzero(wanted)
-        out = np.empty(self._whole.size)
-        out[distinct] = self._whole.product(distinct, columns, coef)
-        return out[rows]
+    @property
+    def fits_float32(self) -> bool:
+        return self.kernel.fits_float32(self.size)
 
-    def rounding(self, columns: Indices, coef: Floats) -> float:
-        if not self._repeats:
-            return _core.rounding(self.magnitude, columns, coef)
-        return self._whole.rounding(*self._terms(columns, coef))
+    @property
+    def entry_cost(self) -> float:
+        """In dense multiply-adds. Sparse ones cost more, above all in a panel beyond the cache."""
+        each = 1 if not self.points.sparse else 2 if self.points.width < 2000 else 4
+        return 12 + self.points.filled * each * self.kernel.feature_cost
 
-    def product_work(self, rows: int, columns: int) -> float:
-        return self._whole.product_work(rows, columns)
+    def native(self, single: bool) -> _core.Points64:
+        if single not in self._native:
+            self._native[single] = self.points.native(self.bias, single)
+        return self._native[single]
 
-    def _terms(self, columns: Indices, coef: Floats) -> tuple[Indices, Floats]:
-        if not self._repeats:
-            return self._index[columns], coef
-        net = np.bincount(self._index[columns], coef).astype(np.float64, copy=False)
-        used = (net != 0).nonzero()[0]
-        return used, net[used]
+    def __reduce__(self) -> tuple[type, tuple[BuiltInKernel, Points]]:
+        return PreparedPoints, (self.kernel, self.points)
 
-    @cached_property
-    def diagonal(self) -> Floats:
-        return self._whole.diagonal[self._index]
 
-    @cached_property
-    def magnitude(self) -> Floats:
-        return self._whole.magnitude[self._index]
-
-    def rough(self) -> Kernel:
-        rough = self._whole.rough()
-        return self if rough is self._whole else Subset(rough, self._index, self._repeats)
-
-    def features(self) -> tuple[Points, Indices] | None:
-        found = self._whole.features()
-        return found and (found[0], found[1][self._index])
+def overflow() -> ValueError:
+    return ValueError(
+        "The dual coefficients or intercepts are not finite, or would not be: values overflow "
+        "float64. Scale the data, or lower gamma, degree or C."
+    )

@@ -1,4 +1,4 @@
-"""Built-in kernels, whose entries are computed when needed and not kept."""
+"""Matrices of built-in kernels, whose entries the core computes when they are needed."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -7,17 +7,11 @@ import numpy as np
 
 from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Reals, spans
-from softhull.kernels.base import Kernel
-from softhull.kernels.formula import Formula, Placed
-from softhull.kernels.points import Points
+from softhull.kernels.base import PreparedPoints
+from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
 
 _WORK = 1.5e9  # multiply-adds for a thread in one call of the core, which Ctrl-C cannot stop
 _MOST_COLUMNS = 4096  # in one call; they stay in the cache, and many rows share their gathering
-
-
-def entry_cost(points: Points) -> float:
-    """In dense multiply-adds. Sparse ones cost more, above all when a panel outgrows the cache."""
-    return 12 + points.filled * (1 if not points.sparse else 2 if points.width < 2000 else 4)
 
 
 def pieces(rows: int, columns: int, cost: float) -> Iterator[tuple[slice, slice]]:
@@ -29,12 +23,12 @@ def pieces(rows: int, columns: int, cost: float) -> Iterator[tuple[slice, slice]
             yield across, down
 
 
-class Pair:
+class CrossMatrix:
     """The kernel between two sets of points, as the core computes it."""
 
-    def __init__(self, formula: Formula, targets: Placed, sources: Placed, single: bool) -> None:
-        self._head = formula.shape, formula.degree, targets.native(single)
-        self._sources, self._cost = sources.native(single), entry_cost(targets.points)
+    def __init__(self, targets: PreparedPoints, sources: PreparedPoints, single: bool) -> None:
+        self._head = targets.kernel.formula, targets.native(single)
+        self._sources, self._cost = sources.native(single), targets.entry_cost
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         head, sources, threads = self._head, self._sources, _threads.count()
@@ -51,50 +45,47 @@ class Pair:
         return out
 
 
-class ComputedKernel(Kernel):
-    def __init__(self, formula: Formula, placed: Placed, single: bool = False) -> None:
-        self._formula, self._placed, self._single = formula, placed, single
-        self.size, self.cost = placed.points.count, entry_cost(placed.points)
-        self.definite = formula.definite
+class ComputedMatrix(KernelMatrix):
+    def __init__(self, prepared: PreparedPoints, single: bool = False) -> None:
+        self._prepared, self._single = prepared, single
+        self.size, self.cost = prepared.points.count, prepared.entry_cost
+        self.definite = prepared.kernel.definite
         self.dtype = np.dtype(np.float32 if single else np.float64)
+        self.diagonal, self.magnitude = prepared.diagonal, prepared.magnitude
 
     @cached_property
-    def _pair(self) -> Pair:
-        return Pair(self._formula, self._placed, self._placed, self._single)
+    def _cross(self) -> CrossMatrix:
+        return CrossMatrix(self._prepared, self._prepared, self._single)
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
-        self._pair.fill(rows, columns, out)
+        self._cross.fill(rows, columns, out)
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
-        return self._pair.product(rows, columns, coef)
+        return self._cross.product(rows, columns, coef)
+
+    def as_float32(self) -> KernelMatrix:
+        return self._twin or self
 
     @cached_property
-    def diagonal(self) -> Floats:
-        return self._placed.diagonal
+    def _twin(self) -> KernelMatrix | None:
+        return self._in_float32() if self._prepared.fits_float32 else None
 
-    @cached_property
-    def magnitude(self) -> Floats:
-        return self._placed.magnitude
-
-    def rough(self) -> Kernel:
-        return self._rough if self._placed.fits_float32 else self
-
-    @cached_property
-    def _rough(self) -> Kernel:
-        return type(self)(self._formula, self._placed, single=True)
+    def _in_float32(self) -> KernelMatrix:
+        return type(self)(self._prepared, single=True)
 
 
-class LinearKernel(ComputedKernel):
+class LinearMatrix(ComputedMatrix, LowRankMatrix):
     """Products go through the normal vector, which takes one pass over the rows."""
 
+    def __init__(self, prepared: PreparedPoints) -> None:
+        super().__init__(prepared)
+        self.points, self.rows = prepared.points, np.arange(self.size)
+
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
-        return self._placed.points.project(rows, self._placed.points.combine(columns, coef))
+        return self.points.project(rows, self.points.combine(columns, coef))
 
     def product_work(self, rows: int, columns: int) -> float:
         return (rows + columns) * self.cost / 2
 
-    def rough(self) -> Kernel:
+    def as_float32(self) -> KernelMatrix:
         return self
-
-    def features(self) -> tuple[Points, Indices]:
-        return self._placed.points, np.arange(self.size)

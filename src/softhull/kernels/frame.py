@@ -5,13 +5,16 @@ The centre is a median. That removes offsets as a mean would, and it also turns 
 mostly holds one value, such as a standardised indicator, into a sparse one.
 """
 
+from collections.abc import Sized
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from softhull import _core, _threads
-from softhull._arrays import Floats, Indices, Table
+from softhull._arrays import Floats, Indices, Matrix, Numeric, Reals, Sparse, dense
 from softhull.kernels.points import Points
 
 _SAMPLE = 63  # rows that decide the centre
@@ -24,24 +27,25 @@ class Frame:
     scale: float
     sparse: bool
     # In very wide data, the columns in use. All others are lumped into one more column, whose
-    # length is theirs; that keeps every distance and inner product with a fitted row.
-    used: Indices | None = None
+    # norm is theirs. That keeps every distance and inner product with a fitted row.
+    used: Indices | None
+    norm_order: int
 
     @classmethod
-    def around(cls, X: Table, scale: float, centred: bool) -> "Frame":
-        count, width = X.shape
-        used = None
-        if sp.issparse(X) and width > 4 * max(X.nnz, 256):
-            used = np.unique(X.indices).astype(np.int64)
-            X, width = _lump(X, used), len(used) + 1
-        centre = np.zeros(width)
+    def around(cls, X: Numeric, scale: float, centred: bool, norm_order: int = 2) -> "Frame":
+        (count, width), used = X.shape, None
+        csr = cast(Sparse, X) if sp.issparse(X) else None
+        if csr is not None and width > 4 * max(csr.nnz, 256):
+            used = np.unique(csr.indices).astype(np.int64)
+            X = csr = _lump(csr, used, norm_order)
+            width = len(used) + 1
+        centre, taken = np.zeros(width), min(count, _SAMPLE)
         if count == 0:
-            return cls(centre, scale, sp.issparse(X), used)
-        taken = min(count, _SAMPLE)
+            return cls(centre, scale, csr is not None, used, norm_order)
         sample = X[np.arange(taken) * count // taken]
-        common: Indices | slice = slice(None)
+        common: Indices | slice = slice(None)  # the columns whose median may not be zero
         elsewhere = 0
-        if sp.issparse(X):
+        if not isinstance(sample, np.ndarray):
             common = np.flatnonzero(2 * np.bincount(sample.indices) >= taken)
             elsewhere, sample = sample.nnz, sample[:, common]
             elsewhere, sample = elsewhere - sample.nnz, sample.toarray()
@@ -49,45 +53,44 @@ class Frame:
             centre[common] = np.sort(sample, axis=0)[taken // 2]
         stored = elsewhere + np.count_nonzero(sample != centre[common])
         sparse = stored < _SPARSE_BELOW * taken * width
-        if sp.issparse(X):  # whatever the sample says, the dense layout must not dwarf the data
-            sparse |= X.nnz < 0.1 * count * width
-        return cls(centre, scale, bool(sparse), used)
+        if csr is not None:  # whatever the sample says, the dense layout must not dwarf the data
+            sparse |= csr.nnz < 0.1 * count * width
+        return cls(centre, scale, bool(sparse), used, norm_order)
 
-    def place(self, X: Table) -> Points:
+    def place(self, X: Matrix) -> Points:
         """The rows of a float array or a canonical CSR matrix, as points in this frame."""
         if self.used is not None:
-            X = _lump(sp.csr_array(X), self.used)
-        count, width = X.shape
+            X = _lump(sp.csr_array(X), self.used, self.norm_order)
         if not self.sparse:
-            dense = X.toarray() if sp.issparse(X) else X
-            points = Points.dense(np.subtract(dense, self.centre, order="C"))
-        elif sp.issparse(X):
-            X = sp.csr_array(X)
-            if self.centre.any():
-                X = X - sp.csr_array(np.ones((count, 1))) @ sp.csr_array(self.centre[None])
-                X.sort_indices()
-            columns, starts = X.indices.astype(np.int32), X.indptr.astype(np.int64)
-            points = Points(X.data.astype(np.float64), count, width, columns, starts)
-        else:
+            rows = X if isinstance(X, np.ndarray) else X.toarray()
+            points = Points.dense(np.subtract(rows, self.centre, order="C"))
+        elif isinstance(X, np.ndarray):
             points = _compress(np.ascontiguousarray(X), self.centre)
+        elif self.centre.any():
+            ones = sp.csr_array(np.ones((X.shape[0], 1)))
+            moved = sp.csr_array(X) - ones @ sp.csr_array(self.centre[None])
+            moved.sort_indices()
+            points = Points.compressed(moved)
+        else:
+            points = Points.compressed(X)
         if self.scale != 1:
             np.multiply(points.values, self.scale, out=points.values)
         return points
 
-    def direction(self, row: Table) -> Floats:
+    def direction(self, row: Matrix) -> Floats:
         """One row over the data's own columns, as a direction in this frame."""
         if self.used is not None:
             row = _lump(sp.csr_array(row), self.used)
-        return np.array(row.toarray() if sp.issparse(row) else row, np.float64).ravel()
+        return dense(row).flatten()
 
-    def sparse_row(self, direction: Floats, width: int) -> Table:
+    def sparse_row(self, direction: Floats, width: int) -> Sparse:
         """A direction in this frame, as one CSR row over the data's own columns."""
         found = np.flatnonzero(direction)
         columns = found if self.used is None else self.used[found]
-        return sp.csr_array((direction[found], columns, [0, len(found)]), shape=(1, width))
+        return csr_of(direction[found], columns, [0, len(found)], width)
 
 
-def _compress(X: Table, centre: Floats) -> Points:
+def _compress(X: Reals, centre: Floats) -> Points:
     starts = np.zeros(len(X) + 1, np.int64)
     _core.count_off_centre(X, centre, _threads.count(), starts[1:])
     np.cumsum(starts, out=starts)
@@ -96,24 +99,28 @@ def _compress(X: Table, centre: Floats) -> Points:
     return Points(values, X.shape[0], X.shape[1], columns, starts)
 
 
-def _lump(X: Table, used: Indices) -> Table:
+def _lump(X: Sparse, used: Indices, norm_order: int = 2) -> Sparse:
     place = np.searchsorted(used, X.indices)
     unseen = np.append(used, -1)[place] != X.indices
     place[unseen] = len(used)
     values = X.data.astype(np.float64)
-    values[unseen] **= 2
-    out = sp.csr_array((values, place, X.indptr.copy()), shape=(X.shape[0], len(used) + 1))
+    values[unseen] = np.abs(values[unseen]) ** norm_order
+    out = csr_of(values, place, X.indptr.copy(), len(used) + 1)
     out.sum_duplicates()
-    out.data[out.indices == len(used)] **= 0.5
+    out.data[out.indices == len(used)] **= 1 / norm_order
     return out
 
 
-def keep_columns(X: Table, used: Indices) -> Table:
-    """X[:, used] for a CSR matrix, with no memory in proportion to its width."""
+def keep_columns(X: Sparse, used: Indices) -> Sparse:
+    """X[:, used], with no memory in proportion to its width."""
     return _lump(X, used)[:, :-1]
 
 
-def widened(X: Table, width: int) -> Table:
+def widened(X: Sparse, width: int) -> Sparse:
     """A sparse matrix as CSR, with more columns of zeros."""
     X = X.tocsr()
-    return sp.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width))
+    return csr_of(X.data, X.indices, X.indptr, width)
+
+
+def csr_of(values: Floats, columns: ArrayLike, starts: Sized, width: int) -> Sparse:
+    return cast(Sparse, sp.csr_array((values, columns, starts), (len(starts) - 1, width)))

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from softhull import _core, _threads
-from softhull._arrays import Floats, Indices, spans
+from softhull._arrays import Floats, Indices, Sparse, spans
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,11 @@ class Points:
     def dense(cls, matrix: Floats) -> "Points":
         return cls(matrix.ravel(), matrix.shape[0], matrix.shape[1])
 
+    @classmethod
+    def compressed(cls, matrix: Sparse) -> "Points":
+        columns, starts = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int64)
+        return cls(matrix.data.astype(np.float64), *matrix.shape, columns, starts)
+
     @property
     def filled(self) -> float:
         """Values stored in an average row."""
@@ -35,7 +39,7 @@ class Points:
     def sparse(self) -> bool:
         return self.starts is not None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Points, (self.values, self.count, self.width, self.columns, self.starts)
 
     @cached_property
@@ -44,10 +48,18 @@ class Points:
             matrix = self.values.reshape(self.count, self.width)
             norms: Floats = np.einsum("ij,ij->i", matrix, matrix)
             return norms
-        norms = np.zeros(self.count)
-        used = np.flatnonzero(np.diff(self.starts))
-        norms[used] = np.add.reduceat(self.values * self.values, self.starts[used])
-        return norms
+        return self._row_sums(self.values * self.values)
+
+    @cached_property
+    def absolute_sums(self) -> Floats:
+        return self._row_sums(np.abs(self.values))
+
+    def _row_sums(self, terms: Floats) -> Floats:
+        if self.starts is None:
+            return np.asarray(np.einsum("ij->i", terms.reshape(self.count, self.width)))
+        sums, used = np.zeros(self.count), np.flatnonzero(np.diff(self.starts))
+        sums[used] = np.add.reduceat(terms, self.starts[used])
+        return sums
 
     def native(self, bias: Floats, single: bool = False) -> _core.Points64:
         if not single:
@@ -77,18 +89,10 @@ class Points:
             matrix = self.values.reshape(self.count, self.width)[rows]
             sizes = np.abs(matrix).max(axis=0)
             return Points.dense(matrix / np.where(sizes > 0, sizes, 1))
-        part = sp.csr_array((self.values, self.columns, self.starts), (self.count, self.width))[
-            rows
-        ]
-        sizes = abs(part).max(axis=0).toarray().ravel()
-        values = part.data / np.where(sizes > 0, sizes, 1)[part.indices]
-        return Points(
-            values,
-            len(rows),
-            self.width,
-            part.indices.astype(np.int32),
-            part.indptr.astype(np.int64),
-        )
+        whole = sp.csr_array((self.values, self.columns, self.starts), (self.count, self.width))
+        sizes = abs(part := whole[rows]).max(axis=0).toarray().ravel()
+        part.data /= np.where(sizes > 0, sizes, 1)[part.indices]
+        return Points.compressed(part)
 
     def scatter(self, rows: Indices, weight: Floats) -> Floats:
         """A matrix with the lower triangle of P[rows].T @ diag(weight) @ P[rows]."""

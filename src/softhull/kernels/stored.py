@@ -1,21 +1,20 @@
-"""Kernels whose entries are read from memory."""
-
-from functools import cached_property
+"""Kernel matrices whose entries are read from memory."""
 
 import numpy as np
 
 from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Reals, spans
-from softhull.kernels.base import Kernel
+from softhull.kernels.matrix import KernelMatrix
 
 
-class StoredKernel(Kernel):
+class StoredMatrix(KernelMatrix):
     """A given square matrix. If that is float32 it is still exact, so its blocks are widened."""
 
     cost = 32.0
 
     def __init__(self, matrix: Reals) -> None:
         self._matrix, self.size, self.definite = matrix, len(matrix), "trusted"
+        self.diagonal = matrix.diagonal().astype(np.float64)
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         if out.dtype == self._matrix.dtype:
@@ -26,21 +25,17 @@ class StoredKernel(Kernel):
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
         return _product(self._matrix, rows, columns, coef)
 
-    @cached_property
-    def diagonal(self) -> Floats:
-        return self._matrix.diagonal().astype(np.float64)
 
-
-class CachedKernel(Kernel):
+class CachedMatrix(KernelMatrix):
     """A costly kernel among `rows`, which keeps the columns that products ask for.
 
     The oldest make way when it is full, so new columns are always computed into one piece.
     """
 
-    def __init__(self, source: Kernel, rows: Indices, capacity: int) -> None:
+    def __init__(self, source: KernelMatrix, rows: Indices, capacity: int) -> None:
         self._source, self._rows = source, rows
         self.size, self.cost = source.size, source.cost
-        self.definite, self.dtype = source.definite, source.dtype
+        self.definite, self.dtype, self.diagonal = source.definite, source.dtype, source.diagonal
         self._position, self._slot = np.full(self.size, -1), np.full(self.size, -1)
         self._position[rows] = np.arange(len(rows))
         self._matrix = np.empty((min(capacity, len(rows)), len(rows)), self.dtype)
@@ -50,7 +45,7 @@ class CachedKernel(Kernel):
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         slots = self._slot[columns]
         missing = slots < 0
-        if 2 * np.count_nonzero(missing) >= len(columns):  # symmetry saves as much
+        if 2 * np.count_nonzero(missing) >= len(columns):  # which one triangle would save too
             self._source.fill(rows, columns, out)
             return
         _core.stored_block(
@@ -72,10 +67,6 @@ class CachedKernel(Kernel):
             self._next = int(slots[-1] + 1) % len(self._matrix)
             columns, coef = columns[len(slots) :], coef[len(slots) :]
         return out
-
-    @cached_property
-    def diagonal(self) -> Floats:
-        return self._source.diagonal
 
 
 def _product(matrix: Reals, rows: Indices, columns: Indices, coef: Floats) -> Floats:

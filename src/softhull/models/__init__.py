@@ -1,1 +1,1 @@
-"""Each model as a problem and back, pairs of classes, and calibration. Internal."""
+"""Each model as a problem and back, `train`, and the fitted `Model`. Internal."""

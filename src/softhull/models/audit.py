@@ -1,56 +1,83 @@
-"""Judging a decision function that was found elsewhere."""
-
-from dataclasses import dataclass
+"""Judging a fitted model afresh, against the problem that a formulation states."""
 
 import numpy as np
 
-from softhull._arrays import Floats, dot
-from softhull.kernels.base import Kernel, Subset
-from softhull.models.formulations import Formulation
-from softhull.models.training import Contest
+from softhull._arrays import Floats, count_rows, dot
+from softhull.devices.base import CPU
+from softhull.kernels.matrix import KernelMatrix, LowRankMatrix, Normal
+from softhull.models.classifier import Classifier
+from softhull.models.data import Subproblem, TrainingData
+from softhull.models.formulation import Formulation
+from softhull.models.model import Model
+from softhull.models.novelty import Ball
 from softhull.solver import curvature
-from softhull.solver.certificate import Certificate, assess
+from softhull.solver.certificate import Certificate, Reason, combined
+from softhull.solver.optimality import assess
+from softhull.solver.problem import Settings
 
-
-@dataclass(frozen=True)
-class Claim:
-    coef: Floats  # for each row of the contest
-    intercept: float
-    normal: Floats | None = None  # of a linear model, which predicts with it
-    stray: bool = False  # whether rows outside the contest have coefficients too
+_FEASIBLE_WITHIN = 1e-8  # of the coefficients' total, which allows for the rounding of their sums
+_MOST_SLIP = 1e-6  # of the objective, by which a normal may differ in square from its coefficients'
 
 
 def audit(
-    formulation: Formulation, kernel: Kernel, contest: Contest, claim: Claim, tol: float
+    formulation: Formulation, model: Model, data: TrainingData, settings: Settings
 ) -> Certificate:
-    formulation = formulation.for_coefficients(claim.coef, contest.weight)
-    problem = formulation.problem(Subset(kernel, contest.rows), contest.y, contest.weight)
-    given, factor = formulation.variables(problem, claim.coef)
-    value = problem.snapped(given)
-    allowed = problem.feasible_near(value)
-    infeasible = claim.stray or np.abs(allowed - value).sum() > 1e-8 * np.abs(value).sum()
-    if infeasible:  # the bound on the optimum comes from a feasible point
-        value = allowed
-
-    everything = np.arange(len(value))
-    features = problem.kernel.features()
-    normal = None if claim.normal is None else claim.normal / factor
-    if normal is not None and features:
-        residual = problem.target - features[0].project(features[1], normal)
-    else:
-        source = value if infeasible else given
-        support = np.flatnonzero(source)
-        residual = problem.target - problem.kernel.product(everything, support, source[support])
-    best = assess(problem, value, residual, tol, normal)
-    levels = formulation.levels(best.levels, factor, claim.intercept - contest.offset)
-    standing = assess(problem, value, residual, tol, normal, levels)
-
-    reason = standing.verdict(problem, value, "violated")
-    if normal is not None and features and reason == "optimal":
-        slip = normal - features[0].combine(features[1], value)
-        if dot(slip, slip) > 1e-6 * abs(standing.objective):
-            reason = "violated"
-    convex = problem.kernel.definite != "no" and not curvature.is_negative(
-        problem.kernel, value, 0.0
+    """A classifier is judged as it was solved, before any other rule moved its offset."""
+    formulation.check(data)
+    whole, frame, _ = CPU.training_kernel(
+        model.kernel, data.X, data.rows, formulation.movable, settings.cache_bytes
     )
-    return standing.certificate(problem, tol, "infeasible" if infeasible else reason, convex)
+    sign, shifts = (model.sign, model.shifts) if isinstance(model, Classifier) else (1, 0.0)
+    intercepts, by_function, parts = (
+        sign * (model.intercept - shifts),
+        model.coef_matrix().T.tocsr(),
+        [],
+    )
+    for k, part in enumerate(data.subproblems):
+        terms, every = slice(*by_function.indptr[k : k + 2]), np.zeros(count_rows(data.X))
+        every[model.support[by_function.indices[terms]]] = sign * by_function.data[terms]
+        coef, intercept, normal = every[data.rows[part.rows]], float(intercepts[k]), None
+        matrix = whole.subset(part.rows)
+        if frame and isinstance(matrix, LowRankMatrix):  # whose origin is the frame's centre
+            summed = matrix.combine(coef)
+            if isinstance(model, Ball):
+                intercept = -float(model.offset[0]) - dot(summed, summed)
+            else:
+                normal = summed + coef.sum() * frame.centre
+                if model.normals is not None:
+                    normal = sign * frame.direction(model.normals[[k]])
+                intercept += dot(normal, frame.centre)
+        stray = bool(np.count_nonzero(every) > np.count_nonzero(coef))
+        solved = formulation.as_solved(model, k, coef, part.weight)
+        parts.append(_judge(solved, matrix, part, coef, intercept, normal, stray, settings.tol))
+    return combined(parts)
+
+
+def _judge(
+    formulation: Formulation,
+    matrix: KernelMatrix,
+    part: Subproblem,
+    coef: Floats,
+    intercept: float,
+    vector: Floats | None,
+    stray: bool,
+    tol: float,
+) -> Certificate:
+    """`vector` is a linear model's normal. `stray` says that other rows have coefficients too."""
+    problem = formulation.problem(matrix, part.y, part.weight)
+    given, factor = formulation.variables(problem, coef)
+    beta, matrix, normal = problem.snapped(given), problem.matrix, None
+    allowed = problem.feasible_near(beta)
+    if infeasible := stray or np.abs(allowed - beta).sum() > _FEASIBLE_WITHIN * np.abs(beta).sum():
+        given = beta = allowed  # The bound on the optimum must come from a feasible point.
+    if vector is not None and isinstance(matrix, LowRankMatrix):
+        normal = Normal(matrix, vector / factor)
+    residual = problem.target - (normal.sums() if normal else matrix.times(given))
+    best = assess(problem, beta, residual, tol, normal).multipliers
+    multipliers = formulation.multipliers(best, factor, intercept - part.offset)
+    optimality = assess(problem, beta, residual, tol, normal, multipliers)
+    reason = Reason.INFEASIBLE if infeasible else optimality.reason(problem, beta, Reason.VIOLATED)
+    slipped = normal and normal.squared_slip(beta) > _MOST_SLIP * abs(optimality.objective)
+    reason = Reason.VIOLATED if reason == Reason.OPTIMAL and slipped else reason
+    convex = matrix.definite != "no" and not curvature.is_negative(matrix, beta, 0.0)
+    return optimality.certificate(problem, tol, reason, convex)

@@ -2,38 +2,70 @@
 
 import itertools
 import math
+from dataclasses import dataclass, field
+from typing import cast
 
+import numpy as np
 from scipy.optimize import brentq
 
-from softhull.kernels.base import Kernel
+from softhull._arrays import Floats
+from softhull.kernels.matrix import KernelMatrix
+from softhull.models.classification import CClassification
+from softhull.models.classifier import Classifier
 from softhull.models.cost_path import CostPath, Stage, ordinary_cost
-from softhull.models.formulations import RESOLUTION
+from softhull.models.data import Subproblem
+from softhull.models.formulation import RESOLUTION, Formulation, Solved, WarmStart
+from softhull.models.model import Model
 from softhull.models.nu_limits import linear_limit, most_nu
-from softhull.models.seeds import Seed
-from softhull.models.training import Contest, Solved
+from softhull.solver.certificate import CUT_SHORT, STATIONARY
 from softhull.solver.problem import Settings
 
 
-class ImpossibleBudget(ValueError):
-    def __init__(self, least: float, most: float, exact: bool) -> None:
-        super().__init__(least, most, exact)
-        self.least, self.most, self.exact = least, most, exact
+class _Impossible(Exception):
+    """Its arguments are the least and the greatest budget, and whether the least is exact."""
 
 
-def solve_budget(
-    budget: float, kernel: Kernel, contest: Contest, settings: Settings, seed: Seed | None
+@dataclass(frozen=True)
+class SlackBudget(CClassification):
+    budget: float | None = field(kw_only=True)  # None is what C spends
+    remedy = "raise the budget"
+
+    def solve(
+        self, matrix: KernelMatrix, part: Subproblem, settings: Settings, warm: WarmStart | None
+    ) -> Solved:
+        if self.budget is None:
+            return super().solve(matrix, part, settings, warm)
+        try:
+            return _solve_budget(float(self.budget), matrix, part, settings, warm)
+        except _Impossible as limits:
+            (least, most, exact), (first, second) = limits.args, part.labels
+            raise ValueError(
+                f"budget={self.budget} is impossible for classes {first!r} and {second!r}. The "
+                f"possible range is from {f'{least:.6g}' if exact else f'about {least:.4g}'}, the "
+                f"least slack that could be reached, up to but not including {most:.6g}, from "
+                "where the margin is unbounded."
+            ) from None
+
+    def as_solved(self, model: Model, index: int, coef: Floats, weight: Floats) -> Formulation:
+        return CClassification(float(np.ravel(cast(Classifier, model).C)[index]))
+
+
+def _solve_budget(
+    budget: float,
+    matrix: KernelMatrix,
+    part: Subproblem,
+    settings: Settings,
+    warm: WarmStart | None,
 ) -> Solved:
     """The slack falls as C grows, so bracket the C that spends the budget and close in on it."""
-    total = float(contest.weight.sum())
-    most, limit = total * most_nu(contest), linear_limit(kernel, contest, settings)
+    total = float(part.weight.sum())
+    most, limit = total * most_nu(part), linear_limit(matrix, part, settings)
     if limit is not None and not total * limit * (1 - 1e-6) <= budget < most:
-        raise ImpossibleBudget(total * limit, most, exact=True)
-    path = CostPath(kernel, contest, settings, seed)
+        raise _Impossible(total * limit, most, True)
+    path = CostPath(matrix, part, settings, warm)
     if budget >= most:
         reached = itertools.takewhile(lambda stage: _can_climb(stage, path), path.climb(5))
-        raise ImpossibleBudget(
-            min((stage.slack for stage in reached), default=most), most, exact=False
-        )
+        raise _Impossible(min((stage.slack for stage in reached), default=most), most, False)
     stages: dict[float, Stage] = {}
 
     def excess(log_C: float) -> float:
@@ -42,24 +74,24 @@ def solve_budget(
             stages[log_C] = path.at(math.exp(log_C))
         stage = stages[log_C]
         accuracy = max(min(stage.solved.solution.certificate.violation, settings.tol / 10), 1e-9)
-        stopped = stage.solved.solution.certificate.reason in ("max_iter", "max_time")
+        stopped = stage.solved.solution.certificate.reason in CUT_SHORT
         slack = 0.0 if stage.separated else stage.slack
         return 0.0 if stopped or abs(slack - budget) <= accuracy * budget else slack - budget
 
     here = math.log(
-        seed.cost if seed and 0 < seed.cost < math.inf else ordinary_cost(kernel, contest.weight)
+        warm.cost if warm and 0 < warm.cost < math.inf else ordinary_cost(matrix, part.weight)
     )
     step = math.copysign(math.log(4), excess(here))
     for _ in range(60):
         if excess(here) * step <= 0:
             break
         if step > 0 and limit is None and not _can_climb(stages[here], path):
-            raise ImpossibleBudget(min(stage.slack for stage in stages.values()), most, exact=False)
+            raise _Impossible(min(stage.slack for stage in stages.values()), most, False)
         for old in [log_C for log_C in stages if log_C != here]:
             del stages[old]
         here += step
     else:
-        raise ImpossibleBudget(stages[here - step].slack if step > 0 else 0.0, most, exact=False)
+        raise _Impossible(stages[here - step].slack if step > 0 else 0.0, most, False)
     if excess(here):
         here = brentq(excess, here - step, here, xtol=1e-10, disp=False)
         excess(here)
@@ -68,6 +100,6 @@ def solve_budget(
 
 def _can_climb(stage: Stage, path: CostPath) -> bool:
     """Whether a larger C could still be resolved, in work that a user would wait for."""
-    radius = math.sqrt(abs(float(path.kernel.diagonal.max())))
-    solved = stage.solved.solution.certificate.reason in ("optimal", "indefinite")
+    radius = math.sqrt(abs(float(path.matrix.diagonal.max())))
+    solved = stage.solved.solution.certificate.reason in STATIONARY
     return solved and stage.distance > RESOLUTION * radius and path.work < path.patience(100)

@@ -1,14 +1,12 @@
 """Probabilities: a sigmoid for each pair of classes, fitted to held-out decision values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from softhull import _threads
 from softhull._arrays import Floats, Indices
-from softhull.models.training import Contest, Contests, Machine, Solved, solve_contest
-from softhull.solver.problem import Settings
 
 _LEAST_SLOPE = 1e-3  # positive, so that a probability always rises with its decision value
 _LEAST_PROBABILITY = 1e-7
@@ -43,43 +41,10 @@ def stratified_folds(members: Sequence[Indices], random: np.random.RandomState) 
     return fold
 
 
-def held_out_decisions(
-    solved: Solved, contest: Contest, settings: Settings, fold: Indices
-) -> Floats:
-    """Each row's decision value from a fit without the row's fold, started from the full one.
-
-    Held-out rows stay in the problem with no weight, so their residuals give those values.
-    """
-    formulation, problem, solution = solved
-    decisions = solved.decisions()
-    rough = replace(settings, tol=max(settings.tol, 0.02), polish=False, progress=None)
-    for number in range(fold.max() + 1):
-        held = fold == number
-        if np.count_nonzero(solution.value[held]):  # or else the fold changes nothing
-            part = contest._replace(weight=contest.weight * ~held)
-            refit = solve_contest(
-                formulation, problem.kernel, part, rough, solution.value, solution
-            )
-            # A fold's hulls can overlap where the full ones do not, which leaves it no model.
-            decisions[held] = (
-                0 if refit.solution.certificate.reason == "trivial" else refit.decisions()[held]
-            )
-    return decisions
-
-
-def platt(machines: Sequence[Machine], contests: Contests, weight: Floats) -> tuple[Floats, Floats]:
-    """LIBSVM's A and B for each pair, with P(first class) = 1 / (1 + exp(A decision + B))."""
-    held = [
-        HeldOut(machine.held_out, (contest.y + 1) / 2, weight[contest.rows])
-        for machine, contest in zip(machines, contests, strict=True)
-        if machine.held_out is not None
-    ]
-    slopes, biases = fit_sigmoids(held, len(contests.members))
-    return -slopes, -biases
-
-
 def fit_sigmoids(pairs: Sequence[HeldOut], classes: int) -> tuple[Floats, Floats]:
     """Slopes and biases with P(first class) = expit(slope * decision + bias), by Newton's method.
+
+    LIBSVM's probA and probB are their negatives.
 
     As in Platt's method, targets are drawn in by one imagined row of each class. That row is
     shared among a class's pairs, or the doubt would grow with the number of classes.

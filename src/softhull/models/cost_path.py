@@ -1,6 +1,6 @@
 """C-SVC solutions of one pair of classes along C, each started from the last.
 
-Each is also a nu-SVC solution, for nu = sum |b| / (C S). That falls towards the least usable nu
+Each is also a nu-SVC solution, for nu = sum |beta| / (C S). That falls towards the least usable nu
 as C grows and never passes it, which makes C the safe way to approach the limit.
 """
 
@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from softhull._arrays import Floats, dot
-from softhull.kernels.base import Kernel
-from softhull.models.formulations import CClassification
-from softhull.models.seeds import Seed, solve_from
-from softhull.models.training import Contest, Solved, solve_contest
+from softhull.kernels.matrix import KernelMatrix
+from softhull.models.classification import CClassification
+from softhull.models.data import Subproblem
+from softhull.models.formulation import Solved, WarmStart
 from softhull.solver.problem import Settings
 
-FIT_WORK = 8e7  # nominal nanoseconds
-_GROWTH = 4.0
-_MOST_STAGES = 40
+FIT_WORK = 8e7  # nominal nanoseconds, which even the smallest fit is allowed
+_GROWTH = 4.0  # of C from stage to stage
+_MOST_STAGES = 40  # which span more than float64 resolves
 
 
 class Stage(NamedTuple):
@@ -31,43 +31,51 @@ class Stage(NamedTuple):
     separated: bool  # no variable is at its bound, so no larger C changes the solution
     solved: Solved
 
+    @property
+    def converged(self) -> bool:
+        return self.solved.solution.certificate.converged
 
-def ordinary_cost(kernel: Kernel, weight: Floats) -> float:
+
+def ordinary_cost(matrix: KernelMatrix, weight: Floats) -> float:
     """The C that is to this kernel and these weights what 1 is to a typical RBF fit."""
-    sample = np.arange(0, kernel.size, -(-kernel.size // 64))
-    block = kernel.block(sample, sample)
+    sample = np.arange(0, matrix.size, -(-matrix.size // 64))
+    block = matrix.block(sample, sample)
     variance = float(block.diagonal().mean() - block.mean())
-    scale = max(variance, 1e-12 * float(kernel.diagonal.max())) or 1.0
+    scale = max(variance, 1e-12 * float(matrix.diagonal.max())) or 1.0
     return 1 / (scale * float(weight.mean()))
 
 
 class CostPath:
     def __init__(
-        self, kernel: Kernel, contest: Contest, settings: Settings, seed: Seed | None = None
+        self,
+        matrix: KernelMatrix,
+        part: Subproblem,
+        settings: Settings,
+        warm: WarmStart | None = None,
     ) -> None:
-        self.kernel, self.contest, self.settings, self._seed = kernel, contest, settings, seed
+        self.matrix, self.part, self.settings, self._warm = matrix, part, settings, warm
         self.work = self._first_work = 0.0
         self._last: Stage | None = None
 
     def at(self, C: float, **changes: float) -> Stage:
         """Solve for C, with these changes to the settings."""
-        last, contest = self._last, self.contest
+        last, part = self._last, self.part
         settings = replace(self.settings, **changes)  # type: ignore[arg-type]
         if last is None:
-            solved = solve_from(self._seed, CClassification(C), self.kernel, contest, settings)
+            solved = CClassification(C).solve(self.matrix, part, settings, self._warm)
         else:
-            near = last.solved.solution
-            start = near.value if last.separated else near.value * (C / last.C)
-            solved = solve_contest(CClassification(C), self.kernel, contest, settings, start, near)
-        solution, mass = solved.solution, float(np.abs(solved.solution.value).sum())
+            previous = last.solved.solution
+            start = previous.beta if last.separated else previous.beta * (C / last.C)
+            solved = CClassification(C).solve_at(self.matrix, part, settings, start, previous)
+        solution, mass = solved.solution, float(np.abs(solved.solution.beta).sum())
         self.work += solution.iterate.work
         self._first_work = self._first_work or self.work
         self._last = Stage(
             C,
-            mass / (C * float(contest.weight.sum())),
-            2 * math.sqrt(max(solution.standing.squared_norm, 0)) / (mass or 1.0),
-            dot(contest.weight, np.maximum(1 - contest.y * solved.decisions(), 0)),
-            bool((np.abs(solution.value) < C * contest.weight).all()),
+            mass / (C * float(part.weight.sum())),
+            2 * math.sqrt(max(solution.optimality.squared_norm, 0)) / (mass or 1.0),
+            dot(part.weight, np.maximum(1 - part.y * solved.decisions(), 0)),
+            bool((np.abs(solution.beta) < C * part.weight).all()),
             solved,
         )
         return self._last
@@ -78,7 +86,7 @@ class CostPath:
 
     def climb(self, fits: float, **changes: float) -> Iterator[Stage]:
         """Stages of growing C, for as long as the work stays within about `fits` ordinary fits."""
-        stage = self.at(ordinary_cost(self.kernel, self.contest.weight))
+        stage = self.at(ordinary_cost(self.matrix, self.part.weight))
         last_work = 0.0
         for _ in range(_MOST_STAGES):
             yield stage

@@ -5,28 +5,8 @@ import math
 import numpy as np
 
 from softhull._arrays import Floats, dot
-from softhull.models.training import Contest, Machine, Solved
 
 NAMES = ("margin", "midpoint", "min_error", "bayes")
-
-
-def machine(name: str, solved: Solved, contest: Contest) -> Machine:
-    """The solution's decision function, with its boundary placed by the rule `name`."""
-    usual = Machine.of(solved, contest)
-    if usual.certificate.reason == "trivial":  # its direction is noise, so side with the heavier
-        heavier = float(np.sign(dot(contest.y, contest.weight)))
-        return usual._replace(
-            rows=usual.rows[:0],
-            coef=usual.coef[:0],
-            intercept=heavier,
-            normal=None,
-            squared_norm=0.0,
-        )
-    if name == "margin" or not len(usual.rows):
-        return usual
-    g = usual.factor * solved.exact_sums()[0]
-    placed = intercept(name, g, contest.y, contest.weight, solved.solution.value)
-    return usual._replace(intercept=placed, shift=placed - usual.intercept)
 
 
 def intercept(name: str, g: Floats, y: Floats, weight: Floats, coef: Floats) -> float:

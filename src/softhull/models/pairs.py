@@ -6,48 +6,56 @@ d of `dual_coef` if d < c, and otherwise in row d - 1. It is positive for a pair
 
 import itertools
 from collections.abc import Sequence
+from typing import TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from softhull import _core
-from softhull._arrays import Floats, Indices, Table
-from softhull.models.training import Machine
+from softhull._arrays import Floats, Indices, Mask, Sparse
+from softhull.kernels.frame import csr_of
+
+Position = TypeVar("Position", int, Indices)
 
 
-def pack(machines: Sequence[Machine], labels: Indices) -> tuple[Indices, Indices, Floats]:
-    """The support rows, their number in each class, and `dual_coef`."""
+def index(first: Position, second: Position, classes: int) -> Position:
+    """Where first < second stands among the pairs (0, 1), (0, 2), ..., (1, 2), ..."""
+    return first * (2 * classes - first - 1) // 2 + second - first - 1
+
+
+def pack(
+    supports: Sequence[Indices], coefs: Sequence[Floats], labels: Indices
+) -> tuple[Indices, Indices, Floats]:
+    """From each pair's rows and coefficients: all rows, their number by class, and `dual_coef`."""
     classes = int(labels.max()) + 1
     pairs = np.array(list(itertools.combinations(range(classes), 2))).T
-    rows = np.concatenate([machine.rows for machine in machines])
+    rows = np.concatenate(supports)
     used = np.zeros(len(labels), bool)
     used[rows] = True
     support = np.flatnonzero(used)
     support = support[np.argsort(labels[support], kind="stable")]
     position = np.empty(len(labels), np.int64)
     position[support] = np.arange(len(support))
-    first, second = pairs.repeat([len(machine.rows) for machine in machines], axis=1)
+    first, second = pairs.repeat([len(own) for own in supports], axis=1)
     dual_coef = np.zeros((classes - 1, len(support)))
     line = np.where(labels[rows] == first, second - 1, first)
-    dual_coef[line, position[rows]] = np.concatenate([machine.coef for machine in machines])
+    dual_coef[line, position[rows]] = np.concatenate(coefs)
     return support, np.bincount(labels[support], minlength=classes), dual_coef
 
 
-def mixing(dual_coef: Floats, n_support: Indices) -> Table:
+def coef_matrix(dual_coef: Floats, n_support: Indices) -> Sparse:
     """The coefficients as a CSR matrix, with a row per support vector and a column per pair."""
     if len(dual_coef) == 1:
-        return sp.csr_array(dual_coef.T)
+        return cast(Sparse, sp.csr_array(dual_coef.T))
     classes = len(n_support)
     vector, line = np.nonzero(dual_coef.T)
     own = np.repeat(np.arange(classes), n_support)[vector]
-    low, high = np.minimum(own, line), np.maximum(own, line + 1)
-    pair = low * (2 * classes - low - 1) // 2 + high - low - 1
+    pair = index(np.minimum(own, line), np.maximum(own, line + 1), classes)
     starts = np.searchsorted(vector, np.arange(dual_coef.shape[1] + 1))
-    shape = dual_coef.shape[1], classes * (classes - 1) // 2
-    return sp.csr_array((dual_coef[line, vector], pair, starts), shape=shape)
+    return csr_of(dual_coef[line, vector], pair, starts, classes * (classes - 1) // 2)
 
 
-def by_class(to_first: Table, to_second: Table, classes: int) -> Floats:
+def by_class(to_first: Floats | Mask, to_second: Floats | Mask, classes: int) -> Floats:
     """Each class's total over its pairs. The arrays have a row for each pair."""
     total, start = np.zeros((classes, to_first.shape[1]), np.result_type(to_first, np.int32)), 0
     for first in range(classes - 1):
@@ -61,7 +69,7 @@ def by_class(to_first: Table, to_second: Table, classes: int) -> Floats:
 def _tally(
     sums: Floats, intercept: Floats, pair_error: Floats, row_error: Floats, classes: int
 ) -> Floats:
-    """Each class's wins and open contests."""
+    """Each class's wins and open votes."""
     counts = np.zeros((2, classes, sums.shape[1]))
     _core.tally(sums, intercept, pair_error, row_error, counts[0], counts[1])
     return counts
@@ -76,9 +84,9 @@ def undecided(
     sums: Floats, intercept: Floats, pair_error: Floats, row_error: Floats, classes: int
 ) -> Indices:
     """The rows whose winner could change, if each sum errs by up to the product of two errors."""
-    wins, open_contests = _tally(sums, intercept, pair_error, row_error, max(classes, 2))
-    rivals = wins + open_contests >= (wins - open_contests).max(axis=0)
-    return np.flatnonzero((rivals.sum(axis=0) > 1) & (rivals * open_contests).any(axis=0))
+    wins, open_votes = _tally(sums, intercept, pair_error, row_error, max(classes, 2))
+    rivals = wins + open_votes >= (wins - open_votes).max(axis=0)
+    return np.flatnonzero((rivals.sum(axis=0) > 1) & (rivals * open_votes).any(axis=0))
 
 
 def one_against_rest(decisions: Floats, classes: int) -> Floats:

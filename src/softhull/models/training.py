@@ -1,230 +1,113 @@
-"""From rows and a formulation to fitted decision functions, one for each contest."""
+"""`train`, through which every front end fits its models."""
 
-import itertools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias, TypeVar
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from softhull import _threads
-from softhull._arrays import Floats, Indices, Table, count_rows, dot, take_rows
-from softhull.kernels import function
-from softhull.kernels.base import Kernel, Subset
-from softhull.kernels.device import CPU, Device
-from softhull.kernels.formula import Formula
-from softhull.kernels.frame import Frame
-from softhull.kernels.stored import StoredKernel
-from softhull.models.formulations import CClassification, Formulation, NuClassification
-from softhull.solver.certificate import Certificate
-from softhull.solver.problem import Problem, Settings
-from softhull.solver.solve import Solution, solve
-
-KernelChoice: TypeAlias = Formula | function.Function | Literal["precomputed"]
-Result = TypeVar("Result")
-
-_SIGNS = np.array([1.0, -1.0])
+from softhull._arrays import Indices, Result
+from softhull.devices.base import CPU, Device
+from softhull.kernels.base import Kernel
+from softhull.kernels.matrix import KernelMatrix
+from softhull.models import pairs
+from softhull.models.advice import convergence_warnings
+from softhull.models.classifier import Classifier
+from softhull.models.data import Subproblem, TrainingData
+from softhull.models.formulation import DecisionFunction, Formulation, Solved, Training, WarmStart
+from softhull.models.model import Model
+from softhull.solver.problem import Settings
 
 
-class Contest(NamedTuple):
-    """The rows of one problem: a pair of classes, or all rows for the other models."""
-
-    rows: Indices
-    y: Floats
-    weight: Floats
-    offset: float = 0.0  # taken off the targets, to spare their digits
-    classes: tuple[int, ...] = ()
+class Fit(NamedTuple):
+    model: Model
+    warnings: list[str]
+    work: float  # of the hardest subproblem
+    seconds: float  # on its own subproblems, summed over the threads
 
 
-class Contests(Sequence[Contest]):
-    """The pairs (0, 1), (0, 2), ..., (1, 2), ... of classes, each built when it is asked for."""
-
-    def __init__(self, labels: Indices, weight: Floats) -> None:
-        order = np.argsort(labels, kind="stable")
-        self.members = np.split(order, np.cumsum(np.bincount(labels))[:-1])
-        self.pairs = list(itertools.combinations(range(len(self.members)), 2))
-        self._weight = weight
-
-    def __len__(self) -> int:
-        return len(self.pairs)
-
-    def __getitem__(self, index: int) -> Contest:  # type: ignore[override]
-        first, second = [self.members[c] for c in self.pairs[index]]
-        rows = np.concatenate((first, second))
-        return Contest(
-            rows,
-            _SIGNS.repeat((len(first), len(second))),
-            self._weight[rows],
-            0.0,
-            self.pairs[index],
-        )
-
-
-@dataclass(frozen=True)
-class Space:
-    """The kernel over the training rows, and the frame that they were placed in, if any."""
-
-    kernel: Kernel
-    frame: Frame | None = None
-    reach: float = 0.0  # the greatest squared norm of a placed row
-
-    @classmethod
-    def of(
-        cls,
-        choice: KernelChoice,
-        X: Table,
-        rows: Indices,
-        movable: bool,
-        cache_bytes: float,
-        device: Device = CPU,
-    ) -> "Space":
-        if isinstance(choice, str):
-            return cls(Subset(StoredKernel(np.ascontiguousarray(X)), rows))
-        if len(rows) < count_rows(X):
-            X = take_rows(X, rows)
-        if isinstance(choice, Formula):
-            frame = choice.frame(X, movable)
-            kernel, placed = device.kernel(choice, frame, X)
-            return cls(kernel, frame, placed.points.squared_norms.max())
-        if 8 * len(rows) ** 2 <= cache_bytes:
-            return cls(StoredKernel(function.evaluate(choice, X, X)))
-        return cls(function.FunctionKernel(choice, X))
-
-    def normal(self, machine: "Machine") -> Floats:
-        features = self.kernel.features()
-        assert features is not None
-        given = machine.normal
-        return features[0].combine(machine.rows, machine.coef) if given is None else given
-
-    def normals(
-        self, machines: Sequence["Machine"], sparse_width: int | None
-    ) -> tuple[Table, Floats]:
-        """For a linear kernel, the normal vectors and their inner products with the centre."""
-        assert self.frame is not None
-        rows, shifts = [], []
-        for normal in map(self.normal, machines):
-            shifts.append(dot(normal, self.frame.centre))
-            rows.append(self.frame.sparse_row(normal, sparse_width) if sparse_width else normal)
-        return sp.vstack(rows, format="csr") if sparse_width else np.array(rows), np.array(shifts)
-
-
-class Solved(NamedTuple):
-    formulation: Formulation
-    problem: Problem
-    solution: Solution
-
-    def model(self) -> tuple[float, float]:
-        """The factor from variables to coefficients, and the intercept."""
-        return self.formulation.model(self.problem, self.solution.standing)
-
-    def by_row(self, count: int) -> Floats:
-        """The sum of each row's variables."""
-        value = self.solution.value
-        return value if len(value) == count else value[:count] + value[count:]
-
-    def decisions(self) -> Floats:
-        """A classifier's decision values on its own rows, to the precision of the residuals."""
-        factor, intercept = self.model()
-        return factor * (self.problem.target - self.solution.residual) + intercept
-
-    def exact_sums(self) -> tuple[Floats, float]:
-        """K b on every row and b' K b, computed afresh in float64."""
-        problem, solution = self.problem, self.solution
-        if solution.normal is not None and (features := problem.kernel.features()):
-            sums = features[0].project(features[1], solution.normal)
-            return sums, dot(solution.normal, solution.normal)
-        support = solution.value.nonzero()[0]
-        sums = problem.kernel.product(problem.everything, support, solution.value[support])
-        return sums, max(dot(solution.value, sums), 0.0)
-
-
-def solve_contest(
-    formulation: Formulation,
+def train(
+    formulations: Sequence[Formulation],
     kernel: Kernel,
-    contest: Contest,
+    data: TrainingData,
     settings: Settings,
-    start: Floats | None = None,
-    near: Solution | None = None,
-) -> Solved:
-    """`kernel` is over the contest's rows. For `start` and `near`, see `solve`."""
-    problem = formulation.problem(kernel, contest.y, contest.weight)
-    return Solved(formulation, problem, solve(problem, settings, start, near))
+    device: Device = CPU,
+    warm_starts: Sequence[Model | None] = (),
+    numbers: Indices | None = None,
+    observe: Callable[[Solved, DecisionFunction], None] | None = None,
+    skip_late: bool = False,
+) -> Iterator[Fit]:
+    """Fit formulations of one kind on one kernel. Each model is put together when it is asked for.
 
+    A subproblem is solved for all formulations in turn, while its kernel values are at hand. Each
+    starts from its own model in `warm_starts`, or else from the formulation before it. Rows are
+    matched with that model's by their `numbers`, and a wrong match costs only time. `observe` sees
+    each solution. With `skip_late`, formulations that the deadline finds unbegun are left off.
+    """
+    for formulation in formulations:
+        formulation.check(data)
+    movable = formulations[0].movable
+    over_rows = device.training_kernel(kernel, data.X, data.rows, movable, settings.cache_bytes)
+    training = Training(kernel, over_rows, data, settings)
+    formulations[0].check_kernel(training)
+    numbers = data.rows if numbers is None else numbers[data.rows]
+    earlier = warm_starts or [None] * len(formulations)
 
-class Machine(NamedTuple):
-    """One decision function: sum_j coef[j] K(rows[j], x) + intercept, in the space's frame."""
+    def job(
+        part: Subproblem, matrix: KernelMatrix, own: Settings
+    ) -> list[tuple[DecisionFunction, float]]:
+        found, solved = list[tuple[DecisionFunction, float]](), None
+        for formulation, model in zip(formulations, earlier, strict=True):
+            if solved and skip_late and settings.out_of_time():
+                break
+            started = time.perf_counter()
+            warm = model and _warm_start(model, part, numbers[part.rows])
+            share = _share_of(own, len(found), len(formulations))
+            solved = formulation.solve(
+                matrix, part, share, warm or (solved and solved.warm_start())
+            )
+            function = formulation.decision_function(solved, training)
+            if observe:
+                observe(solved, function)
+            found.append((function, time.perf_counter() - started))
+        return found
 
-    formulation: Formulation  # the one that was solved in the end
-    rows: Indices
-    coef: Floats
-    intercept: float
-    factor: float  # from variables to coefficients
-    squared_norm: float  # of the sum, in feature space
-    normal: Floats | None  # the sum as a vector, if that is more accurate than `coef`
-    certificate: Certificate
-    steps: int
-    work: float
-    negative_curvature: bool
-    shift: float = 0.0  # the part of the intercept that is not the optimum's
-    held_out: Floats | None = None  # decision values from cross-validation, for calibration
-
-    @classmethod
-    def of(cls, solved: Solved, contest: Contest) -> "Machine":
-        (factor, intercept), solution = solved.model(), solved.solution
-        coef = solved.by_row(len(contest.rows))
-        support = coef.nonzero()[0]
-        return cls(
-            solved.formulation,
-            contest.rows[support],
-            factor * coef[support],
-            intercept + contest.offset,
-            factor,
-            factor * solution.standing.squared_norm * factor,
-            None if solution.normal is None else factor * solution.normal,
-            solution.certificate,
-            solution.iterate.steps,
-            solution.iterate.work,
-            solution.negative_curvature,
+    def fit(formulation: Formulation, results: Sequence[tuple[DecisionFunction, float]]) -> Fit:
+        functions, seconds = zip(*results, strict=True)
+        model, work = formulation.model(functions, training), max(f.work for f in functions)
+        return Fit(
+            model, convergence_warnings(formulation, functions, training), work, sum(seconds)
         )
 
-    def nu_and_C(self, total_weight: float) -> tuple[float, float]:
-        """The parameters with which NuSVC and SVC give this classifier."""
-        if isinstance(self.formulation, NuClassification):
-            return self.formulation.nu, self.factor
-        assert isinstance(self.formulation, CClassification)
-        C = self.formulation.C
-        return float(np.add.reduce(np.abs(self.coef))) / total_weight / C, C
-
-    def negated(self) -> "Machine":
-        normal = None if self.normal is None else -self.normal
-        return self._replace(
-            coef=-self.coef, intercept=-self.intercept, normal=normal, shift=-self.shift
-        )
-
-
-def run_all(
-    job: Callable[[int, Settings], Result],
-    count: int,
-    kernel: Kernel,
-    settings: Settings,
-    solves: int = 1,
-) -> list[Result]:
-    """Run `count` jobs of about `solves` solves each, and report their joint progress."""
-    report, shares, total = settings.progress, [0.0] * count, 0.0
-    # Tiny problems are mostly Python, over which threads would only contend. A user's function
-    # is called from the user's thread alone.
-    rows = kernel.size / math.sqrt(count / 2)  # in a pair of classes
-    together = (
-        count >= 3 * _threads.count()
-        and rows**2 * (kernel.cost + 60) > 1e7 * solves
-        and not isinstance(kernel, function.FunctionKernel)
+    return map(
+        fit,
+        formulations,
+        zip(*each_subproblem(job, over_rows.matrix, data, settings), strict=False),
     )
 
+
+def each_subproblem(
+    job: Callable[[Subproblem, KernelMatrix, Settings], Result],
+    matrix: KernelMatrix,
+    data: TrainingData,
+    settings: Settings,
+) -> list[Result]:
+    """Run the job on each subproblem and its part of the matrix, and report the joint progress."""
+    report, count, total = settings.progress, len(data.subproblems), 0.0
+    shares = [0.0] * count
+    # Subproblems run side by side if there are enough to keep the threads evenly busy, and each
+    # has 10 million multiply-adds. Tinier ones are mostly Python, over which threads only contend.
+    rows = matrix.size / math.sqrt(count / 2)  # in a pair of classes
+    large = rows**2 * (matrix.cost + 60) > 1e7 * data.fits_per_subproblem
+    together = count >= 3 * _threads.count() and large and matrix.thread_safe
+
     def run(index: int) -> Result:
+        part = data.subproblems[index]
         if report is None:
-            return job(index, settings)
+            return job(part, matrix.subset(part.rows), settings)
 
         def advance(share: float) -> None:
             nonlocal total
@@ -232,8 +115,25 @@ def run_all(
             shares[index] = max(share, shares[index])
             report(total / count)
 
-        result = job(index, replace(settings, progress=advance))
+        result = job(part, matrix.subset(part.rows), replace(settings, progress=advance))
         advance(1.0)
         return result
 
     return _threads.side_by_side(run, range(count)) if together else [run(i) for i in range(count)]
+
+
+def _share_of(settings: Settings, done: int, count: int) -> Settings:
+    """The settings for one of `count` equal steps of the progress."""
+    if (report := settings.progress) is None:
+        return settings
+    return replace(settings, progress=lambda share: report((done + share) / count))
+
+
+def _warm_start(model: Model, part: Subproblem, numbers: Indices) -> WarmStart | None:
+    if not isinstance(model, Classifier):
+        return WarmStart(model.coefficients(numbers), model.costs[0])
+    first, second = (model.position.get(label, -1) for label in part.labels)
+    if not 0 <= first < second:
+        return None
+    coef = model.sign * model.coefficients(numbers, np.where(part.y > 0, second - 1, first))
+    return WarmStart(coef, model.costs[pairs.index(first, second, len(model.classes))])

@@ -1,7 +1,8 @@
 """What to search when no grid is given: a lattice of powers of two, placed by the data."""
 
 import math
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,10 @@ from sklearn.base import clone, is_regressor
 from softhull.estimators import inputs
 from softhull.estimators.classifiers import NuSVC
 from softhull.geometry.nu import nu_range
+from softhull.kernels import kernel_type, spread
+from softhull.kernels.builtin import DistanceKernel, Linear
 from softhull.models.cost_path import ordinary_cost
-from softhull.models.formulations import largest_nu
+from softhull.models.nu_limits import largest_nu
 from softhull.search.folds import Fold
 
 Point = tuple[int, ...]  # steps along each axis
@@ -32,18 +35,21 @@ class Lattice:
         self.axes: list[Axis] = []
         self.unit = 1.0  # of the decision values
         probe = clone(svm).set_params(verbose=False, device="cpu")
-        if isinstance(svm, NuSVC):
-            probe.nu = 1e-300
-        if svm.kernel in ("rbf", "poly", "sigmoid") and "gamma" not in fixed:
-            typical, local = _squares(probe, fold)
+        if "gamma" in kernel_type(svm.kernel).parameters and "gamma" not in fixed:
+            typical, local = _distances(probe, fold)
             probe.gamma = _power_of_two(1 / typical)
             finer = range(7, min(round(math.log2(typical / local)), 16) + 1, 3)
-            scan = (-4, -2, 0, 2, 4, *finer) if svm.kernel == "rbf" else (-2, 0)
+            decays = issubclass(kernel_type(svm.kernel), DistanceKernel)
+            scan = (-4, -2, 0, 2, 4, *finer) if decays else (-2, 0)
             self.axes.append(Axis("gamma", probe.gamma, 2, -16, 20, scan))
-        with probe._prepared(fold.X, fold.y, fold.weight) as (_, sample, space, _):
-            cost = ordinary_cost(space.kernel, sample.weight)
+        with probe._training(fold.X, fold.y, fold.weight) as (kernel, data, settings, device):
+            movable = probe._formulation().movable
+            over_rows = device.training_kernel(
+                kernel, data.X, data.rows, movable, settings.cache_bytes
+            )
+            cost = ordinary_cost(over_rows.matrix, data.weight)
         if is_regressor(svm):
-            self.unit = float(np.std(sample.y)) or 1.0
+            self.unit = float(np.std(data.y)) or 1.0
         if hasattr(svm, "C"):
             self.axes.append(Axis("C", _power_of_two(4 * cost * self.unit), 2, -14, 16, (-2, 0, 2)))
         if hasattr(svm, "epsilon"):
@@ -72,7 +78,7 @@ class Lattice:
     def _find_least_nu(self, gamma: float | str) -> float:
         svm = self._svm
         # Other kernels' limits are found with room to spare, and at a greater cost.
-        folds = self._folds if svm.kernel == "linear" else self._folds[:1]
+        folds = self._folds if kernel_type(svm.kernel) is Linear else self._folds[:1]
         names = "kernel", "degree", "coef0", "class_weight", "cache_size", "n_jobs"
         kernel: dict[str, Any] = {name: getattr(svm, name) for name in names} | {"gamma": gamma}
         try:
@@ -87,31 +93,33 @@ def _power_of_two(value: float) -> float:
     return math.ldexp(1, round(math.log2(value)))
 
 
-def _squares(svm: Any, fold: Fold) -> tuple[float, float]:
-    """The median squared distance between rows, and that to a row's tenth nearest.
+def _distances(svm: Any, fold: Fold) -> tuple[float, float]:
+    """The median of the kernel's distance between rows, and that to a row's tenth nearest.
 
     For kernels of inner products, both are the median squared length.
     """
-    linear = clone(svm).set_params(kernel="linear")
-    with linear._prepared(fold.X, fold.y, fold.weight) as (X, sample, space, _):
-        few, many = (
-            np.arange(0, space.kernel.size, -(-space.kernel.size // n)) for n in (200, 4000)
-        )
-        norms = space.kernel.diagonal
-        squares = norms[many] + norms[few, None] - 2 * space.kernel.block(many, few)
-    if svm.kernel != "rbf":
-        some = X[sample.rows[few]]
-        lengths = (some.multiply(some) if hasattr(some, "nnz") else some**2).sum(axis=1)
-        squares = np.asarray(lengths, np.float64).reshape(1, -1)
-    apart = squares > 1e-12 * squares.max()
+    with clone(svm)._training(fold.X, fold.y, fold.weight) as (kernel, data, _, device):
+        count, X = len(data.rows), data.X
+        few, many = (np.arange(0, count, -(-count // n)) for n in (200, 4000))
+        if isinstance(kernel, DistanceKernel):  # A gamma of their own size gives distances back.
+            share = np.full(len(many), 1 / len(many))
+            unit = (
+                spread.mean_distance(partial(kernel.distance, np), X[data.rows[many]], share) or 1.0
+            )
+            matrix = device.training_kernel(replace(kernel, gamma=1 / unit), X, data.rows).matrix
+            sizes = -unit * np.log(np.maximum(matrix.block(many, few), 1e-280))
+        else:
+            some = X[data.rows[few]]
+            lengths = (some.multiply(some) if hasattr(some, "nnz") else some**2).sum(axis=1)
+            sizes = np.asarray(lengths, np.float64).reshape(1, -1)
+    apart = sizes > 1e-12 * sizes.max()
     if not apart.any():
         return 1.0, 1.0
-    typical = float(np.median(squares[apart]))
-    nearest = np.sort(np.where(apart, squares, typical))[:, :10][:, -1]
+    typical = float(np.median(sizes[apart]))
+    nearest = np.sort(np.where(apart, sizes, typical))[:, :10][:, -1]
     return typical, min(float(np.median(nearest)), typical)
 
 
 def _largest_nu(svm: Any, fold: Fold) -> float:
-    sample = svm._sample(fold.y, inputs.weights(fold.weight, len(fold.y)))
-    totals = np.bincount(sample.y, sample.weight)
+    totals = svm._data(fold.X, fold.y, inputs.weights(fold.weight, len(fold.y))).totals
     return largest_nu(float(totals.min()), float(totals.max()))

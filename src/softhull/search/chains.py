@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 from sklearn.model_selection._validation import _score
 
 from softhull import _threads
-from softhull.estimators.warm import Earlier, train
+from softhull.models.model import Model
+from softhull.models.training import train
 from softhull.search.folds import Fold
+from softhull.solver.certificate import Reason
 
 PATH = {"epsilon": -1, "nu": -1, "budget": -1, "C": 1}  # and the direction in which fits get harder
 
@@ -29,7 +31,7 @@ class Rules:
     deadline: float = math.inf
     tol: float = 0.0  # the least to use
     max_work: float = math.inf
-    keep: bool = False  # the coefficients, for later chains to start from
+    keep: bool = False  # the models, for later chains to start from
 
 
 class Outcome(NamedTuple):
@@ -38,8 +40,8 @@ class Outcome(NamedTuple):
     score_time: float = 0.0
     work: float = 0.0  # of the hardest pair of classes
     error: str = ""
-    doubt: str = ""
-    earlier: Earlier | None = None
+    warning: str = ""
+    earlier: Model | None = None
 
 
 def path_order(model: Any) -> list[float]:
@@ -53,7 +55,7 @@ def failure(error: Exception, rules: Rules) -> Outcome:
 
 
 def run_chain(
-    models: Sequence[Any], fold: Fold, earlier: Sequence[Earlier | None], rules: Rules
+    models: Sequence[Any], fold: Fold, earlier: Sequence[Model | None], rules: Rules
 ) -> list[Outcome]:
     """The models differ only in the PATH parameters, and are in the order of that path."""
     if time.monotonic() > rules.deadline:
@@ -73,45 +75,43 @@ def run_chain(
 
 
 def _run_together(
-    models: Sequence[Any], fold: Fold, earlier: Sequence[Earlier | None], rules: Rules
+    models: Sequence[Any], fold: Fold, earlier: Sequence[Model | None], rules: Rules
 ) -> list[Outcome]:
     started, template = time.perf_counter(), copy.copy(models[0])
     template.n_jobs, template.verbose = _threads.count(), False
     outcomes = [Outcome({})] * len(models)
-    with template._prepared(fold.X, fold.y, fold.weight) as (X, sample, space, settings):
-        siblings = [
-            template._sibling(
-                sample, {name: vars(model)[name] for name in PATH.keys() & vars(model)}
-            )
-            for model in models
-        ]
+    with template._training(fold.X, fold.y, fold.weight) as (kernel, data, settings, device):
         settings = replace(
             settings,
             tol=max(settings.tol, rules.tol),
-            polish=len(sample.rows) <= _EXACT_UP_TO and not rules.tol,
+            polish=len(data.rows) <= _EXACT_UP_TO and not rules.tol,
             deadline=min(settings.deadline, rules.deadline),
             max_work=rules.max_work,
         )
-        overhead = (time.perf_counter() - started) / len(models)
-        fits = train(siblings, space, sample, settings, earlier, fold.numbers[sample.rows])
-        for k, (machines, seconds) in enumerate(fits):
-            reasons = {machine.certificate.reason for machine in machines}
-            work = max(machine.work for machine in machines)
-            if ("max_time" in reasons and time.monotonic() > rules.deadline) or (
-                "stalled" in reasons and work > rules.max_work
-            ):
+        formulations, setup = (
+            [model._formulation() for model in models],
+            time.perf_counter() - started,
+        )
+        fits = train(
+            formulations, kernel, data, settings, device, earlier, fold.numbers, skip_late=True
+        )
+        for k, fit in enumerate(fits):
+            reasons = {part.reason for part in fit.model.certificate.parts}
+            late = Reason.MAX_TIME in reasons and time.monotonic() > rules.deadline
+            if late or (Reason.STALLED in reasons and fit.work > rules.max_work):
                 continue
-            model, started = copy.copy(siblings[k]), time.perf_counter()
-            model._publish(X, sample, space, machines)
-            published = time.perf_counter()
-            scores = _scores(model, fold, rules)
+            own = {name: vars(models[k])[name] for name in PATH.keys() & vars(models[k])}
+            started, scores = (
+                time.perf_counter(),
+                _scores(template._showing(fit.model, **own), fold, rules),
+            )
             outcomes[k] = Outcome(
                 scores,
-                overhead + seconds + published - started,
-                time.perf_counter() - published,
-                work,
-                doubt=next(iter(model._doubts(sample, space, machines, settings.polish)), ""),
-                earlier=Earlier(model, fold.numbers) if rules.keep else None,
+                setup / len(models) + fit.seconds,
+                time.perf_counter() - started,
+                fit.work,
+                warning=next(iter(fit.warnings), ""),
+                earlier=fit.model.as_warm_start(fold.numbers) if rules.keep else None,
             )
     return outcomes
 

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params
 
-from softhull._arrays import Indices, Table, count_rows
+from softhull._arrays import Indices, count_rows
 from softhull.estimators.base import BaseSVM
 
 
@@ -26,7 +26,7 @@ def final_svm(estimator: Any) -> tuple[Any, str]:
 
 @dataclass(frozen=True)
 class Data:
-    X: Table
+    X: Any
     y: Any
     fit_params: dict[str, Any]
     score_params: dict[str, Any]
@@ -37,21 +37,21 @@ class Data:
         return replace(self, splits=[(a[kept[a]], b[kept[b]]) for a, b in self.splits])
 
 
-class Rows(NamedTuple):
+class Scored(NamedTuple):
     """What a scorer is given."""
 
-    X: Table
+    X: Any
     y: Any
     params: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Fold:
-    X: Table
+    X: Any
     y: Any
     weight: Any
     numbers: Indices  # of X's rows in the whole data
-    scored: dict[str, Rows]  # "test", and perhaps "train"
+    scored: dict[str, Scored]  # "test", and perhaps "train"
     pipeline: Any = None  # fitted, if the scorer must be given all of it
 
 
@@ -64,11 +64,11 @@ class _Tap(BaseEstimator):
     def get_metadata_routing(self) -> Any:
         return self.svm.get_metadata_routing()
 
-    def fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         self.seen_ = X, y, sample_weight
         return self
 
-    def predict(self, X: Table) -> Table:
+    def predict(self, X: Any) -> Any:
         return X
 
 
@@ -89,7 +89,7 @@ def prepare(estimator: Any, data: Data, number: int, parts: list[str], whole: bo
         rows = test if part == "test" else train
         X, y = _safe_split(estimator, data.X, data.y, rows, train)
         params = _check_method_params(data.X, data.score_params, rows)
-        scored[part] = Rows(X if whole else front.predict(X), y, params)
+        scored[part] = Scored(X if whole else front.predict(X), y, params)
     count = count_rows(tap.seen_[0])
     numbers = train if count == len(train) else np.arange(count)  # a step may resample
     return Fold(*tap.seen_, numbers, scored, front if whole and front is not tap else None)

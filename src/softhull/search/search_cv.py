@@ -20,17 +20,20 @@ from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils import indexable
 from sklearn.utils._param_validation import Interval
 
-from softhull._arrays import Table, count_rows
+from softhull._arrays import count_rows
+from softhull._pickling import PickledByPublicName
+from softhull.devices import device_for
+from softhull.devices.lazy import in_memory
 from softhull.estimators.base import BaseSVM
-from softhull.estimators.lazy import is_lazy
-from softhull.estimators.running import computing, device_for, progress_bar
+from softhull.estimators.running import computing, progress_bar
 from softhull.search import automatic
 from softhull.search.chains import Outcome, Rules
+from softhull.search.cluster import RemoteTrials
 from softhull.search.folds import Data, final_svm
 from softhull.search.trials import Trials
 
 
-class SearchCV(BaseSearchCV):
+class SearchCV(PickledByPublicName, BaseSearchCV):
     """Cross-validated search over an SVM's parameters, in place of GridSearchCV.
 
     Parameters
@@ -85,7 +88,7 @@ class SearchCV(BaseSearchCV):
         self.return_train_score, self.max_time = return_train_score, max_time
         self.n_jobs, self.verbose = n_jobs, verbose
 
-    def fit(self, X: Table, y: Any = None, **params: Any) -> Self:
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search, and refit the best candidate on all rows.
 
         `groups` goes to the splitter, and `sample_weight` to the SVM and the scorer. Names of the
@@ -128,8 +131,8 @@ class SearchCV(BaseSearchCV):
         self.scorer_ = scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer
         return self
 
-    def _data(self, X: Table, y: Any, params: dict[str, Any]) -> Data:
-        X, y = indexable(X, np.asarray(y) if is_lazy(y) else y)
+    def _data(self, X: Any, y: Any, params: dict[str, Any]) -> Data:
+        X, y = indexable(X, in_memory(y))
         routed = self._get_routed_params_for_fit(params)
         fit_params = dict(routed.estimator.fit)
         if "sample_weight" in fit_params and not get_config()["enable_metadata_routing"]:
@@ -146,12 +149,9 @@ class SearchCV(BaseSearchCV):
         parts = ["test", "train"][: 1 + self.return_train_score]
         metric = self.refit if isinstance(self.refit, str) else None
         kind: Callable[..., Trials] = Trials
-        svm = final_svm(self.estimator)[0]
-        device_for(svm.device, 1)  # one clear error, in place of many failed fits
-        if svm.device == "dask":
-            from softhull.search import cluster
-
-            kind = partial(cluster.ClusterTrials, cluster.send(data))
+        # A missing device gives one clear error here, in place of many failed fits.
+        if workers := device_for(final_svm(self.estimator)[0].device, 1).workers():
+            kind = partial(RemoteTrials, workers, workers.share(data.X))
         with computing(self.n_jobs), progress_bar("Searching", bool(self.verbose)) as progress:
 
             def watch(trials: Trials) -> None:
@@ -197,9 +197,6 @@ class SearchCV(BaseSearchCV):
             return self._format_results(trials.params, len(trials.every_fold), records), several
 
 
-SearchCV.__module__ = "softhull"
-
-
 def _best_unfinished(trials: Trials) -> tuple[int, float]:
     """By the mean over the folds that were scored; with none, the first that has not failed."""
     table = np.ma.masked_invalid(trials.table())
@@ -227,9 +224,11 @@ def _report(trials: Trials, certified: bool) -> None:
             f"{trials.rules.error_score}. error_score='raise' gives the traceback.{details}"
         )
         warnings.warn(message, FitFailedWarning, stacklevel=3)
-    if certified and (doubts := [(p, outcome.doubt) for p, outcome in outcomes if outcome.doubt]):
+    if certified and (
+        warned := [(p, outcome.warning) for p, outcome in outcomes if outcome.warning]
+    ):
         message = (
-            f"{len(doubts)} of {total} fits gave a warning, first {doubts[0][0]}: {doubts[0][1]}"
+            f"{len(warned)} of {total} fits gave a warning, first {warned[0][0]}: {warned[0][1]}"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     if trials.out_of_time():

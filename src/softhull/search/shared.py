@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
 
-from softhull._arrays import Indices, Table, count_rows
+from softhull._arrays import Indices, Reals, count_rows
+from softhull.devices.base import CPU
 from softhull.estimators import inputs
 from softhull.estimators.novelty import SVDD
-from softhull.kernels.formula import Formula
-from softhull.models.training import Space
+from softhull.kernels import kernel_of, kernel_type
+from softhull.kernels.base import BuiltInKernel, Kernel
+from softhull.kernels.builtin import Linear
+from softhull.models.data import TrainingData
 from softhull.search.folds import Data, Fold
 
 _WORTHWHILE = 100  # features in use in an average row
@@ -21,7 +24,9 @@ _WORTHWHILE = 100  # features in use in an average row
 def is_worthwhile(svm: Any, fold: Fold) -> bool:
     """Whether the kernel is costly and its matrix fits. The rest cannot be stated by a matrix."""
     X, count = fold.X, count_rows(fold.X) + count_rows(fold.scored["test"].X)
-    if svm.kernel not in ("rbf", "poly") or svm.coef0 < 0 or isinstance(svm, SVDD):
+    kernel = kernel_of(svm.kernel, 0, svm.degree, svm.coef0)
+    computed = isinstance(kernel, BuiltInKernel) and kernel.definite == "proven"
+    if not computed or isinstance(kernel, Linear) or isinstance(svm, SVDD):
         return False
     if svm.device != "cpu" or 8 * count**2 > svm.cache_size * 2**20 or np.ndim(X) != 2:
         return False
@@ -32,8 +37,8 @@ def across_folds(
     svm: Any, data: Data, rows: Indices, folds: Sequence[Fold], splits: Sequence[Any]
 ) -> list[Fold]:
     """The folds for kernel="precomputed", all on one matrix of these untransformed rows."""
-    X = inputs.table(clone(svm), data.X, svm.kernel, fitting=True)
-    matrix = _matrix(svm, 1 / X.shape[1] if svm.gamma == "auto" else svm.gamma, X[rows])
+    X, ones = inputs.training_rows(clone(svm), data.X, CPU), np.ones(len(rows))
+    matrix = _matrix(inputs.kernel_for(svm, TrainingData(X, rows, ones, ones)), X, rows)
     y = None if data.y is None else np.asarray(data.y)[rows]
     return [
         _on_matrix(fold, matrix, y, rows, *map(rows.searchsorted, split))
@@ -44,11 +49,12 @@ def across_folds(
 def within_fold(svm: Any, fold: Fold) -> Fold:
     """A fold for kernel="precomputed", where the rows or gamma are the fold's own."""
     svm, test = clone(svm), fold.scored["test"]
-    X = inputs.table(svm, fold.X, svm.kernel, fitting=True)
-    sample = svm._sample(fold.y, inputs.weights(fold.weight, X.shape[0]))
-    both = X, inputs.table(svm, test.X, svm.kernel, fitting=False)
+    X = inputs.table(svm, fold.X, kernel_type(svm.kernel), fitting=True)
+    kernel = inputs.kernel_for(svm, svm._data(X, fold.y, inputs.weights(fold.weight, X.shape[0])))
+    both = X, inputs.table(svm, test.X, type(kernel), fitting=False)
     rows = sp.vstack(both, format="csr") if sp.issparse(X) else np.vstack(both)
-    matrix = _matrix(svm, inputs.resolve_gamma(svm.gamma, X, sample), rows)
+    cast(BuiltInKernel, kernel).check(rows)
+    matrix = _matrix(kernel, rows, np.arange(rows.shape[0]))
     # The held-out rows take no part, so they may repeat a training row's target and number.
     stand_in = np.minimum(np.arange(len(matrix)), X.shape[0] - 1)
     y = None if fold.y is None else np.asarray(fold.y)[stand_in]
@@ -56,15 +62,12 @@ def within_fold(svm: Any, fold: Fold) -> Fold:
     return _on_matrix(fold, matrix, y, fold.numbers[stand_in], *places)
 
 
-def _matrix(svm: Any, gamma: float, X: Table) -> Table:
-    formula, everything = (
-        Formula.of(svm.kernel, gamma, svm.degree, svm.coef0),
-        np.arange(X.shape[0]),
-    )
-    return Space.of(formula, X, everything, True, 0).kernel.block(everything, everything)
+def _matrix(kernel: Kernel, X: Any, rows: Indices) -> Reals:
+    everything = np.arange(len(rows))
+    return CPU.training_kernel(kernel, X, rows).matrix.block(everything, everything)
 
 
-def _on_matrix(fold: Fold, matrix: Table, y: Any, numbers: Any, train: Any, test: Any) -> Fold:
+def _on_matrix(fold: Fold, matrix: Reals, y: Any, numbers: Any, train: Any, test: Any) -> Fold:
     """Rows outside the training set stay in, with no weight."""
     weight = np.bincount(train, inputs.weights(fold.weight, len(train)), len(matrix))
     scored = {

@@ -16,7 +16,8 @@ from sklearn.utils import get_tags
 
 from softhull import _threads
 from softhull.estimators import inputs
-from softhull.estimators.warm import Earlier
+from softhull.kernels.supplied import Precomputed
+from softhull.models.model import Model
 from softhull.search import shared
 from softhull.search.chains import PATH, Outcome, Rules, failure, path_order, run_chain
 from softhull.search.folds import Data, Fold, final_svm, prepare
@@ -187,11 +188,11 @@ class Trials:
         for chain, fold in zip(chains, folds, strict=True):
             models = self._models(chain)
             for model in models if precomputed else ():
-                model.kernel = "precomputed"
+                model.kernel = Precomputed.name
             # Starts are chosen beforehand, so that they do not depend on the threads' timing.
             jobs.append((chain, models, fold, self._starts(chain)))
 
-        def run(job: tuple[Chain, list[Any], Fold, list[Earlier | None]]) -> None:
+        def run(job: tuple[Chain, list[Any], Fold, list[Model | None]]) -> None:
             chain, models, fold, starts = job
             with sklearn.config_context(**config):
                 outcomes = run_chain(models, fold, starts, self.rules)
@@ -210,7 +211,7 @@ class Trials:
         self.outcomes.update(zip([(i, chain.number) for i in chain.members], outcomes, strict=True))
         self._watch(self)
 
-    def _starts(self, chain: Chain) -> list[Earlier | None]:
+    def _starts(self, chain: Chain) -> list[Model | None]:
         """For the first fit: its own on another fold, or else an easier one on this fold."""
         first, starts = chain.members[0], [None] * (len(chain.members) - 1)
         kin = [
@@ -221,7 +222,7 @@ class Trials:
         places += [(i, chain.number) for i in path[: path.index(first)][-1:]]
         return [next(filter(None, (self._earlier(*place) for place in places)), None), *starts]
 
-    def _earlier(self, index: int, number: int) -> Earlier | None:
+    def _earlier(self, index: int, number: int) -> Model | None:
         outcome = self.outcomes.get((index, number))
         return outcome.earlier if outcome else None
 

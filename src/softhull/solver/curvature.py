@@ -6,21 +6,22 @@ import numpy as np
 
 from softhull import _threads
 from softhull._arrays import Floats
-from softhull.kernels.base import Kernel
+from softhull.kernels.matrix import KernelMatrix
 
-_SAMPLE = 256
-_ROUNDING = 1e-5  # users' matrices are often computed in float32
+_SAMPLE = 256  # rows, whose Cholesky factor takes under a millisecond
+_ROUNDING = 1e-5  # a hundred epsilons of float32, in which users' matrices are often computed
 
 
-def is_negative(kernel: Kernel, value: Floats, least_curvature: float) -> bool:
+def is_negative(matrix: KernelMatrix, beta: Floats, least_curvature: float) -> bool:
     """Whether the pair steps, or a sample that favours support vectors, show negative curvature."""
-    if kernel.definite == "proven":
+    if matrix.definite == "proven":
         return False
-    support, others = np.flatnonzero(value), np.flatnonzero(value == 0)
+    support, others = np.flatnonzero(beta), np.flatnonzero(beta == 0)
     support = support[:: math.ceil(2 * len(support) / _SAMPLE) or 1]
     sample = np.append(support, others[:: math.ceil(len(others) / (_SAMPLE - len(support))) or 1])
-    block = kernel.block(sample, sample).astype(np.float64)
-    allowance = _ROUNDING * max(np.abs(block).max(), np.abs(kernel.diagonal).max())
+    block = matrix.block(sample, sample).astype(np.float64)
+    allowance = _ROUNDING * max(np.abs(block).max(), np.abs(matrix.diagonal).max())
+    # A pair's curvature, K_ii + K_jj - 2 K_ij, has the error of four entries.
     if least_curvature < -4 * allowance or np.abs(block - block.T).max() > allowance:
         return True
     # Steps keep sums fixed, so only the curvature along directions of zero sum matters.

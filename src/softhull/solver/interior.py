@@ -1,16 +1,18 @@
 """A primal-dual interior-point method for a kernel of low rank, K = V V'.
 
-With w = V'b, levels L and multipliers s, z >= 0 of the bounds, the optimum satisfies
+With w = V'b, multipliers L of the sums and s, z >= 0 of the bounds, the optimum satisfies
 
     V w + L - target = s - z,    s (b - lower) = 0,    z (upper - b) = 0.
 
 Eliminating all but u = (w, L) from a Newton step leaves (E + U'DU) du = U'(b + D p) - (w, sums),
 where U is V beside the groups' indicators, E is 1 on w and 0 on L, D is diagonal, and p is the
 step's right-hand side. So a step costs rows x rank^2, however ill-conditioned K is.
+Fine and Scheinberg (2001) and Ferris and Munson (2002) solve SVMs in this way.
 """
 
 from collections.abc import Callable
-from typing import Any
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 
@@ -19,13 +21,23 @@ from softhull._arrays import EPSILON, Floats, Indices, Mask, dot
 from softhull.kernels.points import Points
 from softhull.solver.problem import Problem
 
-MOST_STEPS = 150
+MOST_STEPS = 150  # six times what a usual problem takes
+_TO_BOUNDARY = 0.995  # the share of the way to the nearest bound that a step may go, as is usual
+# Collinear features leave the Newton matrix singular. Its diagonal grows by the least of these
+# shares that lets it be factorised: from rounding, up to about half the digits.
+_RIDGES = 4 * EPSILON, 1e-14, 1e-12, 1e-9
+# The weights D are capped so that U'DU stays within 1e12 of the identity beside it, which then
+# keeps four digits. The cap may bend the gradient by no more than the second share.
+_DAMPING, _MOST_BENDING = 1e-12, 1e-4
+# The method ends at this relative complementarity, which leaves five digits for rounding. Under a
+# huge C the normal is a small part of the objective and settles last, so the objective counts for
+# at most _NORMAL_WEIGHT times |w|^2, though for no less than float64 can resolve.
+_CLOSE_ENOUGH, _NORMAL_WEIGHT, _LEAST_SHARE = 1e-11, 1e5, 1e-7
+_REPAIRS = 3  # Newton steps after rounding; each is needed only if the last one met a new bound
 
 
-def _lapack() -> Any:
-    from scipy.linalg import lapack  # late, so that small fits start sooner
-
-    return lapack
+def _lapack() -> ModuleType:
+    return import_module("scipy.linalg.lapack")  # late, so that small fits start sooner
 
 
 class _Breakdown(ArithmeticError):
@@ -33,18 +45,18 @@ class _Breakdown(ArithmeticError):
 
 
 class _Newton:
-    """The Newton system for the variables `moving`, with the others held at `value`."""
+    """The Newton system for the variables `moving`, with the others held at `beta`."""
 
     def __init__(
-        self, problem: Problem, points: Points, rows: Indices, value: Floats, moving: Mask
+        self, problem: Problem, points: Points, rows: Indices, beta: Floats, moving: Mask
     ) -> None:
         self.points, self.rows, self.rank = points, rows[moving], points.width
         split = int(np.count_nonzero(moving[: problem.split]))
         self.groups = [slice(0, split), slice(split, None)][: len(problem.groups)]
         self.target = problem.target[moving]
-        held = np.where(moving, 0, value)
+        held = np.where(moving, 0, beta)
         sums = [held[g].sum() - problem.start[g].sum() for g in problem.groups]
-        self._held = np.append(points.combine(rows[~moving], value[~moving]), sums)
+        self._held = np.append(points.combine(rows[~moving], beta[~moving]), sums)
 
     def gradient(self, u: Floats) -> Floats:
         return self._apply(u) - self.target
@@ -58,16 +70,16 @@ class _Newton:
             matrix[k, :rank] = self.points.combine(self.rows[group], weight[group])
             matrix[k, k] = weight[group].sum() or 1.0
         self._weight, diagonal = weight, matrix.diagonal().copy()
-        for ridge in (4 * EPSILON, 1e-14, 1e-12, 1e-9):  # collinear features leave it singular
+        for ridge in _RIDGES:
             matrix[range(size), range(size)] = diagonal * (1 + ridge)
             self._factor, failed = _lapack().dpotrf(matrix, lower=True)
             if not failed and np.isfinite(self._factor.diagonal()).all():
                 return
         raise _Breakdown
 
-    def step(self, u: Floats, value: Floats, pull: Floats) -> tuple[Floats, Floats]:
+    def step(self, u: Floats, beta: Floats, pull: Floats) -> tuple[Floats, Floats]:
         """The changes of u and of the moving variables."""
-        aimed = value + self._weight * pull
+        aimed = beta + self._weight * pull
         sums = [aimed[group].sum() for group in self.groups]
         defect = np.append(self.points.combine(self.rows, aimed) - u[: self.rank], sums)
         du = np.asarray(
@@ -85,21 +97,22 @@ class _Newton:
 class _Path:
     """A point near the central path, advanced by Mehrotra's predictor and corrector."""
 
-    def __init__(self, newton: _Newton, lower: Floats, upper: Floats, value: Floats) -> None:
+    def __init__(self, newton: _Newton, lower: Floats, upper: Floats, beta: Floats) -> None:
         self.newton, self.lower, self.upper = newton, lower, upper
         # The distances to the bounds are kept apart, since near a bound they would cancel.
-        self.below, self.above = value - lower, upper - value
+        self.below, self.above = beta - lower, upper - beta
         self.u = np.zeros(newton.rank + len(newton.groups))
         pull = float(np.abs(newton.target).max())
         norms = newton.points.squared_norms[newton.rows]
         if not pull:
-            pull = float(norms.mean() * np.abs(value).mean()) or 1.0
-        self.s, self.z = np.full(len(value), pull), np.full(len(value), pull)
-        # Unbounded weights would drown the identity in the Newton matrix in rounding.
-        self._damping = min(1e-12 * float(norms.mean()), 1e-4 * pull / float((upper - lower).max()))
+            pull = float(norms.mean() * np.abs(beta).mean()) or 1.0
+        self.s, self.z = np.full(len(beta), pull), np.full(len(beta), pull)
+        self._damping = min(
+            _DAMPING * float(norms.mean()), _MOST_BENDING * pull / float((upper - lower).max())
+        )
 
     @property
-    def value(self) -> Floats:
+    def beta(self) -> Floats:
         return np.where(self.below < self.above, self.lower + self.below, self.upper - self.above)
 
     @property
@@ -112,22 +125,23 @@ class _Path:
         return weight
 
     def advance(self) -> None:
-        below, above, s, z, value = self.below, self.above, self.s, self.z, self.value
+        below, above, s, z, beta = self.below, self.above, self.s, self.z, self.beta
         self.newton.factorise(self.weight)
         gradient = self.newton.gradient(self.u)
 
         def direction(low: Floats | float, high: Floats | float) -> tuple[Floats, ...]:
-            du, db = self.newton.step(self.u, value, low - high - gradient)
+            du, db = self.newton.step(self.u, beta, low - high - gradient)
             shrink_below, shrink_above = db / below, db / above
             ds, dz = low - s * (1 + shrink_below), high - z * (1 - shrink_above)
             fastest = max(-shrink_below.min(), shrink_above.max(), -(ds / s).min(), -(dz / z).min())
             if not np.isfinite(fastest):
                 raise _Breakdown
-            return du, db, ds, dz, 0.995 / np.maximum(fastest, 0.995)
+            return du, db, ds, dz, _TO_BOUNDARY / np.maximum(fastest, _TO_BOUNDARY)
 
         du, db, ds, dz, t = direction(0.0, 0.0)
         now = self.complementarity
         reached = dot(below + t * db, s + t * ds) + dot(above - t * db, z + t * dz)
+        # Mehrotra's centring: aim for the cube of the share that the predictor would leave.
         aim = (reached / now) ** 3 * now / (2 * len(s))
         du, db, ds, dz, t = direction((aim - db * ds) / below, (aim + db * dz) / above)
         self.u, self.s, self.z = self.u + t * du, s + t * ds, z + t * dz
@@ -138,62 +152,61 @@ def interior_point(
     problem: Problem, points: Points, rows: Indices, interrupted: Callable[[], bool]
 ) -> tuple[Floats, Floats, int]:
     """Solve the problem with V = points[rows]. Return a feasible b, w, and the steps taken."""
-    value = problem.start.copy()
+    beta = problem.start.copy()
     width = problem.upper - problem.lower
     moving = width > 0
     for group in problem.groups:
-        share = (value - problem.lower)[group].sum() / (width[group].sum() or 1.0)
-        if share > 0 and (value < problem.upper)[group].any():
-            value[group] = problem.lower[group] + share * width[group]
+        share = (beta - problem.lower)[group].sum() / (width[group].sum() or 1.0)
+        if share > 0 and (beta < problem.upper)[group].any():
+            beta[group] = problem.lower[group] + share * width[group]
         else:  # the sum holds the whole group at its bounds
             moving[group] = False
-    moving &= (value > problem.lower) & (value < problem.upper)
+    moving &= (beta > problem.lower) & (beta < problem.upper)
     if not moving.any():
-        return value, points.combine(rows, value), 0
-    newton = _Newton(problem, points, rows, value, moving)
-    path = _Path(newton, problem.lower[moving], problem.upper[moving], value[moving])
+        return beta, points.combine(rows, beta), 0
+    newton = _Newton(problem, points, rows, beta, moving)
+    path = _Path(newton, problem.lower[moving], problem.upper[moving], beta[moving])
     steps, closeness = 0, 1.0
     with _threads.serial_blas:
-        while steps < MOST_STEPS and closeness > 1e-11:
+        while steps < MOST_STEPS and closeness > _CLOSE_ENOUGH:
             _threads.checkpoint()
             try:
                 path.advance()
             except _Breakdown:
                 break
             steps += 1
-            value[moving], normal = path.value, path.u[: points.width]
-            if interrupted():
-                return problem.feasible_near(value), normal, steps
+            beta[moving], normal = path.beta, path.u[: points.width]
             squared_norm, complementarity = dot(normal, normal), path.complementarity
-            if max(squared_norm, complementarity) < problem.negligible / 100:
-                return problem.feasible_near(value), normal, steps  # no variable tends to a bound
-            # Under a huge C the normal is a small part of the objective, and settles last.
-            size = max(squared_norm, abs(dot(problem.target, value)), problem.negligible)
-            closeness = complementarity / (min(size, max(1e5 * squared_norm, 1e-7 * size)) or 1.0)
-        return *_rounded(problem, points, rows, value, moving, path), steps
+            # Where the model is clearly trivial, no variable tends to a bound to be rounded to.
+            if interrupted() or max(squared_norm, complementarity) < problem.negligible / 100:
+                return problem.feasible_near(beta), normal, steps
+            size = max(squared_norm, abs(dot(problem.target, beta)), problem.negligible)
+            size = min(size, max(_NORMAL_WEIGHT * squared_norm, _LEAST_SHARE * size))
+            closeness = complementarity / (size or 1.0)
+        return *_rounded(problem, points, rows, beta, moving, path), steps
 
 
 def _rounded(
-    problem: Problem, points: Points, rows: Indices, value: Floats, moving: Mask, path: _Path
+    problem: Problem, points: Points, rows: Indices, beta: Floats, moving: Mask, path: _Path
 ) -> tuple[Floats, Floats]:
     """Put variables on the bounds that they tend to, and let the free ones make up for it."""
-    scale = np.minimum(path.upper - path.lower, np.abs(value).max())
+    scale = np.minimum(path.upper - path.lower, np.abs(beta).max())
     pull = np.abs(path.newton.gradient(path.u) + path.newton.target).max() or 1.0
     at_lower = (path.below / scale < path.s / pull) & (path.below < path.above)
     at_upper = (path.above / scale < path.z / pull) & (path.above <= path.below)
-    value[moving] = np.where(at_lower, path.lower, np.where(at_upper, path.upper, path.value))
-    weight, u = np.zeros(len(value)), path.u
+    beta[moving] = np.where(at_lower, path.lower, np.where(at_upper, path.upper, path.beta))
+    weight, u = np.zeros(len(beta)), path.u
     weight[moving] = path.weight
-    for _ in range(3):
-        free = moving & (value > problem.lower) & (value < problem.upper)
+    for _ in range(_REPAIRS):
+        free = moving & (beta > problem.lower) & (beta < problem.upper)
         if not free.any():
             break
-        newton = _Newton(problem, points, rows, value, free)
+        newton = _Newton(problem, points, rows, beta, free)
         try:
             newton.factorise(weight[free])
         except _Breakdown:
             break
-        du, db = newton.step(u, value[free], np.zeros(len(newton.rows)))
+        du, db = newton.step(u, beta[free], np.zeros(len(newton.rows)))
         u = u + du
-        value[free] = np.clip(value[free] + db, problem.lower[free], problem.upper[free])
-    return problem.feasible_near(value), u[: points.width]
+        beta[free] = np.clip(beta[free] + db, problem.lower[free], problem.upper[free])
+    return problem.feasible_near(beta), u[: points.width]

@@ -1,10 +1,10 @@
-"""The one problem that every model reduces to, and what the solver returns for it.
+"""The one problem that every model reduces to:
 
-    minimise    1/2 b' K b - target . b
-    subject to  lower <= b <= upper,  and each group of variables keeps its starting sum.
+    minimise    1/2 beta' K beta - target . beta
+    subject to  lower <= beta <= upper,  and each group of variables keeps its starting sum.
 
-The residual r = target - K b is the negative gradient. b is optimal when each group has a
-level L with r <= L wherever b can rise, and r >= L wherever it can fall.
+The residual r = target - K beta is the negative gradient. beta is optimal when each group's sum
+constraint has a multiplier L with r <= L wherever beta can rise, and r >= L wherever it can fall.
 """
 
 import math
@@ -15,24 +15,32 @@ from dataclasses import dataclass
 import numpy as np
 
 from softhull._arrays import EPSILON, Floats, Indices
-from softhull.kernels.base import Kernel
+from softhull.kernels.matrix import KernelMatrix
+
+# Rescaling a variable moves it by a few epsilon, and filling it by those of a long sum. Within
+# these shares of its bound it is put there, as it would otherwise count as free.
+_RESCALING_ERROR = 1e-12
+_FILLING_ERROR = 1e-13
+_GOLDEN_RATIO = 0.6180339887498949  # whose multiples spread most evenly over [0, 1)
 
 
 @dataclass
 class Problem:
-    kernel: Kernel  # with a row for each variable
+    matrix: KernelMatrix  # with a row for each variable
     target: Floats
     lower: Floats
     upper: Floats
     start: Floats  # feasible
     split: int  # the size of the first group; the rest, if any, are the second
-    # The size of residual that the model lives on, such as its margin. It is told the levels, the
-    # residuals and b' K b.
-    unit: Callable[[Sequence[float], Floats, float], float]
+    # The size of residual that the model lives on, such as its margin. It is told the
+    # multipliers, the residuals and beta' K beta.
+    scale: Callable[[Sequence[float], Floats, float], float]
     objective_scale: float = 1.0  # to the units in which the model's objective is reported
-    inclusive: bool = False  # put the level above the residual of every variable that can rise
-    hard: bool = False  # the nonzero bounds stand in for infinite ones
-    negligible: float = -math.inf  # once b' K b is this small, the model is trivial
+    # A one-class model's boundary must include every row whose variable can rise, so its
+    # multiplier lies above all their residuals.
+    inclusive: bool = False
+    hard_margin: bool = False  # the nonzero bounds stand in for infinite ones
+    negligible: float = -math.inf  # once beta' K beta is this small, the model is trivial
 
     def __post_init__(self) -> None:
         self.everything = np.arange(len(self.target))
@@ -42,56 +50,56 @@ class Problem:
         size = len(self.target)
         return [slice(0, self.split), slice(self.split, size)][: 1 + (self.split < size)]
 
-    def snapped(self, value: Floats) -> Floats:
-        """Rescaled variables miss their bounds by rounding, and would then count as free."""
+    def snapped(self, beta: Floats) -> Floats:
+        """With the variables that miss a bound only by rounding put on it."""
         far = self.lower + self.upper  # one bound is always zero
-        return np.where(np.abs(value - far) <= 1e-12 * np.abs(far), far, value)
+        return np.where(np.abs(beta - far) <= _RESCALING_ERROR * np.abs(far), far, beta)
 
-    def feasible_near(self, value: Floats) -> Floats:
-        """`value` brought into the box and to the groups' sums, with few new nonzeros."""
-        value = self.snapped(np.minimum(np.maximum(value, self.lower), self.upper))
+    def feasible_near(self, beta: Floats) -> Floats:
+        """`beta` brought into the box and to the groups' sums, with few new nonzeros."""
+        beta = self.snapped(np.minimum(np.maximum(beta, self.lower), self.upper))
         for group in self.groups:
             wanted = float(np.add.reduce(self.start[group]))
-            bring_to_sum(value[group], self.lower[group], self.upper[group], wanted)
-        return value
+            bring_to_sum(beta[group], self.lower[group], self.upper[group], wanted)
+        return beta
 
-    def refilled(self, value: Floats, residual: Floats) -> Floats:
+    def refilled(self, beta: Floats, residual: Floats) -> Floats:
         """A point in the box, brought to the groups' sums where the residuals favour it most."""
-        value = value.copy()
+        beta = beta.copy()
         for group in self.groups:
-            own, order = value[group], np.argsort(residual[group], kind="stable")
+            own, order = beta[group], np.argsort(residual[group], kind="stable")
             lack = float(self.start[group].sum() - own.sum())
             if lack > 0:
                 own += fill(self.upper[group] - own, lack, order[::-1])
             else:
                 own -= fill(own - self.lower[group], -lack, order)
-        return value
+        return beta
 
 
-def bring_to_sum(value: Floats, lower: Floats, upper: Floats, wanted: float) -> None:
+def bring_to_sum(beta: Floats, lower: Floats, upper: Floats, wanted: float) -> None:
     """Change a point of the box in place: by its free variables, or else by its nonzero ones."""
     total = np.add.reduce
-    defect = wanted - float(total(value))
-    if abs(defect) <= EPSILON * total(np.abs(value)):
+    defect = wanted - float(total(beta))
+    if abs(defect) <= EPSILON * total(np.abs(beta)):
         return
-    up, down = upper - value, value - lower
+    up, down = upper - beta, beta - lower
     room, share = up if defect > 0 else down, np.minimum(up, down)
     if total(share) < abs(defect):
-        share = room * (value != 0)
+        share = room * (beta != 0)
     if (available := total(share)) >= abs(defect):
-        value += share * (defect / available)
+        beta += share * (defect / available)
     else:
-        value += math.copysign(1, defect) * fill(room, abs(defect))
-    np.minimum(np.maximum(value, lower), upper, out=value)
+        beta += math.copysign(1, defect) * fill(room, abs(defect))
+    np.minimum(np.maximum(beta, lower), upper, out=beta)
 
 
 def fill(room: Floats, total: float, order: Indices | None = None) -> Floats:
     """Fill the rooms in turn until they hold `total`; by default in a fixed, scattered order."""
     if order is None:
-        order = np.argsort(np.arange(len(room)) * 0.6180339887498949 % 1)
+        order = np.argsort(np.arange(len(room)) * _GOLDEN_RATIO % 1)
     ordered = np.minimum(room[order], 2 * total)
     left = total - (np.cumsum(ordered) - ordered)
-    crumb = np.minimum(1e-13 * total, ordered / 2)  # rounding must not leave a room all but full
+    crumb = np.minimum(_FILLING_ERROR * total, ordered / 2)
     out = np.empty(len(room))
     out[order] = np.where(left >= ordered - crumb, ordered, np.where(left > crumb, left, 0))
     return out
@@ -103,6 +111,7 @@ class Settings:
     max_steps: float = math.inf
     max_work: float = math.inf  # nominal nanoseconds
     deadline: float = math.inf  # on the clock of time.monotonic
+    max_time: float | None = None  # from which the deadline came, for a warning to quote
     shrinking: bool = True
     polish: bool = True  # go beyond the tolerance where that is cheap, and probe the curvature
     cache_bytes: float = 200 * 2**20

@@ -6,13 +6,13 @@ rows. The `Encoder` then fills, scales and expands it, and is fitted again in ea
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from softhull._arrays import Floats, Table
+from softhull._arrays import Floats, Matrix
 from softhull.tables.cells import Cells, Reader, category_key
 
 KINDS = ("number", "date", "category")
@@ -61,7 +61,7 @@ def coded(features: Sequence[Feature], cells: Mapping[str, Cells], reader: Reade
     return np.column_stack([feature.coded(cells[feature.name], reader) for feature in features])
 
 
-def encode(features: Sequence[Feature], matrix: Floats) -> Table:
+def encode(features: Sequence[Feature], matrix: Floats) -> Matrix:
     """A column for each of the features' outputs, in order. An unseen category is all zeros."""
     values, slots, width = [], [], 0
     for feature, column in zip(features, matrix.T, strict=True):
@@ -80,7 +80,7 @@ def encode(features: Sequence[Feature], matrix: Floats) -> Table:
     parts = np.array(values, np.float64).T.ravel(), np.array(slots).T.ravel(), starts
     out = sp.csr_array(parts, (len(matrix), width))
     out.eliminate_zeros()
-    return out if width - len(values) > _DENSE_UP_TO else out.toarray()
+    return cast(Matrix, out if width - len(values) > _DENSE_UP_TO else out.toarray())
 
 
 class Encoder(TransformerMixin, BaseEstimator):
@@ -101,7 +101,7 @@ class Encoder(TransformerMixin, BaseEstimator):
             )
         return self
 
-    def transform(self, X: Floats) -> Table:
+    def transform(self, X: Floats) -> Matrix:
         X = X.copy()
         for k, positions in self._positions.items():
             X[:, k] = positions[X[:, k].astype(np.int64)]

@@ -6,6 +6,8 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from softhull._arrays import Floats, Indices
+from softhull.models import pairs
+from softhull.models.model import Model
 from softhull.tables.study import FOLDS, Clock, Study, fitted, plain
 
 _MOST_ROWS = 2000  # to shuffle
@@ -77,14 +79,14 @@ def _doubts(model: Pipeline, X: Floats, y: Any) -> tuple[Any, Floats]:
         return predicted, -model.decision_function(X)
     if not hasattr(model, "classes_"):
         return predicted, np.abs(predicted - y)
-    # How firmly the row's own class loses its contest with the winner.
+    # How firmly the row's own class loses its pair with the winner.
     svm, wrong = model[1], np.flatnonzero(predicted != y)
     first, second = np.sort(
         [svm.classes_.searchsorted(side[wrong]) for side in (y, predicted)], axis=0
     )
-    pair = first * (2 * len(svm.classes_) - first - 1) // 2 + second - first - 1
+    pair = pairs.index(first, second, len(svm.classes_))
     doubt = np.zeros(len(y))
     if len(wrong):
-        decisions = svm._predict_with(model[0].transform(X[wrong]), np.transpose)
-        doubt[wrong] = np.abs(decisions[np.arange(len(wrong)), pair])
+        decisions = svm._apply(Model.decision_function, model[0].transform(X[wrong]))
+        doubt[wrong] = np.abs(decisions.reshape(len(wrong), -1)[np.arange(len(wrong)), pair])
     return predicted, doubt

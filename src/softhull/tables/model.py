@@ -7,8 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from softhull._arrays import Floats, Table
+from softhull._arrays import Floats, Matrix
+from softhull._pickling import PickledByPublicName
 from softhull.estimators.state import require
+from softhull.kernels import kernel_type
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.encoding import KINDS, Feature, coded, encode
 from softhull.tables.files import LABEL
@@ -17,7 +19,7 @@ from softhull.tables.sheet import MOST_COLUMNS, Spelling, from_frame
 _FIELDS = {field.name: type(getattr(Feature("", ""), field.name)) for field in fields(Feature)}
 
 
-class TableModel:
+class TableModel(PickledByPublicName):
     """What `softhull train` makes and `softhull.load` returns: a model of a table's own columns.
 
     Its methods take a pandas or polars frame, or a dict of columns. Columns are matched by name in
@@ -47,7 +49,7 @@ class TableModel:
     @classmethod
     def _around(cls, estimator: Any) -> Self:
         """For an estimator from `save`: its columns are numbers, with their names or from 1."""
-        if estimator.n_features_in_ > MOST_COLUMNS or estimator.kernel == "precomputed":
+        if estimator.n_features_in_ > MOST_COLUMNS or kernel_type(estimator.kernel).pairwise:
             raise ValueError(
                 f"The command takes models of up to {MOST_COLUMNS:,} columns, with a built-in "
                 "kernel. Use this one from Python, or export it for softhull-svm-predict."
@@ -63,8 +65,11 @@ class TableModel:
         }
         return cls(estimator, {"features": features, **rest})
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TableModel, (self.estimator_, self._description)
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.estimator_, self._description
+
+    def __setstate__(self, stored: tuple[Any, ...]) -> None:
+        TableModel.__init__(self, *stored)
 
     def __repr__(self) -> str:
         return f"TableModel({self.estimator_!r}, on {len(self._features)} columns)"
@@ -77,7 +82,7 @@ class TableModel:
     def certificate_(self) -> Any:
         return self.estimator_.certificate_
 
-    def transform(self, frame: Any) -> Table:
+    def transform(self, frame: Any) -> Matrix:
         """The filled, scaled and encoded rows."""
         reader = Reader(Spelling())
         cells = reader.cells(from_frame(frame, list(self.feature_names_in_)))
@@ -104,9 +109,6 @@ class TableModel:
         return self.estimator_.predict_proba(self.transform(frame))
 
 
-TableModel.__module__ = "softhull"
-
-
 def task_of(estimator: Any) -> str:
     if is_classifier(estimator):
         return "classification"
@@ -115,7 +117,7 @@ def task_of(estimator: Any) -> str:
 
 def _check(estimator: Any, table: Any) -> None:
     require(isinstance(table, dict) and isinstance(table.get("features"), list), "the table")
-    require(estimator.kernel != "precomputed", "the table")
+    require(not kernel_type(estimator.kernel).pairwise, "the table")
     require(isinstance(table.get("target", 0), str | None), "the table's target")
     usual = table.get("baseline", ())
     require(

@@ -9,6 +9,7 @@ from softhull.estimators import inputs
 from softhull.estimators.classifiers import SVC, NuSVC
 from softhull.estimators.novelty import SVDD, OneClassSVM
 from softhull.estimators.regressors import SVR, NuSVR
+from softhull.kernels import kernel_type
 from softhull.tables.cells import category_key
 from softhull.tables.model import task_of
 from softhull.tables.sheet import listed
@@ -17,11 +18,6 @@ MODELS = {kind.__name__.lower(): kind for kind in (SVC, NuSVC, SVR, NuSVR, OneCl
 TUNABLE = ("gamma", "C", "nu", "epsilon")
 
 _NOVELTY_NU = 0.05
-_KERNELS_WITH = {
-    "gamma": ("rbf", "poly", "sigmoid"),
-    "coef0": ("poly", "sigmoid"),
-    "degree": ("poly",),
-}
 
 
 @dataclass(frozen=True)
@@ -44,16 +40,17 @@ class Recipe:
             MODELS[self.model] if self.model else fitting["nu" in self.given and task != "novelty"]
         )
         model, given = kind(), dict(self.given)
+        kernel = kernel_type(given.get("kernel", model.kernel))
         for name in given:
-            flag, kernel = "--" + name.replace("_", "-"), given.get("kernel", "rbf")
+            flag = "--" + name.replace("_", "-")
             if name not in model.get_params():
                 hint = "" if self.model else " --task or --model chooses another."
                 raise ValueError(
                     f"{flag} does not apply to {kind.__name__}, a model for {task}.{hint}"
                 )
-            if kernel not in _KERNELS_WITH.get(name, [kernel]):
-                raise ValueError(f"{flag} does not apply to the {kernel} kernel.")
-        if given.get("kernel") == "poly":
+            if name in vars(kernel()) and name not in kernel.parameters:
+                raise ValueError(f"{flag} does not apply to the {kernel.name} kernel.")
+        if "degree" in kernel.parameters:
             given.setdefault("coef0", 1.0)  # or else it has no terms of lower degree
         if task == "novelty":
             given.setdefault("nu", _NOVELTY_NU)
@@ -66,7 +63,7 @@ class Recipe:
 
     def tuned(self, model: Any) -> list[str]:
         """Without labels there is no score to tune by."""
-        unused = ["gamma"] if model.kernel == "linear" else []
+        unused = [] if "gamma" in kernel_type(model.kernel).parameters else ["gamma"]
         names = [n for n in TUNABLE if hasattr(model, n) and n not in [*self.given, *unused]]
         if task_of(model) == "novelty":
             return []

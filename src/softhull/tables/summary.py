@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from softhull.estimators.base import BaseSVM
+from softhull.solver.certificate import Reason
 from softhull.tables.model import TableModel, task_of
 
 MEASURES = {
@@ -45,11 +46,7 @@ def facts(model: TableModel | BaseSVM) -> dict[str, Any]:
 def _parameters(svm: Any) -> dict[str, Any]:
     given, usual = svm.get_params() | {"gamma": svm.gamma_}, type(svm)().get_params()
     names = ["kernel", *(name for name in ("C", "nu", "budget", "epsilon") if name in given)]
-    names += {
-        "rbf": ["gamma"],
-        "poly": ["gamma", "degree", "coef0"],
-        "sigmoid": ["gamma", "coef0"],
-    }.get(svm.kernel, [])
+    names += svm._model.kernel.parameters
     names += [n for n in ("class_weight", "offset", "probability") if given.get(n) != usual.get(n)]
     return {name: given[name] for name in names}
 
@@ -86,11 +83,11 @@ def certificate_in_words(certificate: dict[str, Any]) -> str:
             "The fit is certified optimal: with these parameters, no model can improve on its "
             f"training objective by more than {share}."
         )
-    if reason == "imported":
+    if reason == Reason.IMPORTED:
         return "The model was fitted by another library, so it has no certificate."
     if math.isinf(gap):
         return "The fit cannot be certified: with this kernel, the problem is not convex."
-    cause = {"max_time": "it ran out of time", "max_iter": "it ran out of steps"}.get(
+    cause = {Reason.MAX_TIME: "it ran out of time", Reason.MAX_ITER: "it ran out of steps"}.get(
         reason, reason
     )
     return (

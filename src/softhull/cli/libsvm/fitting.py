@@ -2,35 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from softhull._arrays import Floats, Indices, Table
+from softhull._arrays import Floats, Indices, Matrix, Sparse
 from softhull.cli.libsvm import scoring
 from softhull.cli.libsvm.running import Failure, warn
-from softhull.estimators import explanations
 from softhull.io.libsvm_model import SVM_TYPES, LibsvmModel
-from softhull.kernels.base import Subset
-from softhull.kernels.formula import Formula, overflow
-from softhull.models import calibration, formulations, nu_limits, offsets, pairs
-from softhull.models.training import (
-    Contest,
-    Contests,
-    Machine,
-    Solved,
-    Space,
-    run_all,
-    solve_contest,
-)
+from softhull.kernels.base import Kernel
+from softhull.kernels.builtin import RBF
+from softhull.models import calibration
+from softhull.models.classification import CClassification
+from softhull.models.data import LabelledData, TrainingData
+from softhull.models.formulation import DecisionFunction, Formulation, Solved
+from softhull.models.novelty import OneClass
+from softhull.models.nu_classification import NuClassification
+from softhull.models.nu_limits import largest_nu
+from softhull.models.regression import EpsilonRegression, NuRegression
+from softhull.models.training import train
 from softhull.solver.problem import Settings
 
 
 @dataclass
 class Options:
     svm_type: str = "c_svc"
-    kernel: str = "rbf"
+    kernel: type[Kernel] = RBF
     degree: int = 3
     gamma: float = 0.0
     coef0: float = 0.0
@@ -47,18 +46,18 @@ class Options:
     def classifies(self) -> bool:
         return self.svm_type in SVM_TYPES[:2]
 
-    def formulation(self) -> formulations.Formulation:
+    def formulation(self) -> Formulation:
         return {
-            "c_svc": formulations.CClassification(self.C),
-            "nu_svc": formulations.NuClassification(self.nu),
-            "one_class": formulations.OneClass(self.nu),
-            "epsilon_svr": formulations.EpsilonRegression(self.C, self.epsilon),
-            "nu_svr": formulations.NuRegression(self.C, self.nu),
+            "c_svc": CClassification(self.C),
+            "nu_svc": NuClassification(self.nu),
+            "one_class": OneClass(self.nu),
+            "epsilon_svr": EpsilonRegression(self.C, self.epsilon),
+            "nu_svr": NuRegression(self.C, self.nu),
         }[self.svm_type]
 
 
 class Data(NamedTuple):
-    X: Table  # with a precomputed kernel, column 0 has the row's serial number
+    X: Sparse  # with a precomputed kernel, column 0 has the row's serial number
     y: Floats
 
     def take(self, rows: Indices) -> "Data":
@@ -73,124 +72,82 @@ def labels_in_order(y: Floats) -> tuple[Indices, Indices]:
 
 
 def fit(options: Options, data: Data, say: Callable[[str], None]) -> LibsvmModel:
-    count = len(data.y)
-    labels, position = labels_in_order(data.y) if options.classifies else (np.empty(0, int),) * 2
-    model = LibsvmModel(
-        options.svm_type, options.kernel, options.degree, options.gamma, options.coef0,
-        np.empty(0), np.empty((0, 0)), data.X[:0], labels, np.zeros(len(labels), np.int64),
-    )  # fmt: skip
+    kernel, checked = (
+        options.kernel(options.gamma, options.degree, options.coef0),
+        _checked(options, data),
+    )
+    labels = (
+        checked.classes.astype(np.int64) if isinstance(checked, LabelledData) else np.empty(0, int)
+    )
     if len(labels) == 1:
         warn("training data in only one class. The model will always predict it.")
-        return model
-    contests: Contests | list[Contest]
-    if options.classifies:
-        factors = np.array([options.weights.get(label, 1.0) for label in labels.tolist()])
-        contests = Contests(position, factors[position])
-    else:
-        offset = 0.0 if options.svm_type == "one_class" else float(np.median(data.y))
-        contests = [Contest(np.arange(count), data.y - offset, np.ones(count), offset)]
-    machines = _solve(options, data, contests, say)
+        nothing = np.empty(0), np.empty((0, 0)), data.X[:0]
+        return LibsvmModel(options.svm_type, kernel, *nothing, labels, np.zeros(1, np.int64))
+    cache_bytes, summaries = options.cache_size * 2**20, {}
+    settings = Settings(options.tol, shrinking=bool(options.shrinking), cache_bytes=cache_bytes)
 
-    support, coef = machines[0].rows, machines[0].coef[None]
-    if isinstance(contests, Contests):
-        support, nr_sv, coef = pairs.pack(machines, position)
-        model = replace(model, nr_sv=nr_sv)
-        say(f"Total nSV = {len(support)}")
-    rho, vectors = -np.array([machine.intercept for machine in machines]), data.X[support]
-    if not (np.isfinite(coef).all() and np.isfinite(rho).all()):
-        raise overflow()
-    if options.kernel == "precomputed":
-        vectors = sp.csr_array(vectors[:, :1])
-    model = replace(model, rho=rho, coef=coef, vectors=vectors)
-    if not options.probability:
+    def observe(solved: Solved, function: DecisionFunction) -> None:
+        summaries[solved.subproblem.labels] = _summary(options, solved, function)
+
+    (found,) = train([options.formulation()], kernel, checked, settings, observe=observe)
+    vectors = data.X[found.model.support]
+    vectors = sp.csr_array(vectors[:, :1]) if kernel.pairwise else vectors
+    model = LibsvmModel.of(found.model, options.svm_type, vectors)
+    for pair, rho in zip(list(combinations(labels.tolist(), 2)) or [()], model.rho, strict=True):
+        say(summaries[pair].format(rho=rho))
+    for message in found.warnings:
+        warn(message)
+    if options.classifies:
+        say(f"Total nSV = {vectors.shape[0]}")
+    if options.classifies or not options.probability:
         return model
-    if isinstance(contests, Contests):
-        probA, probB = calibration.platt(machines, contests, np.ones(count))
-        return replace(model, probA=probA, probB=probB)
     if options.svm_type == "one_class":
-        return replace(model, prob_density_marks=_marks(scoring.decisions(model, data.X)[0]))
+        return replace(model, prob_density_marks=_marks(scoring.decisions(model, data.X)))
     errors = np.abs(data.y - cross_validate(replace(options, probability=0), data, 5, say))
     scale = errors[errors <= 5 * 2**0.5 * errors.mean()].mean()
     say(scoring.LAPLACE_NOTE + f" {scale:g}")
     return replace(model, probA=np.array([scale]))
 
 
-def _solve(
-    options: Options, data: Data, contests: Contests | list[Contest], say: Callable[[str], None]
-) -> list[Machine]:
-    """Intercepts are for the data's own origin, as a sum over support vectors needs them."""
-    formulation, everything = options.formulation(), np.arange(len(data.y))
-    settings = Settings(
-        options.tol, shrinking=bool(options.shrinking), cache_bytes=options.cache_size * 2**20
-    )
-    if options.kernel == "precomputed":
-        gram = data.X[:, data.X[:, :1].toarray().ravel().astype(np.int64)].toarray()
-        space = Space.of("precomputed", gram, everything, False, 0)
-    else:
-        formula = Formula.of(options.kernel, options.gamma, options.degree, options.coef0)
-        space = Space.of(formula, data.X, everything, formulation.movable, 0)
-    fold = None
-    if isinstance(contests, Contests):
-        sizes = [len(rows) for rows in contests.members]
-        limit = formulations.largest_nu(min(sizes), max(sizes))
-        if options.svm_type == "nu_svc" and options.nu > limit * (1 + 1e-12):
-            raise Failure(
-                f"ERROR: specified nu is infeasible\nThese classes allow at most {limit:.6g}."
-            )
-        if options.probability:
-            fold = calibration.stratified_folds(contests.members, np.random.RandomState(0))
-
-    def job(index: int, settings: Settings) -> tuple[Machine, str]:
-        contest = contests[index]
-        kernel = Subset(space.kernel, contest.rows)
-        if options.svm_type == "nu_svc":
-            solved = nu_limits.solve_nu(options.nu, kernel, contest, settings, None)
-        else:
-            solved = solve_contest(formulation, kernel, contest, settings)
-        machine = (
-            offsets.machine("margin", solved, contest)
-            if contest.classes
-            else Machine.of(solved, contest)
+def _checked(options: Options, data: Data) -> TrainingData:
+    X: Matrix = data.X
+    rows, ones = np.arange(len(data.y)), np.ones(len(data.y))
+    if options.kernel.pairwise:
+        X = data.X[:, data.X[:, :1].toarray().ravel().astype(np.int64)].toarray()
+    if not options.classifies:
+        return TrainingData(X, rows, 0 * ones if options.svm_type == "one_class" else data.y, ones)
+    labels, position = labels_in_order(data.y)
+    factors = np.array([options.weights.get(label, 1.0) for label in labels.tolist()])
+    checked = LabelledData(X, rows, position, ones, labels, factors)
+    limit = largest_nu(checked.totals.min(), checked.totals.max())
+    if options.svm_type == "nu_svc" and options.nu > limit * (1 + 1e-12):
+        raise Failure(
+            f"ERROR: specified nu is infeasible\nThese classes allow at most {limit:.6g}."
         )
-        if fold is not None:
-            held_out = calibration.held_out_decisions(solved, contest, settings, fold[contest.rows])
-            machine = machine._replace(held_out=held_out)
-        if options.kernel == "linear":
-            shift = space.normals([machine], data.X.shape[1])[1][0]
-            machine = machine._replace(intercept=machine.intercept - shift)
-        return machine, _summary(options, solved, machine, contest)
+    if not options.probability:
+        return checked
+    return replace(
+        checked, fold=calibration.stratified_folds(checked.members, np.random.RandomState(0))
+    )
 
-    machines, summaries = zip(*run_all(job, len(contests), space.kernel, settings), strict=True)
-    say("\n".join(summaries))
-    parameters = {
-        "tol": options.tol,
-        "kernel": options.kernel,
-        "gamma_": options.gamma,
-        "nu": options.nu,
-    }
-    if hasattr(formulation, "C"):
-        parameters["C"] = options.C
-    for message in explanations.doubts(parameters, space, machines, True):
-        warn(message)
+
+def _summary(options: Options, solved: Solved, function: DecisionFunction) -> str:
+    """LIBSVM's lines for one problem, with a gap for rho."""
+    optimality, size, weight = (
+        solved.solution.optimality,
+        np.abs(solved.by_row()),
+        solved.subproblem.weight,
+    )
+    lines = ["*", f"optimization finished, #iter = {function.steps}"]
     if options.svm_type == "nu_svc":
-        used = max(machine.nu_and_C(len(contests[k].rows))[0] for k, machine in enumerate(machines))
-        if used > options.nu:
-            warn(f"the soft hulls overlap at nu = {options.nu:g}, so the model is for {used:.4g}.")
-    return list(machines)
-
-
-def _summary(options: Options, solved: Solved, machine: Machine, contest: Contest) -> str:
-    standing, size = solved.solution.standing, np.abs(solved.by_row(len(contest.rows)))
-    lines = ["*", f"optimization finished, #iter = {machine.steps}"]
-    if options.svm_type == "nu_svc":
-        lines.append(f"C = {machine.factor:f}")
+        lines.append(f"C = {function.factor:f}")
     elif options.svm_type == "nu_svr":
-        lines.append(f"epsilon = {(standing.levels[0] - standing.levels[1]) / 2:f}")
-    elif options.svm_type != "one_class" and not np.ptp(contest.weight):
-        lines.append(f"nu = {size.sum() / (options.C * contest.weight.sum()):f}")
-    bounded = np.count_nonzero(size >= solved.formulation.cost * contest.weight)
-    lines.append(f"obj = {standing.objective * machine.factor**2:f}, rho = {-machine.intercept:f}")
-    return "\n".join([*lines, f"nSV = {len(machine.rows)}, nBSV = {bounded}"])
+        lines.append(f"epsilon = {(optimality.multipliers[0] - optimality.multipliers[-1]) / 2:f}")
+    elif options.svm_type != "one_class" and not np.ptp(weight):
+        lines.append(f"nu = {size.sum() / (options.C * weight.sum()):f}")
+    bounded = np.count_nonzero(size >= solved.formulation.cost * weight)
+    lines.append(f"obj = {optimality.objective * function.factor**2:f}, rho = {{rho:f}}")
+    return "\n".join([*lines, f"nSV = {len(function.rows)}, nBSV = {bounded}"])
 
 
 def _marks(decisions: Floats) -> Floats:

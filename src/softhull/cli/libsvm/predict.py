@@ -59,7 +59,7 @@ def _write_predictions(model: LibsvmModel, source: str, output: str, probability
             labels = " ".join(["labels", *map(str, model.label)])
             file.write(f"{labels if model.classifies else 'label normal outlier'}\n".encode())
         for rows in read_batches(source):
-            if model.kernel == "precomputed":
+            if model.kernel.pairwise:
                 last = int(model.vectors.data.max(initial=0))
                 short = np.diff(rows.X[:, 1 : last + 1].indptr) < last
                 rows.refuse(

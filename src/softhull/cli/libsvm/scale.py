@@ -3,12 +3,12 @@
 import math
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import scipy.sparse as sp
 
-from softhull._arrays import Floats, Indices, Table, spans
+from softhull._arrays import Floats, Indices, Sparse, spans
 from softhull.cli.libsvm import running
 from softhull.cli.libsvm.running import Failure, Usage, number, warn
 from softhull.io.atomic import refuse_overwriting, replacing
@@ -92,7 +92,7 @@ def _scale(arguments: Sequence[str]) -> None:
         )
 
 
-def _extremes(X: Table) -> tuple[Indices, Floats, Floats]:
+def _extremes(X: Sparse) -> tuple[Indices, Floats, Floats]:
     """Of the features that vary. An absent entry counts as 0."""
     index, which, counts = np.unique(X.indices, return_inverse=True, return_counts=True)
     least = np.where(counts < X.shape[0], 0, math.inf)
@@ -102,7 +102,7 @@ def _extremes(X: Table) -> tuple[Indices, Floats, Floats]:
     return index[least < most].astype(np.int64), least[least < most], most[least < most]
 
 
-def _apply(ranges: Ranges, X: Table, filled: Indices) -> Table:
+def _apply(ranges: Ranges, X: Sparse, filled: Indices) -> Sparse:
     """`filled` lists the features for which 0 does not map to 0."""
     count, found = X.shape[0], X.tocoo()
     known = np.isin(found.col, ranges.columns)
@@ -112,7 +112,7 @@ def _apply(ranges: Ranges, X: Table, filled: Indices) -> Table:
     out = sp.csr_array((values, (rows, columns)), (count, LARGEST_INDEX + 1))
     out.data = ranges.scaled(out.data, ranges.columns.searchsorted(out.indices))
     out.eliminate_zeros()
-    return out
+    return cast(Sparse, out)
 
 
 def _save(path: str, features: Ranges, targets: Ranges | None) -> None:

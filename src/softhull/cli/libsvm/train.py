@@ -33,6 +33,9 @@ options:
 -q         : print no messages of the solver
 """
 
+_KERNELS = [
+    KERNEL_TYPES[name] for name in ("linear", "polynomial", "rbf", "sigmoid", "precomputed")
+]
 _FIELDS = {
     "d": "degree", "g": "gamma", "r": "coef0", "c": "C", "n": "nu", "p": "epsilon",
     "m": "cache_size", "e": "tol", "h": "shrinking", "b": "probability",
@@ -87,9 +90,7 @@ def _set(options: Options, flag: str, word: str) -> None:
         label = number("the label of -w", flag[2:], int)
         options.weights[label] = options.weights.get(label, 1.0) * number(flag, word, float)
     elif letter in "st":
-        name, choices = (
-            ("svm_type", SVM_TYPES) if letter == "s" else ("kernel", (*KERNEL_TYPES.values(),))
-        )
+        name, choices = ("svm_type", SVM_TYPES) if letter == "s" else ("kernel", _KERNELS)
         if not 0 <= (choice := number(flag, word, int)) < len(choices):
             raise Failure(f"ERROR: unknown {name.removesuffix('_type')} type")
         setattr(options, name, choices[choice])
@@ -104,8 +105,8 @@ def _check(o: Options, rows: TextRows) -> None:
     if o.svm_type != "c_svc":
         o.weights = {}
     faults = {
-        "gamma < 0": o.gamma < 0 and o.kernel in ("poly", "rbf", "sigmoid"),
-        "degree of polynomial kernel < 0": o.degree < 0 and o.kernel == "poly",
+        "gamma < 0": o.gamma < 0 and "gamma" in o.kernel.parameters,
+        "degree of polynomial kernel < 0": o.degree < 0 and "degree" in o.kernel.parameters,
         "cache_size <= 0": o.cache_size <= 0,
         "eps <= 0": o.tol <= 0,
         "C <= 0": o.C <= 0 and o.svm_type in ("c_svc", "epsilon_svr", "nu_svr"),
@@ -122,7 +123,7 @@ def _check(o: Options, rows: TextRows) -> None:
         rows.refuse(wrong, "a class label must be a whole number; for regression, use -s 3")
     for label in o.weights.keys() - set(np.unique(rows.y).tolist()):
         warn(f"class label {label} specified in weight is not found")
-    if o.kernel == "precomputed":
+    if o.kernel.pairwise:
         serial, width = rows.X[:, :1].toarray().ravel(), rows.X.shape[1]
         rows.refuse(serial == 0, "the first column must be 0:sample_serial_number")
         rows.refuse(

@@ -9,6 +9,7 @@ from softhull.geometry.description import descriptions
 from softhull.geometry.nu import nu_path, nu_range
 from softhull.geometry.polygon import corners
 from softhull.geometry.projection import on_plane
+from softhull.models import pairs
 from softhull.tables.study import Study
 
 _MOST_ROWS = 1000
@@ -33,8 +34,7 @@ def slider(study: Study, pair: tuple[int, int]) -> dict[str, Any]:
     if not usable:
         raise ValueError(f"There is {usable}.")
     nus = np.linspace(usable.low, usable.high, _FRAMES + 1)[1:]
-    position = pair[0] * (2 * len(svm.classes_) - pair[0] - 1) // 2 + pair[1] - pair[0] - 1
-    own = float(np.ravel(svm.nu_)[position])
+    own = float(np.ravel(svm.nu_)[pairs.index(*pair, len(svm.classes_))])
     start = int(np.abs(nus - own).argmin())
     if own in usable:
         nus[start] = own

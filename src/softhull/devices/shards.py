@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from softhull import _threads
-from softhull._arrays import Indices, Table
+from softhull._arrays import Floats, Indices, Matrix, Reals, RemoteRows, Result
 
 _MOST_ROWS = 2**20  # in a shard, which keeps each task's arguments small
 _MOST_VALUES = 2**26
@@ -99,7 +99,7 @@ class Shards:
         self._keepers: list[tuple[Any, Any]] = []  # futures, and their actors
 
     @classmethod
-    def of(cls, client: Any, X: Table) -> "Shards":
+    def of(cls, client: Any, X: Any) -> "Shards":
         """From an array, a CSR matrix or a Dask array."""
         count, values = X.shape[0], getattr(X, "nnz", X.shape[0] * X.shape[1])
         workers = len(workers_of(client))
@@ -192,15 +192,15 @@ def _ask(
         raise _Lost from error
 
 
-class RemoteRows:
-    """A checked, dense Dask array. Only the rows that are asked for come to this process."""
+class DaskRows(RemoteRows):
+    """A checked, dense Dask array."""
 
     def __init__(self, shards: Shards, width: int) -> None:
         self.shards, self.shape = shards, (int(shards.bounds[-1]), width)
         self._recent = np.empty(0, np.int64), np.empty((0, width))
 
     @classmethod
-    def of(cls, X: Any) -> "RemoteRows":
+    def of(cls, X: Any) -> "DaskRows":
         if not hasattr(X, "rechunk"):
             raise TypeError("Pass a Dask array, such as X.to_dask_array(lengths=True).")
         if not isinstance(X._meta, np.ndarray):
@@ -214,7 +214,7 @@ class RemoteRows:
         checked.map(len, checked.everywhere())
         return cls(checked, X.shape[1])
 
-    def __getitem__(self, rows: Indices) -> Table:
+    def __getitem__(self, rows: Indices) -> Reals:
         """The last rows are kept, as a round's product needs some of those of its block."""
         known, values = self._recent
         absent = np.append(known, -1)[known.searchsorted(rows)] != rows
@@ -227,20 +227,19 @@ class RemoteRows:
             known, values = self._recent = known[order], values[order]
         return values[known.searchsorted(rows)]
 
-    def among(self, rows: Indices) -> "RemoteRows":
-        """Sorted rows, left where they are."""
+    def subset(self, rows: Indices) -> "DaskRows":
         parts = self.shards.split(rows)
         fewer = self.shards.derive(_rows, [(part,) for part in parts], [*map(len, parts)])
-        return RemoteRows(fewer, self.shape[1])
+        return DaskRows(fewer, self.shape[1])
 
-    def by_row(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """The results of function(shard, *arguments), joined along their last axis."""
-        return np.hstack(self.shards.map(function, self.shards.everywhere(*arguments)))
+    def map_blocks(self, function: Callable[..., Result], *per_row: Floats) -> list[Result]:
+        parts = [[array[span] for array in per_row] for span in self.shards.spans]
+        return self.shards.map(function, parts)
 
 
-def _checked(block: Table) -> Table:
+def _checked(block: object) -> object:
     return check_array(block, dtype=[np.float64, np.float32], input_name="X")
 
 
-def _rows(block: Table, rows: Indices) -> Table:
+def _rows(block: Matrix, rows: Indices) -> Matrix:
     return block[rows]

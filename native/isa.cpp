@@ -1,4 +1,4 @@
-// Compiled once for each CPU level, with LEVEL naming its table.
+// Compiled once for each instruction set, with ISA naming its table.
 //
 // All that it includes has internal linkage and calls no template of the standard library.
 // Otherwise the linker could keep an AVX-512 copy of a function for the baseline to call.
@@ -10,6 +10,6 @@ namespace softhull {
 template <class T>
 static constexpr Routines<T> routines{block<T>, product<T>, products<T>, stored_product<T>, smo<T>};
 
-const Level LEVEL{routines<float>, routines<double>};
+const Isa ISA{routines<float>, routines<double>};
 
 }  // namespace softhull

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,21 +11,21 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from softhull import _threads
-from softhull._arrays import Floats, Indices, Reals, Table, spans
-from softhull.kernels.base import Kernel
-from softhull.kernels.computed import ComputedKernel
-from softhull.kernels.device import Device
+from softhull._arrays import Floats, Indices, Matrix, Numeric, Reals, Sparse, spans
+from softhull.devices.base import Device
+from softhull.kernels.base import INNER_PRODUCT, REMOTE, BuiltInKernel, PreparedPoints
+from softhull.kernels.builtin import DistanceKernel, Linear
+from softhull.kernels.computed import ComputedMatrix
 from softhull.kernels.expansions import ComputedExpansion, Expansion
-from softhull.kernels.formula import REMOTE, Formula, Placed
 from softhull.kernels.frame import Frame
-from softhull.kernels.points import Points
+from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
 
 _STRIP = 1024  # columns of a tile
 _DENSE_UP_TO = 2**28  # values; sparse rows that fill no more are stored dense, which is faster
 
 
 class TorchDevice(Device):
-    def __init__(self, name: Any, tile_bytes: float) -> None:
+    def __init__(self, name: object, tile_bytes: float) -> None:
         try:
             self.where = torch.device(name)
             torch.ones(1, dtype=torch.float64, device=self.where).item()
@@ -35,18 +34,19 @@ class TorchDevice(Device):
                 f"device={name!r} is not 'cpu', 'dask' or a PyTorch device that is present and "
                 f"has float64. PyTorch says: {str(error).splitlines()[0]}"
             ) from None
-        self.tile_bytes = max(tile_bytes, 2**20)
+        self.name, self.tile_bytes = name, max(tile_bytes, 2**20)
 
-    def kernel(self, formula: Formula, frame: Frame, X: Table) -> tuple[Kernel, Placed]:
-        placed = Placed(formula, frame.place(X))
-        with self.working():
-            return TorchKernel(_Resident(self, formula, placed, single=False)), placed
+    def _matrix(
+        self, kernel: BuiltInKernel, frame: Frame, X: Numeric
+    ) -> tuple[KernelMatrix, PreparedPoints]:
+        prepared = PreparedPoints(kernel, frame.place(cast(Matrix, X)))
+        kind = TorchLinearMatrix if isinstance(kernel, Linear) else TorchMatrix
+        return kind(self, prepared), prepared
 
-    def expansion(self, formula: Formula, support_vectors: Table, mixing: Table) -> Expansion:
-        with self.working():
-            return TorchExpansion(self, formula, support_vectors, mixing)
+    def expansion(self, kernel: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse) -> Expansion:
+        return TorchExpansion(self, kernel, vectors, coef_matrix)
 
-    def send(self, array: NDArray[Any], dtype: torch.dtype | None = None) -> Tensor:
+    def send(self, array: NDArray[np.generic], dtype: torch.dtype | None = None) -> Tensor:
         return torch.tensor(np.ascontiguousarray(array), dtype=dtype, device=self.where)
 
     def has_true_float32(self) -> bool:
@@ -68,13 +68,13 @@ class TorchDevice(Device):
 
 
 class _Resident:
-    """Placed points that stay on the device."""
+    """Prepared points that stay on the device."""
 
-    def __init__(self, device: TorchDevice, formula: Formula, placed: Placed, single: bool) -> None:
-        self.device, self.formula, self.placed = device, formula, placed
-        self.dtype, points = torch.float32 if single else torch.float64, placed.points
-        self._bias = device.send(placed.bias, self.dtype)
-        self._remote = (points.squared_norms > REMOTE) & (formula.name == "rbf")
+    def __init__(self, device: TorchDevice, prepared: PreparedPoints, single: bool) -> None:
+        self.device, self.kernel, self.prepared = device, prepared.kernel, prepared
+        self.dtype, points = torch.float32 if single else torch.float64, prepared.points
+        self._bias = device.send(prepared.bias, self.dtype)
+        self._remote = (prepared.size > REMOTE) & isinstance(self.kernel, DistanceKernel)
         self._values = device.send(points.values, self.dtype)
         self._matrix: Tensor | None = None
         self._last = np.empty(0, np.int64), device.send(np.empty(0, np.int64))
@@ -97,7 +97,7 @@ class _Resident:
         self, rows: Indices, sources: "_Resident", columns: Indices
     ) -> Iterator[tuple[slice, slice, Tensor]]:
         """Pieces of K[rows, columns], with where each belongs."""
-        across, points = self.index(rows), sources.placed.points
+        across, points = self.index(rows), sources.prepared.points
         narrow = self._matrix is not None or sources._matrix is not None
         room = self.device.tile_bytes / 32  # values in each of the few arrays that a tile needs
         most = room / points.width if narrow else math.sqrt(room / max(points.filled, 1))
@@ -105,22 +105,26 @@ class _Resident:
             down = self.device.send(columns[j])
             used = None if narrow else sources._features(down)
             z = sources._rows(down, used)
-            for i in spans(len(rows), room / (sum(z.shape) + 4 * self.placed.points.filled)):
+            for i in spans(len(rows), room / (sum(z.shape) + 4 * self.prepared.points.filled)):
                 _threads.checkpoint()
                 x = self._rows(across[i], used)
-                tile = _with_bias(x, self._bias[across[i]], 0) @ (
-                    _with_bias(z, sources._bias[down], 1).T
-                )
-                if len(remote := self._remote[rows[i]].nonzero()[0]):  # whose sums would cancel
-                    far = self.device.send(remote)
-                    exactly = "donot_use_mm_for_euclid_dist"
-                    tile[far] = torch.cdist(x[far], z, compute_mode=exactly).square() / -2
-                yield i, j, self._shaped(tile)
+                if self.kernel.accumulation != INNER_PRODUCT:
+                    total = self._summed_terms(x, z)
+                else:
+                    own, other = self._bias[across[i]], sources._bias[down]
+                    total = _with_bias(x, own, 0) @ _with_bias(z, other, 1).T
+                    if len(remote := self._remote[rows[i]].nonzero()[0]):  # whose sums would cancel
+                        far = self.device.send(remote)
+                        total[far] = self._summed_terms(x[far], z)
+                yield i, j, self.kernel.apply_shape(torch, total)
 
-    def _shaped(self, tile: Tensor) -> Tensor:
-        if self.formula.name == "rbf":
-            return tile.clamp_(max=0).exp2_()
-        return tile.tanh_() if self.formula.name == "sigmoid" else tile.pow_(self.formula.degree)
+    def _summed_terms(self, x: Tensor, z: Tensor) -> Tensor:
+        """Over as many features at a time as the budget for tiles allows."""
+        total = x.new_zeros(len(x), len(z))
+        for k in spans(x.shape[1], self.device.tile_bytes / 64 / total.numel()):
+            _threads.checkpoint()
+            total += self.kernel.term(torch, x.T[k, :, None], z.T[k, None]).sum(0)
+        return total
 
     def _entries(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """For each stored value of these sparse rows: its row among them, and its position."""
@@ -135,20 +139,22 @@ class _Resident:
         return found
 
     def _rows(self, rows: Tensor, used: Tensor | None) -> Tensor:
-        """Dense rows. With `used`, only those features, and one that has the others' length."""
+        """Dense rows. With `used`, only those features, and one that has the others' norm."""
         if self._matrix is not None:
             return self._matrix[rows]
         row, position = self._entries(rows)
         column, value = self._columns[position].long(), self._values[position]
         if used is None:
-            out = value.new_zeros(len(rows), self.placed.points.width)
+            out = value.new_zeros(len(rows), self.prepared.points.width)
             return out.index_put_((row, column), value)
         slot = torch.searchsorted(used, column)
         known = torch.cat([used, used.new_full((1,), -1)])[slot] == column
-        slot, value = torch.where(known, slot, len(used)), torch.where(known, value, value**2)
+        slot, order = torch.where(known, slot, len(used)), self.kernel.norm_order
         out = value.new_zeros(len(rows), len(used) + 1)
-        out.index_put_((row, slot), value, accumulate=True)
-        out[:, -1].sqrt_()
+        out.index_put_(
+            (row, slot), torch.where(known, value, value.abs() ** order), accumulate=True
+        )
+        out[:, -1].pow_(1 / order)
         return out
 
 
@@ -159,12 +165,13 @@ def _with_bias(points: Tensor, bias: Tensor, place: int) -> Tensor:
     return torch.cat([points, extra], dim=1)
 
 
-class TorchKernel(ComputedKernel):
+class TorchMatrix(ComputedMatrix):
     local = False
 
-    def __init__(self, resident: _Resident) -> None:
-        super().__init__(resident.formula, resident.placed, resident.dtype == torch.float32)
-        self._resident, self._device = resident, resident.device
+    def __init__(self, device: TorchDevice, prepared: PreparedPoints, single: bool = False) -> None:
+        super().__init__(prepared, single)
+        with device.working():
+            self._resident, self._device = _Resident(device, prepared, single), device
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         with self._device.working():
@@ -176,47 +183,52 @@ class TorchKernel(ComputedKernel):
         with self._device.working():
             weights = self._device.send(coef)
             out = weights.new_zeros(len(rows))
-            if self._formula.name == "linear" and points._matrix is not None:
-                normal = weights @ points._matrix[self._device.send(columns)]
-                out = (points._matrix @ normal)[points.index(rows)]
-            else:
-                for i, j, tile in points.tiles(rows, points, columns):
-                    out[i].addmv_(tile.double(), weights[j])
+            for i, j, tile in points.tiles(rows, points, columns):
+                out[i].addmv_(tile.double(), weights[j])
             return np.asarray(out.cpu().numpy())
 
-    def rough(self) -> Kernel:
-        exact = self._formula.name == "linear" or not self._device.has_true_float32()
-        return self if exact else super().rough()
+    def as_float32(self) -> KernelMatrix:
+        return super().as_float32() if self._device.has_true_float32() else self
 
-    @cached_property
-    def _rough(self) -> Kernel:
+    def _in_float32(self) -> KernelMatrix:
+        return TorchMatrix(self._device, self._prepared, single=True)
+
+
+class TorchLinearMatrix(TorchMatrix, LowRankMatrix):
+    def __init__(self, device: TorchDevice, prepared: PreparedPoints) -> None:
+        super().__init__(device, prepared)
+        self.points, self.rows = prepared.points, np.arange(self.size)
+
+    def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
+        if (matrix := self._resident._matrix) is None:
+            return super().product(rows, columns, coef)
         with self._device.working():
-            return TorchKernel(_Resident(self._device, self._formula, self._placed, single=True))
+            normal = self._device.send(coef) @ matrix[self._device.send(columns)]
+            return np.asarray((matrix @ normal)[self._resident.index(rows)].cpu().numpy())
 
-    def features(self) -> tuple[Points, Indices] | None:
-        linear = self._formula.name == "linear"
-        return (self._placed.points, np.arange(self.size)) if linear else None
+    def as_float32(self) -> KernelMatrix:
+        return self
 
 
 class TorchExpansion(ComputedExpansion):
     def __init__(
-        self, device: TorchDevice, formula: Formula, support_vectors: Table, mixing: Table
+        self, device: TorchDevice, kernel: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse
     ) -> None:
-        super().__init__(formula, support_vectors, mixing)
-        self._device, self._mixing = device, mixing
+        super().__init__(kernel, vectors, coef_matrix)
+        self._device, self._coef_matrix = device, coef_matrix
         self._sources: dict[bool, _Resident] = {}
         self.batch = max(self.batch, int(device.tile_bytes / 8 / (self._count + self._cost)))
 
-    def _sums(self, placed: Placed, rows: Indices, single: bool) -> Floats:
+    def _sums(self, prepared: PreparedPoints, rows: Indices, single: bool) -> Floats:
         device, single = self._device, single and self._device.has_true_float32()
         with device.working():
             if single not in self._sources:
-                self._sources[single] = _Resident(device, self._formula, self._support, single)
-            targets = _Resident(device, self._formula, placed, single)
+                self._sources[single] = _Resident(device, self._support, single)
+            targets = _Resident(device, prepared, single)
             out = torch.zeros(self._count, len(rows), dtype=torch.float64, device=device.where)
             for i, j, tile in targets.tiles(rows, self._sources[single], self._columns):
                 if i.start == 0:  # a strip of support vectors is in few classes' sums
-                    strip = self._mixing[j]
+                    strip = self._coef_matrix[j]
                     used = np.unique(strip.indices).astype(np.int64)
                     sums, coef = device.send(used), device.send(strip[:, used].toarray())
                 out[sums, i] += (tile.double() @ coef).T

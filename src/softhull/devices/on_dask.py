@@ -1,20 +1,27 @@
 """The built-in kernels on a Dask cluster. Each worker computes the products of its own rows."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import distributed
 import numpy as np
 from numpy.typing import NDArray
 
-from softhull._arrays import Floats, Indices, Reals, Table, spans
-from softhull.kernels import computed
-from softhull.kernels.base import Kernel
-from softhull.kernels.computed import ComputedKernel, LinearKernel
-from softhull.kernels.device import Device
-from softhull.kernels.formula import Formula, Placed
+from softhull._arrays import Floats, Indices, Matrix, Numeric, Reals, spans
+from softhull.devices.base import Device, Workers
+from softhull.devices.lazy import is_lazy
+from softhull.devices.shards import DaskRows, Shards, current_client
+from softhull.devices.tasks import DaskWorkers
+from softhull.kernels.base import BuiltInKernel, PreparedPoints
+from softhull.kernels.builtin import Linear
+from softhull.kernels.computed import ComputedMatrix, CrossMatrix, LinearMatrix
 from softhull.kernels.frame import Frame
+from softhull.kernels.matrix import KernelMatrix
 from softhull.kernels.points import Points
-from softhull.kernels.shards import RemoteRows, Shards, current_client
+
+Bits = NDArray[np.uint8]
 
 _STRIP_VALUES = 2**19  # of the columns' points in one task
 _LOCAL_ROWS = 4096  # a block with no more is computed here, as its points are smaller than it is
@@ -23,31 +30,51 @@ _TASK_WORK = 3e11  # multiply-adds; an abandoned fit leaves its workers busy for
 
 
 class DaskDevice(Device):
-    def kernel(self, formula: Formula, frame: Frame, X: Table) -> tuple[Kernel, Placed]:
-        placed = Placed(formula, ShardedPoints(formula, frame, X))
-        kind = ShardedLinearKernel if formula.name == "linear" else ShardedKernel
-        return kind(formula, placed), placed
+    name = "dask"
+
+    def _matrix(
+        self, kernel: BuiltInKernel, frame: Frame, X: Numeric
+    ) -> tuple[KernelMatrix, PreparedPoints]:
+        prepared = PreparedPoints(kernel, ShardedPoints(kernel, frame, X))
+        kind = ShardedLinearMatrix if isinstance(kernel, Linear) else ShardedMatrix
+        return kind(prepared), prepared
+
+    def hold(self, X: object) -> DaskRows | None:
+        return DaskRows.of(X) if is_lazy(X) else None
+
+    def workers(self) -> Workers:
+        return DaskWorkers()
+
+    def connection(self, address: str | None) -> AbstractContextManager[object]:
+        local = {"dashboard_address": None, "host": "127.0.0.1", "threads_per_worker": 1}
+        client: AbstractContextManager[object]
+        client = distributed.Client(address, timeout=10) if address else distributed.Client(**local)
+        return client
 
 
 class _Route(NamedTuple):
     """Some rows, as a bit for each row of each shard."""
 
     rows: Indices
-    masks: list[NDArray[np.uint8] | None]
+    masks: list[Bits | None]
     ends: Indices  # of each shard's part of the results
     position: Indices  # of each row in the joined results
 
 
 class ShardedPoints(Points):
-    """The workers hold the values, as a `Placed` each."""
+    """The workers hold the values, as a `PreparedPoints` each."""
 
-    def __init__(self, formula: Formula, frame: Frame, X: Table) -> None:
-        raw = X.shards if isinstance(X, RemoteRows) else Shards.of(current_client(), X)
-        self._shards = raw.derive(_place, raw.everywhere(formula, frame))
+    def __init__(self, kernel: BuiltInKernel, frame: Frame, X: Numeric) -> None:
+        raw = X.shards if isinstance(X, DaskRows) else Shards.of(current_client(), X)
+        self._shards = raw.derive(_place, raw.everywhere(kernel, frame))
         self._X, self._frame, self._routes = X, frame, list[_Route]()
         norms, stored = zip(*self._shards.map(_survey, raw.everywhere()), strict=True)
         super().__init__(np.empty(0), X.shape[0], len(frame.centre))
         self.__dict__["squared_norms"], self._stored = np.concatenate(norms), sum(stored)
+
+    @cached_property
+    def absolute_sums(self) -> Floats:
+        return np.concatenate(self._shards.map(_absolute_sums, self._shards.everywhere()))
 
     @property
     def filled(self) -> float:
@@ -98,19 +125,19 @@ class ShardedPoints(Points):
         return None
 
 
-class ShardedKernel(ComputedKernel):
+class ShardedMatrix(ComputedMatrix):
     local = False
 
     @property
     def _points(self) -> ShardedPoints:
-        assert isinstance(self._placed.points, ShardedPoints)
-        return self._placed.points
+        assert isinstance(self._prepared.points, ShardedPoints)
+        return self._prepared.points
 
-    def _fetch(self, rows: Indices) -> Placed:
-        return Placed(self._formula, self._points.fetch(rows))
+    def _fetch(self, rows: Indices) -> PreparedPoints:
+        return PreparedPoints(self._prepared.kernel, self._points.fetch(rows))
 
-    def _here(self, rows: Indices) -> Kernel:
-        return ComputedKernel(self._formula, self._fetch(rows), self._single)
+    def _here(self, rows: Indices) -> KernelMatrix:
+        return ComputedMatrix(self._fetch(rows), self._single)
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         if not (len(rows) and len(columns)):
@@ -124,7 +151,7 @@ class ShardedKernel(ComputedKernel):
         else:
             for j in self._strips(len(rows), len(columns)):
                 out[j, : len(rows)] = self._points.by_row(
-                    rows, _block, self._formula, self._fetch(columns[j]), self._single
+                    rows, _block, self._fetch(columns[j]), self._single
                 )
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
@@ -137,9 +164,7 @@ class ShardedKernel(ComputedKernel):
             return both.product(np.arange(len(rows)), np.arange(len(rows), both.size), coef)
         for j in self._strips(len(rows), len(columns)):
             sources = self._fetch(columns[j])
-            out += self._points.by_row(
-                rows, _product, self._formula, sources, self._single, coef[j]
-            )
+            out += self._points.by_row(rows, _product, sources, self._single, coef[j])
         return out
 
     def _strips(self, rows: int, columns: int) -> list[slice]:
@@ -148,46 +173,49 @@ class ShardedKernel(ComputedKernel):
         return list(spans(columns, max(size, 256)))
 
 
-class ShardedLinearKernel(LinearKernel, ShardedKernel):
+class ShardedLinearMatrix(LinearMatrix, ShardedMatrix):
     """Blocks as for any sharded kernel, and products through the normal vector."""
 
 
 # The rest runs on the workers.
 
 
-def _place(block: Table, formula: Formula, frame: Frame) -> Placed:
-    return Placed(formula, frame.place(block))
+def _place(block: Matrix, kernel: BuiltInKernel, frame: Frame) -> PreparedPoints:
+    return PreparedPoints(kernel, frame.place(block))
 
 
-def _survey(shard: Placed) -> tuple[Floats, int]:
+def _survey(shard: PreparedPoints) -> tuple[Floats, int]:
     return shard.points.squared_norms, len(shard.points.values)
 
 
-def _marked(mask: NDArray[np.uint8]) -> Indices:
+def _absolute_sums(shard: PreparedPoints) -> Floats:
+    return shard.points.absolute_sums
+
+
+def _marked(mask: Bits) -> Indices:
     return np.flatnonzero(np.unpackbits(mask).view(bool))
 
 
 def _product(
-    shard: Placed, mask: Any, formula: Formula, sources: Placed, single: bool, coef: Floats
+    shard: PreparedPoints, mask: Bits, sources: PreparedPoints, single: bool, coef: Floats
 ) -> Floats:
-    pair = computed.Pair(formula, shard, sources, single)
-    return pair.product(_marked(mask), np.arange(len(coef)), coef)
+    return CrossMatrix(shard, sources, single).product(_marked(mask), np.arange(len(coef)), coef)
 
 
-def _block(shard: Placed, mask: Any, formula: Formula, sources: Placed, single: bool) -> Reals:
+def _block(shard: PreparedPoints, mask: Bits, sources: PreparedPoints, single: bool) -> Reals:
     rows, columns = _marked(mask), np.arange(sources.points.count)
     out = np.empty((len(columns), len(rows)), np.float32 if single else np.float64)
-    computed.Pair(formula, shard, sources, single).fill(rows, columns, out)
+    CrossMatrix(shard, sources, single).fill(rows, columns, out)
     return out
 
 
-def _project(shard: Placed, mask: Any, direction: Floats) -> Floats:
+def _project(shard: PreparedPoints, mask: Bits, direction: Floats) -> Floats:
     return shard.points.project(_marked(mask), np.array(direction))
 
 
-def _combine(shard: Placed, mask: Any, coef: Floats) -> Floats:
+def _combine(shard: PreparedPoints, mask: Bits, coef: Floats) -> Floats:
     return shard.points.combine(_marked(mask), coef)
 
 
-def _scatter(shard: Placed, mask: Any, weight: Floats) -> Floats:
+def _scatter(shard: PreparedPoints, mask: Bits, weight: Floats) -> Floats:
     return shard.points.scatter(_marked(mask), weight)

@@ -1,4 +1,4 @@
-"""Predictions for Dask arrays, which stay lazy."""
+"""Dask arrays as input: their predictions stay lazy."""
 
 import copy
 from collections.abc import Callable
@@ -10,8 +10,13 @@ import numpy as np
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def is_lazy(X: Any) -> bool:
+def is_lazy(X: object) -> bool:
     return hasattr(type(X), "__dask_graph__")
+
+
+def in_memory(y: Any) -> Any:
+    """Targets are small, so lazy ones are computed."""
+    return np.asarray(y) if is_lazy(y) else y
 
 
 def blockwise(method: Method) -> Method:

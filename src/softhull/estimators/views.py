@@ -1,0 +1,101 @@
+"""Fitted attributes, which are the frozen model's own arrays, and what becomes of edits to them.
+
+An estimator notes which attributes it was assigned, and takes a checksum of the arrays that it
+hands out. Before it next uses its model, it makes a new one if any of those differ.
+"""
+
+import zlib
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import sklearn
+
+from softhull._arrays import Matrix, dense
+from softhull.estimators import state
+from softhull.models.model import Model
+
+OWN = "_fitted", "_exposed"  # the attributes that hold the model and the notes
+_OF_SUMS = {"dual_coef_", "support_vectors_", "n_support_"}
+_WATCHED = {*_OF_SUMS, "intercept_"}  # for edits in place
+
+
+class View:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, estimator: object, owner: type | None = None) -> Any:
+        if estimator is None:
+            return self
+        if self._name not in (own := vars(estimator)):
+            raise AttributeError(
+                f"{type(estimator).__name__!r} object has no attribute {self._name!r}"
+            )
+        if self._name in _WATCHED:
+            self._note(own)
+        return own[self._name]
+
+    def __set__(self, estimator: object, value: object) -> None:
+        self._note(vars(estimator))
+        vars(estimator)[self._name] = value
+
+    def __delete__(self, estimator: object) -> None:
+        vars(estimator).pop(self._name, None)
+
+    def _note(self, own: dict[str, Any]) -> None:
+        if "_exposed" in own and self._name not in own["_exposed"]:
+            own["_exposed"][self._name] = _checksum(self._name, own.get(self._name))
+
+
+def _checksum(name: str, value: Any) -> object:
+    """Equal for the same numbers in a watched array. Any other assignment counts as an edit."""
+    if name not in _WATCHED or value is None:
+        return object()
+    parts = [dense(value) if name == "dual_coef_" and sp.issparse(value) else value]
+    if sp.issparse(parts[0]):
+        parts = [(value := value.tocsr()).data, value.indices, value.indptr]
+    return [zlib.crc32(np.ascontiguousarray(part).data) for part in parts]
+
+
+def show(estimator: object, model: Model) -> None:
+    """Make `model` the estimator's fit."""
+    public = {name: value for name, value in state.attributes(model).items() if name[0] != "_"}
+    vars(estimator).update(public, _fitted=model, _exposed={})
+
+
+def current(estimator: object) -> Model:
+    """The estimator's model, with any edits."""
+    own = vars(estimator)
+    if exposed := own["_exposed"]:
+        edited = {n for n, before in list(exposed.items()) if before != _checksum(n, own.get(n))}
+        if edited:
+            model = state.restored(type(own["_fitted"]), state.attributes(own["_fitted"]) | own)
+            show(
+                estimator, model.after_edit(bool(edited & _OF_SUMS)) if edited & _WATCHED else model
+            )
+        own["_exposed"] = {}
+    fitted: Model = own["_fitted"]
+    return fitted
+
+
+def in_sklearn_layout(model: Model) -> Model:
+    """A model of sparse rows has sparse arrays, of the kind that scikit-learn is configured for."""
+    if not sp.issparse(model.support_vectors):
+        return model
+    as_array = sklearn.get_config()["sparse_interface"] == "sparray"
+    kind = sp.csr_array if as_array else sp.csr_matrix
+    return replace(
+        model,
+        dual_coef=kind(every_entry_stored(model.dual_coef)),
+        support_vectors=kind(model.support_vectors),
+        normals=None if model.normals is None else kind(model.normals),
+    )
+
+
+def every_entry_stored(dual_coef: Matrix) -> Any:
+    """As scikit-learn stores a sparse `dual_coef_`, whose `data` exporters read directly."""
+    rows, columns = dual_coef.shape
+    indices = np.tile(np.arange(columns, dtype=np.int32), rows)
+    parts = dense(dual_coef).ravel(), indices, np.arange(rows + 1) * columns
+    return sp.csr_matrix(parts, shape=dual_coef.shape)

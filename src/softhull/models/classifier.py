@@ -1,0 +1,72 @@
+"""A fitted classifier: votes, scores for each class, and probabilities."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from softhull._arrays import Floats, Indices, Labels, Rows
+from softhull.devices.base import CPU, Device
+from softhull.models import calibration, pairs
+from softhull.models.model import Model
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Classifier(Model):
+    """A pair's decision value is positive for its first class, as in LIBSVM. With only two classes
+    it is positive for the second, as in scikit-learn; `sign` converts between the two."""
+
+    classes: Labels
+    class_weight: Floats
+    shifts: Floats  # what the rule for the offset added to each intercept
+    nu: float | Floats  # with which NuSVC, and SVC, give each pair's function
+    C: float | Floats
+    prob_a: Floats = field(default_factory=lambda: np.empty(0))  # see `calibration.fit_sigmoids`
+    prob_b: Floats = field(default_factory=lambda: np.empty(0))
+    precedence: Indices | None = None  # the order of a LIBSVM file's classes, which breaks ties
+
+    @classmethod
+    def imported(cls, **fields: Any) -> Self:
+        sums = len(fields["intercept"])
+        unknown = math.nan if sums == 1 else np.full(sums, math.nan)
+        fields.setdefault("class_weight", np.ones(len(fields["classes"])))
+        return super().imported(nu=unknown, C=unknown, shifts=np.zeros(sums), **fields)
+
+    @property
+    def sign(self) -> int:
+        return -1 if len(self.classes) == 2 else 1
+
+    @cached_property
+    def position(self) -> dict[object, int]:
+        """Of each label in `classes`."""
+        return {label: k for k, label in enumerate(self.classes.tolist())}
+
+    def _for_first_classes(self, decisions: Floats) -> Floats:
+        return -decisions if self.sign < 0 else decisions
+
+    def predict(self, X: Rows, device: Device = CPU, break_ties: bool = False) -> Labels:
+        count = len(self.classes)
+        tally = pairs.one_against_rest if break_ties and count > 2 else pairs.votes
+        order = slice(None) if self.precedence is None else self.precedence
+
+        def winners(decisions: Floats) -> Indices:
+            return np.asarray(
+                tally(self._for_first_classes(decisions), count)[order].argmax(axis=0)
+            )
+
+        return self.classes[order][self.apply(X, winners, device, tally is pairs.votes)]
+
+    def class_scores(self, X: Rows, device: Device = CPU) -> Floats:
+        """For more than two classes, a column for each."""
+        return self.apply(X, lambda d: pairs.one_against_rest(d, len(self.classes)).T, device)
+
+    def probabilities(self, X: Rows, device: Device = CPU) -> Floats:
+        def finish(decisions: Floats) -> Floats:
+            logits = (
+                -self.prob_a[:, None] * self._for_first_classes(decisions) - self.prob_b[:, None]
+            )
+            return calibration.probabilities(logits, len(self.classes))
+
+        return self.apply(X, finish, device)

@@ -1,0 +1,173 @@
+"""A fitted model. It predicts, and it is what gets saved and exported."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softhull._arrays import (
+    Floats,
+    Indices,
+    Labels,
+    Matrix,
+    Rows,
+    Sparse,
+    count_rows,
+    dense,
+    spans,
+    take_rows,
+)
+from softhull.devices.base import CPU, Device
+from softhull.kernels.base import BuiltInKernel, Kernel
+from softhull.kernels.builtin import Linear
+from softhull.kernels.expansions import Expansion, LinearExpansion
+from softhull.kernels.frame import widened
+from softhull.kernels.supplied import SuppliedKernel
+from softhull.models import pairs
+from softhull.solver.certificate import Certificate, Reason, combined
+
+Value = TypeVar("Value", bound=np.generic)
+
+NO_VECTORS = np.empty((0, 0))
+_IMPORTED = Certificate(False, math.inf, -math.inf, math.inf, math.inf, str(Reason.IMPORTED))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model:
+    """Decision functions sum_j coef[j] K(support vector j, x) + intercept, laid out as in `pairs`.
+
+    By itself it is a regression. X must have been checked: for a built-in kernel it is a finite
+    float array or a canonical CSR matrix of the model's width.
+    """
+
+    kernel: Kernel
+    support: NDArray[np.int32]  # rows of the training data
+    support_vectors: Matrix  # NO_VECTORS unless the kernel is built in
+    n_support: NDArray[np.int32]  # in each class
+    dual_coef: Matrix
+    intercept: Floats
+    certificate: Certificate
+    shape_fit: tuple[int, ...]
+    costs: Floats  # each function's bound on a coefficient of unit weight, for warm starts
+    normals: Matrix | None = None  # for the linear kernel, which predicts with them
+    kept_rows: Rows | None = None  # for a kernel function
+    n_iter: int | NDArray[np.int32] = 0
+    fit_status: int = 0
+    # These come from a LIBSVM file. It does not state its width, so any wider rows are accepted.
+    first_index: int | None = None
+    libsvm_probability: Floats | None = None
+
+    @classmethod
+    def imported(cls, **fields: Any) -> Self:
+        """A model that another library fitted, and so one without a certificate."""
+        sums, cost = (
+            len(fields["intercept"]),
+            np.abs(dense(fields["dual_coef"])).max(initial=1e-300),
+        )
+        fields |= {name: np.asarray(fields[name], np.int32) for name in ("support", "n_support")}
+        if isinstance(fields["kernel"], SuppliedKernel):
+            fields["support_vectors"] = NO_VECTORS
+        model = cls(certificate=combined([_IMPORTED] * sums), costs=np.full(sums, cost), **fields)
+        return model.after_edit(of_sums=True)
+
+    def after_edit(self, of_sums: bool) -> Self:
+        """With the fields brought up to date that follow from the intercepts, or from the sums."""
+        summed = of_sums and isinstance(self.kernel, Linear)
+        return replace(self, normals=self.summed_normals()) if summed else self
+
+    def widened(self, width: int) -> Self:
+        """A sparse model for rows with more features, in which all support vectors are zero."""
+        if self.kernel.pairwise:
+            return self
+        normals = None if self.normals is None else widened(cast(Sparse, self.normals), width)
+        vectors = widened(cast(Sparse, self.support_vectors), width)
+        return replace(self, support_vectors=vectors, normals=normals)
+
+    def as_warm_start(self, numbers: Indices) -> Self:
+        """Only what a later fit needs, with each training row known by its number."""
+        bare: dict[str, Any] = {"support_vectors": NO_VECTORS, "normals": None, "kept_rows": None}
+        support = numbers[self.support].astype(np.int32)
+        return replace(self, support=support, certificate=_IMPORTED, **bare)
+
+    def standard_form(self) -> "Model":
+        """The same decision functions, as one of the five models that other libraries have."""
+        return self
+
+    def coef_matrix(self) -> Sparse:
+        return pairs.coef_matrix(dense(self.dual_coef), self.n_support.astype(np.int64))
+
+    def summed_normals(self) -> Matrix:
+        return self.coef_matrix().T.tocsr() @ self.support_vectors
+
+    def coefficients(self, rows: Indices, lines: Indices | int = 0) -> Floats:
+        """dual_coef[lines] for these training rows, with 0 for those that do not support."""
+        padded, column = self._by_row
+        return np.asarray(padded[lines, column.take(rows, mode="clip")])
+
+    @cached_property
+    def _by_row(self) -> tuple[Floats, Indices]:
+        # Every other row, up to one past the last support vector, points to a column of zeros.
+        column = np.full(self.support.max(initial=-1) + 2, -1)
+        column[self.support] = np.arange(len(self.support))
+        return np.pad(dense(self.dual_coef), ((0, 0), (0, 1))), column
+
+    def decision_function(self, X: Rows, device: Device = CPU) -> Floats:
+        """One value for each row, or with several functions a column for each."""
+        return self.apply(X, lambda values: values[0] if len(values) == 1 else values.T, device)
+
+    def predict(self, X: Rows, device: Device = CPU) -> Labels:
+        return self.decision_function(X, device)
+
+    def apply(
+        self,
+        X: Rows,
+        finish: Callable[[Floats], NDArray[Value]],
+        device: Device = CPU,
+        for_votes: bool = False,
+    ) -> NDArray[Value]:
+        """Turn each batch's decision values, a row for each function, into a result for each row.
+
+        `for_votes` allows float32 values, so long as they elect the label that exact ones would.
+        """
+        if device.name not in self._expansions:
+            device.check(type(self.kernel))
+            self._expansions[device.name] = self._expansion(device)
+        expansion, count = self._expansions[device.name], count_rows(X)
+        for batch in spans(count, expansion.batch):
+            rows = X if count <= expansion.batch else take_rows(X, batch)
+            decisions = self._decisions(expansion, rows, for_votes)
+            if not np.isfinite(decisions).all():
+                raise ValueError(
+                    "Decision values overflow float64: X has values too large for this model."
+                )
+            result = finish(decisions)
+            if batch.start == 0:
+                out = np.empty((count, *result.shape[1:]), result.dtype)
+            out[batch] = result
+        return out
+
+    @cached_property
+    def _expansions(self) -> dict[object, Expansion]:
+        return {}
+
+    def _expansion(self, device: Device) -> Expansion:
+        if self.normals is not None:
+            return LinearExpansion(self.normals)
+        if isinstance(self.kernel, SuppliedKernel):
+            kept, support = cast(Rows, self.kept_rows), self.support.astype(np.int64)
+            return self.kernel.expansion(kept, support, self.coef_matrix())
+        kernel = cast(BuiltInKernel, self.kernel)
+        return device.expansion(kernel, self.support_vectors, self.coef_matrix())
+
+    def _decisions(self, expansion: Expansion, X: Rows, for_votes: bool) -> Floats:
+        def in_doubt(sums: Floats, pair_error: Floats, row_error: Floats) -> Indices:
+            intercept = np.array(self.intercept, np.float64)
+            return pairs.undecided(sums, intercept, pair_error, row_error, len(self.n_support))
+
+        sums = expansion.sums_for_labels(X, in_doubt) if for_votes else expansion.sums(X)
+        sums += self.intercept[:, None]
+        return sums

@@ -1,0 +1,146 @@
+"""The one-class SVM and the smallest ball (SVDD): their formulations and their fitted models."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self, cast
+
+import numpy as np
+
+from softhull._arrays import Floats, Labels, Rows, dense, dot, stored_values
+from softhull.devices.base import CPU, Device
+from softhull.kernels.base import BuiltInKernel
+from softhull.kernels.expansions import DistanceExpansion, Expansion
+from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
+from softhull.models.assembly import assemble, normal_of
+from softhull.models.formulation import DecisionFunction, Formulation, Training, negligible
+from softhull.models.model import Model
+from softhull.solver.optimality import Optimality
+from softhull.solver.problem import Problem, fill
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Detector(Model):
+    offset: Floats  # the least score of a row inside the region
+
+    @classmethod
+    def imported(cls, **fields: Any) -> Self:
+        return super().imported(**{"offset": -fields["intercept"], **fields})
+
+    def predict(self, X: Rows, device: Device = CPU) -> Labels:
+        return self.apply(X, lambda values: np.where(values[0] >= 0, 1, -1), device, for_votes=True)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ball(Detector):
+    """Its decision function is 2 K @ dual_coef - K(x, x) + intercept.
+
+    For the linear kernel `normals` is the centre, and the function is computed without cancellation
+    as the squared radius less the squared distance from that.
+    """
+
+    radius: float
+    diagonal: float  # K(x, x) for a precomputed kernel, and otherwise NaN
+
+    def after_edit(self, of_sums: bool) -> Self:
+        ball = super().after_edit(of_sums)
+        if ball.normals is None:
+            return ball
+        return replace(ball, offset=-ball.intercept - (stored_values(ball.normals) ** 2).sum())
+
+    def standard_form(self) -> Detector:
+        if not (self.kernel.unit_diagonal or self.kernel.pairwise):
+            raise ValueError(
+                "Other libraries have no SVDD, and it equals a one-class SVM only where K(x, x) is "
+                "constant, as with the rbf kernel. Use softhull.save for this model."
+            )
+        intercept = self.intercept - (self.diagonal if self.kernel.pairwise else 1.0)
+        plain = Detector(**{field.name: getattr(self, field.name) for field in fields(Detector)})
+        doubled = 2 * dense(self.dual_coef)
+        return replace(plain, dual_coef=doubled, intercept=intercept, offset=-intercept)
+
+    def _expansion(self, device: Device) -> Expansion:
+        if self.normals is None:
+            return super()._expansion(device)
+        linear = cast(BuiltInKernel, self.kernel)
+        return DistanceExpansion(linear, self.support_vectors, self.coef_matrix())
+
+    def _decisions(self, expansion: Expansion, X: Rows, for_votes: bool) -> Floats:
+        if self.normals is not None:
+            return -self.offset - expansion.sums(X)
+        own = self.diagonal if self.kernel.pairwise else expansion.self_similarity(X)
+        score = 2 * expansion.sums(X) - own + self.intercept + self.offset
+        return score - self.offset  # so that it is exactly `score_samples` less the offset
+
+
+@dataclass(frozen=True)
+class OneClass(Formulation):
+    """The point of one soft hull that is nearest the origin. The variables sum to nu S."""
+
+    nu: float
+    movable, remedy = False, "raise nu"
+
+    def problem(self, matrix: KernelMatrix, y: Floats, weight: Floats) -> Problem:
+        zeros, total = np.zeros(len(weight)), self.nu * float(weight.sum())
+        return Problem(
+            matrix,
+            zeros,
+            zeros,
+            weight,
+            fill(weight, total),
+            len(weight),
+            lambda _, residual, __: float(np.ptp(residual)),
+            inclusive=True,
+            negligible=negligible(matrix, total),
+        )
+
+    def model(self, functions: Sequence[DecisionFunction], training: Training) -> Detector:
+        return assemble(Detector, functions, training, offset=np.array([-functions[0].intercept]))
+
+
+@dataclass(frozen=True)
+class SmallestBall(OneClass):
+    """The one-class problem with the target nu S K(x, x) / 2 (Tax and Duin, 2004)."""
+
+    movable = True
+
+    def check_kernel(self, training: Training) -> None:
+        diagonal = training.over_rows.matrix.diagonal
+        # The allowance is for a matrix that was normalised in float32.
+        if training.kernel.pairwise and np.ptp(diagonal) > 1e-6 * np.abs(diagonal).max():
+            raise ValueError(
+                "SVDD needs K(x, x) for new rows, which a precomputed kernel gives only if its "
+                "diagonal is constant. Pass the kernel as a function, or normalise it."
+            )
+
+    def problem(self, matrix: KernelMatrix, y: Floats, weight: Floats) -> Problem:
+        problem = super().problem(matrix, y, weight)
+        total = float(problem.start.sum())
+        target, scale = total / 2 * matrix.diagonal, 2 / total / total
+        return replace(problem, target=target, objective_scale=scale, negligible=-math.inf)
+
+    def scaling(self, problem: Problem, optimality: Optimality) -> tuple[float, float]:
+        factor = 1 / float(problem.start.sum())
+        return factor, 2 * factor * optimality.multipliers[0]
+
+    def model(self, functions: Sequence[DecisionFunction], training: Training) -> Ball:
+        (function,), (matrix, frame, _) = functions, training.over_rows
+        squared = function.intercept + function.squared_norm  # the radius
+        diagonal = float(matrix.diagonal.min()) if training.kernel.pairwise else math.nan
+        own = {
+            "radius": max(squared, 0.0) ** 0.5,
+            "offset": np.array([-squared]),
+            "diagonal": diagonal,
+        }
+        if not (frame and isinstance(matrix, LowRankMatrix)):
+            return assemble(Ball, functions, training, None, **own)
+        centre = normal_of(function, matrix) + frame.centre
+        ball = assemble(Ball, [function._replace(normal=centre)], training, None, **own)
+        return replace(ball, intercept=np.array([squared - dot(centre, centre)]))
+
+    def variables(self, problem: Problem, coef: Floats) -> tuple[Floats, float]:
+        factor = 1 / float(problem.start.sum())
+        return coef / factor, factor
+
+    def multipliers(self, best: Sequence[float], factor: float, intercept: float) -> list[float]:
+        return [intercept / (2 * factor)]

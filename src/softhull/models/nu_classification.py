@@ -1,0 +1,172 @@
+"""The nu-SVC, and what it does where its soft hulls overlap."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from softhull._arrays import Floats
+from softhull.kernels.matrix import KernelMatrix
+from softhull.models.classification import Classification
+from softhull.models.classifier import Classifier
+from softhull.models.cost_path import FIT_WORK, CostPath
+from softhull.models.data import LabelledData, Subproblem, TrainingData
+from softhull.models.formulation import (
+    RESOLUTION,
+    DecisionFunction,
+    Formulation,
+    Solved,
+    Training,
+    WarmStart,
+    negligible,
+)
+from softhull.models.model import Model
+from softhull.models.nu_limits import largest_nu, linear_limit, most_nu
+from softhull.solver.certificate import Reason
+from softhull.solver.optimality import Optimality
+from softhull.solver.problem import Problem, Settings, fill
+
+
+@dataclass(frozen=True)
+class NuClassification(Classification):
+    """The nearest points of two soft hulls. Each class's variables sum to nu S / 2 in size."""
+
+    nu: float
+    remedy, explained = "raise nu", (Reason.TRIVIAL,)
+
+    def check(self, data: TrainingData) -> None:
+        totals, classes = cast(LabelledData, data).totals, cast(LabelledData, data).classes
+        if self.nu > (limit := largest_nu(totals.min(), totals.max())) * (1 + 1e-12):
+            first, second = classes[[totals.argmin(), totals.argmax()]].tolist()
+            raise ValueError(
+                f"The specified nu is infeasible: nu={self.nu} exceeds {limit:.12g}, the limit for "
+                f"classes {first!r} and {second!r}, which is twice the lighter one's share of "
+                'their weight. Lower nu, or use class_weight="balanced", which allows any nu.'
+            )
+
+    def problem(self, matrix: KernelMatrix, y: Floats, weight: Floats) -> Problem:
+        split = int(np.count_nonzero(y > 0))
+        first, second = weight[:split], weight[split:]
+        total = float(min(self.nu * weight.sum() / 2, first.sum(), second.sum()))
+        return Problem(
+            matrix,
+            np.zeros(len(y)),
+            np.where(y > 0, 0, -weight),
+            np.where(y > 0, weight, 0),
+            np.append(fill(first, total), -fill(second, total)),
+            split,
+            lambda multipliers, _, squared_norm: _margin(multipliers, squared_norm, 2 * total),
+            objective_scale=1 / total / total,
+            negligible=negligible(matrix, total),
+        )
+
+    def scaling(self, problem: Problem, optimality: Optimality) -> tuple[float, float]:
+        mass = float(np.abs(problem.start).sum())
+        rho = _margin(optimality.multipliers, optimality.squared_norm, mass)
+        factor = 1 / rho if rho > 0 else 1.0
+        return factor, factor * sum(optimality.multipliers) / 2
+
+    def solve(
+        self, matrix: KernelMatrix, part: Subproblem, settings: Settings, warm: WarmStart | None
+    ) -> Solved:
+        """Solve for nu, or else for the least nu above it that can be resolved.
+
+        If there is none, the solution is the one for the largest nu, and its reason is "trivial".
+        """
+        solved = self._attempt(matrix, part, settings, warm)
+        if not _unresolved(solved):
+            return solved
+        most = most_nu(part)
+        tries: list[tuple[float, WarmStart | None]] = []
+        if (least := linear_limit(matrix, part, settings)) is not None:
+            least = max(least, self.nu)
+            tries = [(least + share * (most - least), None) for share in (1e-3, 1e-2, 0.1)]
+        else:
+            resolvable = 10 * RESOLUTION * math.sqrt(float(matrix.diagonal.max()))
+            for stage in CostPath(matrix, part, settings).climb(15):
+                if stage.distance <= resolvable or not stage.converged:
+                    break
+                tries = [(max(stage.nu, self.nu), stage.solved.warm_start()), *tries[:2]]
+                if stage.nu <= self.nu:
+                    break
+        for larger, start in [*(t for t in tries if t[0] < most * (1 - 1e-9)), (most, None)]:
+            solved = replace(self, nu=larger)._attempt(matrix, part, settings, start)
+            if not _unresolved(solved):
+                return solved
+        hopeless = replace(solved.solution.certificate, converged=False, reason=str(Reason.TRIVIAL))
+        return solved._replace(solution=solved.solution._replace(certificate=hopeless))
+
+    def _attempt(
+        self, matrix: KernelMatrix, part: Subproblem, settings: Settings, warm: WarmStart | None
+    ) -> Solved:
+        """Solve for nu, but give up on hulls that much work does not show to be apart.
+
+        Pair steps approach a distance of zero ever more slowly. A gap below beta' K beta rules out
+        that the distance is zero.
+        """
+        patience = 10 * max(FIT_WORK, matrix.as_float32().block_work(matrix.size, matrix.size))
+        solved = super().solve(matrix, part, replace(settings, max_work=patience), warm)
+        first, certificate = solved.solution, solved.solution.certificate
+        apart = first.optimality.gap < first.optimality.squared_norm or math.isinf(certificate.gap)
+        if certificate.reason == Reason.STALLED and first.iterate.work > patience and apart:
+            left = replace(settings, max_steps=settings.max_steps - first.iterate.steps)
+            solved = self.solve_at(matrix, part, left, first.beta, first)
+            solved.solution.iterate.steps += first.iterate.steps
+        return solved
+
+    def nu_and_C(self, function: DecisionFunction, total_weight: float) -> tuple[float, float]:
+        return self.nu, function.factor
+
+    def remarks(self, functions: Sequence[DecisionFunction], training: Training) -> list[str]:
+        data, messages = training.data, []
+        nus = [cast(NuClassification, function.formulation).nu for function in functions]
+        hopeless = [k for k, f in enumerate(functions) if f.certificate.reason == Reason.TRIVIAL]
+        raised = [k for k, nu in enumerate(nus) if nu > self.nu and k not in hopeless]
+
+        def name(k: int, others: int) -> str:
+            first, second = data.subproblems[k].labels
+            more = f" (and of {others} more pairs)" if others else ""
+            return f"The soft hulls of classes {first!r} and {second!r}{more}"
+
+        if hopeless:
+            messages.append(
+                f"{name(hopeless[0], len(hopeless) - 1)} overlap for every nu, so no nu gives a "
+                "classifier, and the heavier class is always chosen. Try another kernel or gamma, "
+                'or class_weight="balanced".'
+            )
+        if raised:
+            k = max(raised, key=lambda k: nus[k])
+            most = most_nu(data.subproblems[k])
+            messages.append(
+                f"{name(k, len(raised) - 1)} overlap at nu={self.nu}, or lie too close to resolve. "
+                f"The usable range of nu is about {nus[k]:.4g} to {most:.4g}. "
+                "The model is that of the least nu that could be resolved, which is in nu_."
+            )
+        return messages
+
+    def as_solved(self, model: Model, index: int, coef: Floats, weight: Floats) -> Formulation:
+        used = float(np.ravel(cast(Classifier, model).nu)[index])
+        return self if math.isnan(used) else replace(self, nu=used)  # An import does not record it.
+
+    def variables(self, problem: Problem, coef: Floats) -> tuple[Floats, float]:
+        factor = float(np.abs(coef).sum() / np.abs(problem.start).sum()) or 1.0
+        return coef / factor, factor
+
+    def multipliers(self, best: Sequence[float], factor: float, intercept: float) -> list[float]:
+        return [(intercept - 1) / factor, (intercept + 1) / factor]
+
+
+def _margin(multipliers: Sequence[float], squared_norm: float, mass: float) -> float:
+    """rho, from the multipliers b - rho and b + rho.
+
+    At the optimum it is at least the support vectors' mean margin, which keeps it positive before.
+    """
+    return max((multipliers[1] - multipliers[0]) / 2, squared_norm / mass)
+
+
+def _unresolved(solved: Solved) -> bool:
+    reason, gap = solved.solution.certificate.reason, solved.solution.certificate.gap
+    failed = reason in (Reason.STALLED, Reason.PRECISION) and gap > 1e-3
+    return math.isfinite(gap) and (failed or reason == Reason.TRIVIAL)

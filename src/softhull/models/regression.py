@@ -1,0 +1,94 @@
+"""The epsilon-SVR and the nu-SVR."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from softhull._arrays import Floats
+from softhull.kernels.matrix import KernelMatrix
+from softhull.models.assembly import assemble
+from softhull.models.data import Subproblem
+from softhull.models.formulation import (
+    DecisionFunction,
+    Formulation,
+    Solved,
+    Training,
+    WarmStart,
+    bounds,
+)
+from softhull.models.model import Model
+from softhull.solver.certificate import CUT_SHORT
+from softhull.solver.problem import Problem, Settings, fill
+
+
+@dataclass(frozen=True)
+class _Regression(Formulation):
+    """A row has a variable for lying above the tube, in the first half, and one for below."""
+
+    C: float
+
+    def _problem(self, matrix: KernelMatrix, y: Floats, bound: Floats, epsilon: float) -> Problem:
+        count, zeros, spread = len(y), np.zeros(len(y)), float(np.ptp(y)) or 1.0
+        return Problem(
+            matrix.subset(np.tile(np.arange(count), 2), repeats=True),
+            np.append(y - epsilon, y + epsilon),
+            np.append(zeros, -bound),
+            np.append(bound, zeros),
+            np.zeros(2 * count),
+            2 * count,
+            lambda *_: spread,
+        )
+
+    def spread(self, coef: Floats) -> Floats:
+        return np.append(np.maximum(coef, 0), np.minimum(coef, 0))
+
+    def model(self, functions: Sequence[DecisionFunction], training: Training) -> Model:
+        return assemble(Model, functions, training)
+
+
+@dataclass(frozen=True)
+class EpsilonRegression(_Regression):
+    """min |w|^2 / 2 + C sum s max(0, |y - f| - epsilon)"""
+
+    epsilon: float
+
+    def problem(self, matrix: KernelMatrix, y: Floats, weight: Floats) -> Problem:
+        spread = float(np.ptp(y))
+        bound, hard = bounds(self.C, weight, matrix, spread or 1.0)
+        # In a tube of no width, a row's two variables could both grow and cancel at no cost.
+        epsilon = max(self.epsilon, 1e-13 * spread)
+        return replace(self._problem(matrix, y, bound, epsilon), hard_margin=hard)
+
+
+@dataclass(frozen=True)
+class NuRegression(_Regression):
+    """Each half sums to C nu S / 2 in size, and the multipliers lie a tube's width apart."""
+
+    nu: float
+
+    def problem(self, matrix: KernelMatrix, y: Floats, weight: Floats) -> Problem:
+        bound = self.C * weight
+        half = fill(bound, self.nu * float(bound.sum()) / 2)
+        return replace(
+            self._problem(matrix, y, bound, 0.0), start=np.append(half, -half), split=len(y)
+        )
+
+    def solve(
+        self, matrix: KernelMatrix, part: Subproblem, settings: Settings, warm: WarmStart | None
+    ) -> Solved:
+        """A tube of no width leaves huge variables that cancel, so an SVR then finishes the fit."""
+        solved = super().solve(matrix, part, settings, warm)
+        certificate = solved.solution.certificate
+        exact = certificate.converged and certificate.gap <= settings.tol
+        if exact or certificate.reason in CUT_SHORT or self._has_tube(solved.by_row(), part.weight):
+            return solved
+        again = EpsilonRegression(self.C, 0.0).solve_at(matrix, part, settings)
+        return solved if self._has_tube(again.by_row(), part.weight) else again
+
+    def _has_tube(self, coef: Floats, weight: Floats) -> bool:
+        """Coefficients fall short of their sum only if parts of a row's two variables cancel."""
+        return bool(np.abs(coef).sum() >= (1 - 1e-9) * self.C * self.nu * weight.sum())
+
+    def as_solved(self, model: Model, index: int, coef: Floats, weight: Floats) -> Formulation:
+        return self if self._has_tube(coef, weight) else EpsilonRegression(self.C, 0.0)

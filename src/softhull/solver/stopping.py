@@ -1,0 +1,122 @@
+"""The one place that decides what violation a fit aims for, and when it ends.
+
+Steps are allotted in windows that double in length. Work is counted and never timed, so a fit
+without `max_time` repeats exactly.
+"""
+
+import math
+from collections.abc import Callable
+
+from softhull.solver.certificate import Reason
+from softhull.solver.iterate import Iterate
+from softhull.solver.method import Limits
+from softhull.solver.optimality import INCLUSIVE_RESOLUTION, Optimality
+from softhull.solver.problem import Settings
+from softhull.solver.smo import ONE_BLOCK
+
+# So few variables are solved to this share of the tolerance, where all solvers' models agree. Pair
+# steps converge linearly, so that takes about three times the steps, each of under a microsecond.
+_TINY, _TINY_SHARE = 256, 1e-7
+_POLISH_STEPS = (
+    50_000  # Polishing may double the steps and add these, a few hundredths of a second.
+)
+# A window has a fixed number of steps and so many for each variable. The first suffices for a fit
+# that does not crawl, and the longest takes a few seconds on a large problem.
+_FIRST_WINDOW, _LONGEST_WINDOW = (5000, 20), (1_000_000, 200)
+# A fit has stalled when so many of the longest windows in a row leave more than this share of both
+# the gap and the violation. At that pace three more digits would take sixty windows.
+_MOST_IDLE_WINDOWS, _PROGRESS = 3, 0.7
+_MOST_SETBACKS = 8  # A sound fit has one or two, when it leaves float32.
+_MULTIPLIER_ERROR = 1e-15  # four epsilons of the multipliers, between which a violation lies
+_NEGLIGIBLE = 100  # An error of one part in so many of the aim cannot change the verdict.
+
+
+class StoppingPolicy:
+    def __init__(self, iterate: Iterate, settings: Settings) -> None:
+        self._iterate, self._settings, count = iterate, settings, len(iterate.beta)
+        self.gave_up: Reason | None = None
+        self._aim = 0.0
+        self._polish_until = math.inf if settings.polish else 0.0
+        self._window_ends = _FIRST_WINDOW[0] + _FIRST_WINDOW[1] * count
+        self._longest_window = max(_LONGEST_WINDOW[0], _LONGEST_WINDOW[1] * count)
+        self._least_gap = self._least_violation = math.inf
+        self._idle_windows = self._setbacks = 0
+
+    def should_stop(self, optimality: Optimality) -> bool:
+        iterate, settings = self._iterate, self._settings
+        self._aim = self._aim_for(optimality)
+        if iterate.steps >= settings.max_steps:
+            self.gave_up = Reason.MAX_ITER
+        elif iterate.steps and settings.out_of_time():
+            self.gave_up = Reason.MAX_TIME
+        elif iterate.steps and iterate.work > settings.max_work:
+            self.gave_up = Reason.STALLED
+        trivial = abs(optimality.squared_norm) <= iterate.problem.negligible
+        return bool(self.gave_up) or trivial or optimality.violation <= self._aim
+
+    def _aim_for(self, optimality: Optimality) -> float:
+        """The tolerance, or a smaller violation while reaching it takes little more work.
+
+        The tolerance alone would pass a large gap when C is large, and any direction at all when
+        C is so small that the decision values hardly differ.
+        """
+        iterate, tol, aim = self._iterate, self._settings.tol, optimality.tolerance
+        if optimality.met:
+            self._polish_until = min(self._polish_until, 2 * iterate.steps + _POLISH_STEPS)
+        if iterate.steps >= self._polish_until:
+            return aim
+        if len(iterate.beta) <= _TINY:
+            aim *= _TINY_SHARE
+        if optimality.met:
+            aim = min(aim, tol * optimality.spread)
+        if optimality.met and optimality.relative_gap > tol:  # The gap falls with the violation.
+            aim = min(aim, optimality.violation * tol / optimality.relative_gap)
+        # A violation is the difference of two residuals, each with its noise.
+        floor = (INCLUSIVE_RESOLUTION if iterate.problem.inclusive else 2) * optimality.noise
+        floor += _MULTIPLIER_ERROR * max(map(abs, optimality.multipliers))
+        return min(optimality.tolerance, max(aim, floor))
+
+    @property
+    def negligible_error(self) -> float:
+        """An inclusive multiplier decides on which side rows fall, so there every error counts."""
+        return 0.0 if self._iterate.problem.inclusive else self._aim / _NEGLIGIBLE
+
+    def limits(self, optimality: Optimality, most_work: float) -> Limits:
+        """For the next run of pair steps.
+
+        They go to half the aim, which leaves room for what verifying may reveal. On one block they
+        go to an eighth, since more steps cost less than coming back to polish. So they do for an
+        inclusive multiplier: it lies at one end of the violation and not in its middle, which
+        about doubles the gap.
+        """
+        iterate, settings = self._iterate, self._settings
+        finer = settings.polish and (len(iterate.beta) <= ONE_BLOCK or iterate.problem.inclusive)
+        polished = self._polish_until if optimality.met else math.inf
+        steps = min(self._window_ends, settings.max_steps, polished)
+        return Limits(self._aim / (8 if finer else 2), steps, min(settings.max_work, most_work))
+
+    @property
+    def window_is_over(self) -> bool:
+        return self._iterate.steps >= self._window_ends
+
+    def open_window(self, optimality: Optimality, rescue_left: bool) -> None:
+        """Judge the window that is over. Without `rescue_left`, only pair steps remain."""
+        steps, gap, violation = self._iterate.steps, optimality.gap, optimality.violation
+        if gap < _PROGRESS * self._least_gap or violation < _PROGRESS * self._least_violation:
+            self._least_gap = min(self._least_gap, gap)
+            self._least_violation = min(self._least_violation, violation)
+            self._idle_windows = 0
+        elif steps >= self._longest_window:
+            self._idle_windows += 1
+        self._window_ends = steps + min(steps, self._longest_window)
+        if not rescue_left and violation < optimality.noise:
+            self.gave_up = Reason.PRECISION
+        elif self._idle_windows >= _MOST_IDLE_WINDOWS:
+            self.gave_up = Reason.STALLED
+
+    def note_setback(self, rescue: Callable[[], bool]) -> None:
+        """Rounding undid or halted progress. After too many, only a `rescue` lets the fit go on."""
+        self._setbacks += 1
+        if self._setbacks > _MOST_SETBACKS and not self.gave_up:
+            self._setbacks = 0
+            self.gave_up = None if rescue() else Reason.PRECISION
