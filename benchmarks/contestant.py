@@ -18,6 +18,7 @@ CONTESTANTS: dict[str, tuple[str, type, dict[str, Any]]] = {
     "sklearn": ("sklearn.svm", np.float64, {"cache_size": 2000}),
     "intelex32": ("sklearnex.svm", np.float32, {"cache_size": 2000}),
     "intelex64": ("sklearnex.svm", np.float64, {"cache_size": 2000}),
+    "by_hand": ("by_hand", np.float64, {"cache_size": 2000}),
 }
 
 
@@ -75,7 +76,8 @@ def measure(contestant: str, name: str, folder: Path | None) -> dict[str, float]
 
     if contestant == "softhull" and len(model.intercept_) == 1 and model.kernel != "linear":
         result["floors"] = result["fit"] / kernel_pass(model._model.kernel, X, model.support_)
-    result["gap"] = softhull.certify(model, X, data.y).gap
+    X = model.gram(X) if contestant == "by_hand" else X
+    result["gap"] = softhull.certify(getattr(model, "svm", model), X, data.y).gap
     return result
 
 

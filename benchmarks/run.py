@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from contestant import CONTESTANTS
-from workloads import GENERATED, STANDARD, WORKLOADS
+from workloads import GENERATED, KERNELS, STANDARD, WORKLOADS
 
 Results = dict[str, dict[str, float]]  # by contestant
 
@@ -102,6 +102,8 @@ def main() -> int:
     table: dict[str, Results] = {name: {} for name in arguments.workloads}
     for name, results in table.items():
         for contestant in contestants:
+            if (contestant == "by_hand") != (name in KERNELS) and contestant != "softhull":
+                continue
             r = run(contestant, name, arguments.data, arguments.timeout)
             if not isinstance(r, str):
                 results[contestant] = r

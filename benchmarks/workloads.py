@@ -138,6 +138,12 @@ GENERATED = {
     "waves_one_class": Workload(waves, 20_000, "OneClassSVM", {"nu": 0.1, "gamma": 0.1}),
 }
 
+# scikit-learn lacks these kernels, so its users compute the Gram matrix by hand.
+KERNELS = {
+    "molecules": Workload("hiv", 12_000, "SVC", {"C": 10.0, "kernel": "tanimoto"}, False),
+    "laplacian": Workload("magic", 12_000, "SVC", {"C": 10.0, "gamma": 0.1, "kernel": "laplacian"}),
+}
+
 # Run only when named. The peers need minutes or hours for several of these.
 EXTRA = {
     "a9a_linear_1000": _linear("a9a", 32_561, 1000.0, False),
@@ -151,4 +157,4 @@ EXTRA = {
     "hundred_classes": _svc(clusters(50, 100, 0.7, each=1), 20_000, 1.0, 0.02),
 }
 
-WORKLOADS = STANDARD | GENERATED | EXTRA
+WORKLOADS = STANDARD | GENERATED | KERNELS | EXTRA

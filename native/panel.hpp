@@ -82,7 +82,8 @@ class Panel {
         UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++) spilled[r][u] = sum[r][u];
         for (int r = 0; r < R && j + r < end; r++) {
           repair(source[r], spilled[r]);
-          apply_shape<T>(A::is_distance ? Shape::exp2 : shape_, entries_.formula.degree, spilled[r]);
+          apply_shape<T>(A::is_distance ? Shape::exp2 : shape_, entries_.formula.degree, bias_,
+                         entries_.sources.bias[source[r]], spilled[r]);
           use(j + r, spilled[r]);
         }
       }

@@ -67,6 +67,12 @@ INLINE A smaller(A a, A b) {
   return a < b ? a : b;
 }
 
+template <class V>
+INLINE V absolute(V x) {
+  if constexpr (std::is_arithmetic_v<V>) return x < 0 ? -x : x;
+  else return V(decltype(x < x)(x) & ~decltype(x < x)(-V{}));  // clears the sign bits
+}
+
 INLINE Index pieces(Index count, Index each) { return (count + each - 1) / each; }
 
 // 2^x for x <= 0, as 2^n 2^f with n whole and |f| <= 1/2. The polynomials are Chebyshev fits of

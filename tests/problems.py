@@ -32,6 +32,12 @@ def data_for(model, count=120, width=4, classes=2, seed=0):
     return X, y
 
 
+def counts_for(model, count=120, width=12, classes=2, density=0.7):
+    """As `data_for`, with rows that are not negative and have about this share of nonzeros."""
+    X, y = data_for(model, count, width, classes)
+    return np.maximum(X - np.quantile(X, 1 - density), 0), y
+
+
 def decisions(model, X):
     return model.predict(X) if is_regressor(model) else model.decision_function(X)
 

@@ -11,15 +11,36 @@ import scipy.sparse as sp
 from problems import decisions
 
 
+def _quotient(top, bottom, otherwise):
+    return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), otherwise)
+
+
+def _tanimoto(x, z, *_):
+    return _quotient((x * z).sum(-1), (x * x + z * z - x * z).sum(-1), 1)
+
+
+# Of rows that broadcast against each other, gamma, degree and coef0.
+KERNELS = {
+    "linear": lambda x, z, *_: (x * z).sum(-1),
+    "poly": lambda x, z, gamma, degree, coef0: (gamma * (x * z).sum(-1) + coef0) ** degree,
+    "sigmoid": lambda x, z, gamma, _, coef0: np.tanh(gamma * (x * z).sum(-1) + coef0),
+    "rbf": lambda x, z, gamma, *_: np.exp(-gamma * ((x - z) ** 2).sum(-1)),
+    "laplacian": lambda x, z, gamma, *_: np.exp(-gamma * np.abs(x - z).sum(-1)),
+    "chi2": lambda x, z, gamma, *_: np.exp(-gamma * _quotient((x - z) ** 2, x + z, 0).sum(-1)),
+    "tanimoto": _tanimoto,
+}
+BEYOND_LIBSVM = list(KERNELS)[4:]
+
+
+def kernel_values(name, A, B, gamma, degree=3, coef0=0.0):
+    return np.array([KERNELS[name](x, B, gamma, degree, coef0) for x in A])
+
+
 def gram(model, X, dtype=np.float64):
     X = np.asarray(X, dtype)
-    if model.kernel == "rbf":
-        return np.exp(-model.gamma_ * ((X[:, None] - X) ** 2).sum(axis=2))
-    if model.kernel == "poly":
-        return (model.gamma_ * X @ X.T + model.coef0) ** model.degree
-    if type(model).__name__ != "OneClassSVM":
+    if model.kernel == "linear" and type(model).__name__ != "OneClassSVM":
         X = X - X.mean(axis=0)  # changes no objective, and spares digits
-    return X @ X.T
+    return kernel_values(model.kernel, X, X, model.gamma_, model.degree, model.coef0)
 
 
 @dataclass

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from distributed import Client, LocalCluster
-from problems import ESTIMATORS, as_csv, customers, data_for, decisions
+from problems import ESTIMATORS, as_csv, counts_for, customers, data_for, decisions
+from reference import BEYOND_LIBSVM
 from sklearn.exceptions import FitFailedWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -53,6 +54,16 @@ def test_every_model_is_that_of_one_machine(kind, kernel, client):
     ours = kind(kernel=kernel, device="dask").fit(*lazy)
     assert_same(ours, local, X)
     np.testing.assert_array_equal(ours.support_vectors_, X[ours.support_])
+
+
+@pytest.mark.parametrize("kernel", BEYOND_LIBSVM)
+def test_the_kernels_of_counts(kernel, client):
+    X, y = counts_for(SVC(), 2400)
+    weight = np.arange(2400) % 3
+    local = SVC(kernel=kernel).fit(X, y, weight)
+    ours = SVC(kernel=kernel, device="dask").fit(da.from_array(X, chunks=700), y, weight)
+    assert ours.gamma_ == pytest.approx(local.gamma_, rel=1e-12)
+    assert_same(ours, local, X)
 
 
 @pytest.mark.parametrize("form", [np.array, sp.csr_array])
@@ -141,6 +152,8 @@ def test_errors(client, monkeypatch):
     X, y = data_for(SVC())
     with pytest.raises(ValueError, match="NaN"):
         SVC(device="dask").fit(da.from_array(np.where(X > 3, np.nan, X), chunks=50), y)
+    with pytest.raises(ValueError, match="Negative values"):
+        SVC(device="dask", kernel="chi2").fit(da.from_array(X, chunks=50), y)
     monkeypatch.setattr(shards, "_WAIT_FOR_WORKERS", 0.1)
     monkeypatch.setattr(client, "nthreads", dict)
     with pytest.raises(ConnectionError, match="no worker"):

@@ -5,7 +5,8 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from problems import ESTIMATORS, data_for, decisions
+from problems import ESTIMATORS, counts_for, data_for, decisions
+from reference import BEYOND_LIBSVM, KERNELS
 
 import softhull
 from softhull import SVC, BudgetSVC, SearchCV, _core
@@ -34,11 +35,11 @@ def layouts(name):
 
 @pytest.mark.parametrize(
     ("kernel", "layout"),
-    [("rbf", "remote")]
-    + [(k, x) for k in ("linear", "poly", "rbf", "sigmoid") for x in ("dense", "sparse", "wide")],
+    [("rbf", "remote")] + [(k, x) for k in KERNELS for x in ("dense", "sparse", "wide")],
 )
 def test_blocks_and_products_in_small_tiles(kernel, layout, device):
     X, formula, random = layouts(layout), kernel_of(kernel, 0.2, 3, 0.5), np.random.default_rng(1)
+    X = abs(X) if formula.nonnegative else X
     ours, core = (
         device_for(name, 1).training_kernel(formula, X, np.arange(1300)).matrix
         for name in (device, "cpu")
@@ -65,6 +66,16 @@ def test_every_model_is_that_of_the_core(kind, kernel, device):
     ours, core = (kind(kernel=kernel, tol=1e-6, device=d).fit(X + 1, y) for d in (device, "cpu"))
     assert ours.certificate_.converged and softhull.certify(ours, X + 1, y).converged
     np.testing.assert_allclose(decisions(ours, X), decisions(core, X), atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [SVC, softhull.SVDD])
+@pytest.mark.parametrize("kernel", BEYOND_LIBSVM)
+def test_the_kernels_of_counts(kind, kernel, device):
+    X, y = counts_for(kind(), 600, 30, density=0.2)
+    X[0] = 0
+    ours, core = (kind(kernel=kernel, tol=1e-6, device=d).fit(X, y) for d in (device, "cpu"))
+    assert ours.certificate_.converged
+    np.testing.assert_allclose(decisions(ours, X), decisions(core, X), atol=1e-4)
 
 
 @pytest.mark.parametrize("form", [np.array, sp.csr_array])

@@ -8,22 +8,22 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.spatial.distance import cdist
+from reference import KERNELS, kernel_values
 
 from softhull import _core
 from softhull.kernels import computed
 from softhull.kernels.base import PreparedPoints
-from softhull.kernels.builtin import RBF, Linear, Polynomial, Sigmoid
+from softhull.kernels.builtin import BUILT_IN, RBF, Laplacian, Linear, Polynomial, Sigmoid
 from softhull.kernels.computed import ComputedMatrix
 from softhull.kernels.expansions import ComputedExpansion
 from softhull.kernels.stored import CachedMatrix, StoredMatrix
 
-FORMULAS = {
-    RBF(0.05): lambda A, B: np.exp(-0.05 * cdist(A, B, "sqeuclidean")),
-    Polynomial(0.02, 5, 0.7): lambda A, B: (0.02 * A @ B.T + 0.7) ** 5,
-    Sigmoid(0.1, 1, -0.01): lambda A, B: np.tanh(0.1 * A @ B.T - 0.01),
-    Linear(): lambda A, B: A @ B.T,
-}
+FORMULAS = [Polynomial(0.02, 5, 0.7), Sigmoid(0.1, 1, -0.01)]
+FORMULAS += [BUILT_IN[name](0.05) for name in KERNELS if name not in ("poly", "sigmoid")]
+
+
+def textbook(formula, A, B):
+    return kernel_values(formula.name, A, B, **vars(formula))
 
 
 def kernel_of(formula, X):
@@ -41,8 +41,8 @@ def random_rows(count, width, density, seed=0):
     "shape", [(1, 1, 1), (7, 3, 1), (203, 45, 1), (9, 30, 0.1), (333, 400, 0.1)]
 )
 def test_blocks_and_products(isa, formula, single, shape):
-    X = random_rows(*shape)
-    kernel, K = kernel_of(formula, X), FORMULAS[formula](X, X)
+    X = np.abs(random_rows(*shape)) if formula.nonnegative else random_rows(*shape)
+    kernel, K = kernel_of(formula, X), textbook(formula, X, X)
     kernel = kernel.as_float32() if single else kernel
     assert kernel.dtype == (np.float32 if single else np.float64)
     error = (3e-6 if single else 1e-14) * np.abs(K).max()
@@ -65,7 +65,7 @@ def test_many_sums_from_one_pass(isa, density):
     support, X = random_rows(150, 40, density), random_rows(301, 40, density, seed=1)
     coef_matrix = sp.csr_array(random_rows(150, 11, 0.3))
     sums = ComputedExpansion(formula, support, coef_matrix).sums(X)
-    assert_allclose(sums.T, FORMULAS[formula](X, support) @ coef_matrix, 0, 1e-13)
+    assert_allclose(sums.T, textbook(formula, X, support) @ coef_matrix, 0, 1e-13)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -86,7 +86,7 @@ def test_stored_kernel(isa, dtype):
 def test_long_work_is_cut_into_pieces_that_add_up(monkeypatch):
     formula, X = RBF(0.05), random_rows(500, 9, 1)
     monkeypatch.setattr(computed, "_WORK", 1e4)
-    kernel, K, rows = kernel_of(formula, X), FORMULAS[formula](X, X), np.arange(500)
+    kernel, K, rows = kernel_of(formula, X), textbook(formula, X, X), np.arange(500)
     coef_matrix = sp.csr_array(random_rows(500, 4, 0.5))
     assert_allclose(kernel.gram(rows)[:, :500], K, 0, 1e-14)
     assert_allclose(kernel.product(rows, rows, X[:, 0].copy()), K @ X[:, 0], 0, 1e-12)
@@ -120,13 +120,17 @@ def test_the_exponential_is_accurate_over_its_range(isa):
 
 
 @pytest.mark.parametrize("density", [1, 0.1])
-def test_neighbours_far_from_the_centre_keep_their_distance(isa, density):
-    X = random_rows(90, 30, density)
+@pytest.mark.parametrize("formula", [RBF(0.05), Laplacian(0.05), BUILT_IN["chi2"](0.05)])
+def test_neighbours_far_from_the_centre_keep_their_distance(isa, density, formula):
+    X = (
+        np.abs(random_rows(90, 30, density))
+        if formula.nonnegative
+        else random_rows(90, 30, density)
+    )
     X[:20, 0] += 1e7
-    formula = RBF(0.05)
     everything = np.arange(90)
     assert_allclose(
-        kernel_of(formula, X).block(everything, everything), FORMULAS[formula](X, X), 0, 1e-8
+        kernel_of(formula, X).block(everything, everything), textbook(formula, X, X), 0, 1e-8
     )
 
 
@@ -150,8 +154,10 @@ def test_the_boundary_refuses_what_does_not_fit():
     wider = _core.Points64(np.zeros(9), np.zeros(3), 3, None, None)
     rows, three = np.arange(3), np.zeros(3)
 
-    def product(targets=points, rows=rows, coef=three, out=three):
-        _core.product(Linear().formula, targets, rows, points, np.arange(3), 1, coef, out)
+    def product(
+        targets=points, rows=rows, coef=three, out=three, formula=("inner_product", "power", 1)
+    ):
+        _core.product(formula, targets, rows, points, np.arange(3), 1, coef, out)
 
     def sparse(columns, starts):
         _core.Points64(np.zeros(2), np.zeros(2), 4, np.array(columns, np.int32), np.array(starts))
@@ -164,6 +170,8 @@ def test_the_boundary_refuses_what_does_not_fit():
         lambda: product(coef=np.zeros(2)),
         lambda: product(out=np.zeros(2)),
         lambda: product(targets=wider),
+        lambda: product(formula=("sum", "power", 1)),
+        lambda: product(formula=("inner_product", "sine", 1)),
         lambda: sparse([0, 4], [0, 1, 2]),
         lambda: sparse([0, 3], [0, 3, 2]),
         lambda: _core.Points64(np.zeros(5), np.zeros(3), 2, None, None),

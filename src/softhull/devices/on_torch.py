@@ -108,15 +108,16 @@ class _Resident:
             for i in spans(len(rows), room / (sum(z.shape) + 4 * self.prepared.points.filled)):
                 _threads.checkpoint()
                 x = self._rows(across[i], used)
-                if self.kernel.accumulation != INNER_PRODUCT:
-                    total = self._summed_terms(x, z)
-                else:
-                    own, other = self._bias[across[i]], sources._bias[down]
+                own, other = self._bias[across[i]], sources._bias[down]
+                remote = self._remote[rows[i]].nonzero()[0]  # whose sums would cancel
+                if self.kernel.accumulation == INNER_PRODUCT:
                     total = _with_bias(x, own, 0) @ _with_bias(z, other, 1).T
-                    if len(remote := self._remote[rows[i]].nonzero()[0]):  # whose sums would cancel
-                        far = self.device.send(remote)
-                        total[far] = self._summed_terms(x[far], z)
-                yield i, j, self.kernel.apply_shape(torch, total)
+                else:
+                    total = self._sparse_terms(x, z) if points.sparse else self._summed_terms(x, z)
+                if len(remote):
+                    far = self.device.send(remote)
+                    total[far] = self._summed_terms(x[far], z)
+                yield i, j, self.kernel.apply_shape(torch, total, (own[:, None], other))
 
     def _summed_terms(self, x: Tensor, z: Tensor) -> Tensor:
         """Over as many features at a time as the budget for tiles allows."""
@@ -124,6 +125,16 @@ class _Resident:
         for k in spans(x.shape[1], self.device.tile_bytes / 64 / total.numel()):
             _threads.checkpoint()
             total += self.kernel.term(torch, x.T[k, :, None], z.T[k, None]).sum(0)
+        return total
+
+    def _sparse_terms(self, x: Tensor, z: Tensor) -> Tensor:
+        """The total for a row of zeros, and the change that each nonzero of x makes to that."""
+        (row, feature), z = x.nonzero().T, z.T.contiguous()
+        absent = self.kernel.term(torch, z.new_zeros(1), z)
+        total = absent.sum(0).repeat(len(x), 1)
+        for part in spans(len(row), self.device.tile_bytes / 64 / z.shape[1]):
+            i, k = row[part], feature[part]
+            total.index_add_(0, i, self.kernel.term(torch, x[i, k, None], z[k]) - absent[k])
         return total
 
     def _entries(self, rows: Tensor) -> tuple[Tensor, Tensor]:

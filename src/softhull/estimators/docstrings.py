@@ -19,8 +19,9 @@ kernel : str or callable, default="rbf"
     degree : int, default=3
         The power of the "poly" kernel.
     gamma : {"scale", "auto"} or float, default="scale"
-        The coefficient of "rbf", "poly" and "sigmoid". "scale" is 1 / (n_features * X.var()),
-        with rows counted by their sample weights, and "auto" is 1 / n_features.
+        The coefficient in the kernel's formula. "scale" is 1 / (n_features * X.var()), but for
+        "laplacian" and "chi2" 1 / the mean distance from the mean row. In both, rows count by
+        their sample weights. "auto" is 1 / n_features.
     coef0 : float, default=0.0
         The constant in "poly" and "sigmoid".
     tol : float, default=1e-3

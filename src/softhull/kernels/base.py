@@ -38,6 +38,7 @@ class Kernel:
     in_sklearn: ClassVar[bool] = False
     pairwise: ClassVar[bool] = False  # whether X holds kernel values in place of features
     nonnegative: ClassVar[bool] = False  # whether it is defined only for x >= 0
+    of_counts: ClassVar[bool] = False  # whether 0 means absence, so features must not be centred
     unit_diagonal: ClassVar[bool] = False  # whether K(x, x) = 1 for every x
 
     @property
@@ -47,7 +48,7 @@ class Kernel:
 
 
 class BuiltInKernel(Kernel, ABC):
-    """K(x, z) = shape(b + sum_k term(x_k, z_k)) in its frame, where b = bias(x) + bias(z).
+    """K(x, z) = shape(b + sum_k term(x_k, z_k), b) in its frame, for b = bias(x) + bias(z).
 
     A point's `size` is the sum of |x_k| ** norm_order. native/formulas.hpp has the core's terms and
     shapes, and the methods that take `xp` state the same formula for array libraries.
@@ -91,11 +92,14 @@ class BuiltInKernel(Kernel, ABC):
         """One feature's share of the total. Unless that is x z, it includes the biases' share."""
         return x * z
 
-    def apply_shape(self, xp: ModuleType, total: Array) -> Array:
+    def apply_shape(self, xp: ModuleType, total: Array, biases: tuple[Array, Array]) -> Array:
+        """`biases` are those of the rows and of the columns, which broadcast to the total."""
         return total
 
     def scale_gamma(self, X: Numeric, share: Floats) -> float:
         """The value of gamma="scale", where each row counts by its share."""
+        if "gamma" not in self.parameters and not self.in_sklearn:  # which reports one even so
+            return 1.0
         variance = spread.variance(X, share)
         return 1 / (int(X.shape[1]) * variance) if variance else 1.0
 

@@ -2,11 +2,13 @@
 
 import math
 from abc import abstractmethod
+from functools import partial
 from types import ModuleType
 
 import numpy as np
 
 from softhull._arrays import Floats, Numeric
+from softhull.kernels import spread
 from softhull.kernels.base import REMOTE, Array, BuiltInKernel
 from softhull.kernels.frame import Frame
 from softhull.kernels.matrix import Definite
@@ -37,7 +39,7 @@ class _OfInnerProduct(BuiltInKernel):
         return np.full(len(size), self.coef0 / 2)
 
     def diagonal(self, size: Floats) -> Floats:
-        return np.asarray(self.apply_shape(np, size + self.coef0))
+        return np.asarray(self.apply_shape(np, size + self.coef0, (0, 0)))
 
 
 class Polynomial(_OfInnerProduct):
@@ -54,7 +56,7 @@ class Polynomial(_OfInnerProduct):
         # A power multiplies the relative error of its base by the degree.
         return max(self.degree, 1) * (size + abs(self.coef0)) ** self.degree
 
-    def apply_shape(self, xp: ModuleType, total: Array) -> Array:
+    def apply_shape(self, xp: ModuleType, total: Array, biases: tuple[Array, Array]) -> Array:
         return total**self.degree
 
 
@@ -71,7 +73,7 @@ class Sigmoid(_OfInnerProduct):
     def squared_magnitude(self, size: Floats) -> Floats:
         return size + abs(self.coef0)
 
-    def apply_shape(self, xp: ModuleType, total: Array) -> Array:
+    def apply_shape(self, xp: ModuleType, total: Array, biases: tuple[Array, Array]) -> Array:
         return xp.tanh(total)
 
 
@@ -105,8 +107,16 @@ class DistanceKernel(BuiltInKernel):
     def term(self, xp: ModuleType, x: Array, z: Array) -> Array:
         return self.distance(xp, x, z) / -2
 
-    def apply_shape(self, xp: ModuleType, total: Array) -> Array:
+    def apply_shape(self, xp: ModuleType, total: Array, biases: tuple[Array, Array]) -> Array:
         return xp.exp2(total.clip(max=0))
+
+    def mean_distance(self, X: Numeric, share: Floats) -> float:
+        """From the mean row, or 1 if all rows are the same."""
+        return spread.mean_distance(partial(self.distance, np), X, share) or 1.0
+
+    def scale_gamma(self, X: Numeric, share: Floats) -> float:
+        # Two rows lie one to two such distances apart, so a typical value is 1 / e to 1 / e^2.
+        return 1 / self.mean_distance(X, share)
 
 
 class RBF(DistanceKernel):
@@ -114,10 +124,63 @@ class RBF(DistanceKernel):
 
     name = libsvm_name = "rbf"
     in_sklearn = True
+    scale_gamma = BuiltInKernel.scale_gamma  # which is scikit-learn's rule
 
     @staticmethod
     def distance(xp: ModuleType, x: Array, z: Array) -> Array:
         return (x - z) * (x - z)
 
 
-BUILT_IN = {kind.name: kind for kind in (RBF, Linear, Polynomial, Sigmoid)}
+class Laplacian(DistanceKernel):
+    """exp(-gamma |x - z|_1)"""
+
+    name, accumulation, norm_order, feature_cost = "laplacian", "manhattan", 1, 2
+
+    @staticmethod
+    def distance(xp: ModuleType, x: Array, z: Array) -> Array:
+        return abs(x - z)
+
+
+class ChiSquared(DistanceKernel):
+    """exp(-gamma sum (x - z)^2 / (x + z)), for x >= 0"""
+
+    name, accumulation, norm_order, feature_cost = "chi2", "chi_squared", 1, 7
+    nonnegative = of_counts = True
+
+    @staticmethod
+    def distance(xp: ModuleType, x: Array, z: Array) -> Array:
+        difference, total = x - z, x + z
+        return difference * (difference / xp.where(total > 0, total, 1))
+
+
+class Tanimoto(BuiltInKernel):
+    """x.z / (x.x + z.z - x.z)
+
+    With the bias -x.x, the total is minus the denominator. That is at least (x.x + z.z) / 2, so it
+    never cancels. The kernel is the series of the powers of x.z / (x.x + z.z), and so is definite.
+    """
+
+    name, shape = "tanimoto", "ratio"
+    unit_diagonal = of_counts = True
+
+    def bias(self, size: Floats) -> Floats:
+        return -size
+
+    def diagonal(self, size: Floats) -> Floats:
+        return np.ones(len(size))
+
+    def squared_magnitude(self, size: Floats) -> Floats:
+        # The total errs by epsilon times x.x + z.z, in both the numerator and the denominator.
+        return np.full(len(size), 4.0)
+
+    def fits_float32(self, size: Floats) -> bool:
+        # Tiny rows count as much as any, so their products must not underflow.
+        return super().fits_float32(size) and not ((size > 0) & (size < 1e-25)).any()
+
+    def apply_shape(self, xp: ModuleType, total: Array, biases: tuple[Array, Array]) -> Array:
+        return xp.where(total < 0, (biases[0] + biases[1] - total) / total, 1)
+
+
+BUILT_IN = {
+    kind.name: kind for kind in (RBF, Linear, Polynomial, Sigmoid, Laplacian, ChiSquared, Tanimoto)
+}

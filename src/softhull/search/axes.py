@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.base import clone, is_regressor
 from softhull.estimators import inputs
 from softhull.estimators.classifiers import NuSVC
 from softhull.geometry.nu import nu_range
-from softhull.kernels import kernel_type, spread
+from softhull.kernels import kernel_type
 from softhull.kernels.builtin import DistanceKernel, Linear
 from softhull.models.cost_path import ordinary_cost
 from softhull.models.nu_limits import largest_nu
@@ -102,10 +102,7 @@ def _distances(svm: Any, fold: Fold) -> tuple[float, float]:
         count, X = len(data.rows), data.X
         few, many = (np.arange(0, count, -(-count // n)) for n in (200, 4000))
         if isinstance(kernel, DistanceKernel):  # A gamma of their own size gives distances back.
-            share = np.full(len(many), 1 / len(many))
-            unit = (
-                spread.mean_distance(partial(kernel.distance, np), X[data.rows[many]], share) or 1.0
-            )
+            unit = kernel.mean_distance(X[data.rows[many]], np.full(len(many), 1 / len(many)))
             matrix = device.training_kernel(replace(kernel, gamma=1 / unit), X, data.rows).matrix
             sizes = -unit * np.log(np.maximum(matrix.block(many, few), 1e-280))
         else:

@@ -41,11 +41,14 @@ class Feature:
         found = (position.get(category_key(word), UNSEEN) for word in cells.words)
         return cells.by_row(found, position.get("", UNSEEN))
 
-    def fitted(self, values: Floats) -> Self:
+    def fitted(self, values: Floats, centred: bool) -> Self:
+        """Numbers are standardised, or else scaled to a greatest size of 1."""
         gaps = np.isnan(values)
         fill = 0.0 if gaps.all() else float(np.median(values[~gaps]))
         values, centre, scale = np.where(gaps, fill, values), 0.0, 1.0
-        if not np.isin(values, (0, 1)).all():  # which are left on the scale of the categories
+        if not centred:
+            scale = float(np.abs(values).max()) or 1.0
+        elif not np.isin(values, (0, 1)).all():  # which are left on the scale of the categories
             centre, scale = float(values.mean()), float(values.std()) if np.ptp(values) else 1.0
         if not 0 < scale < np.inf:
             raise ValueError(f"Column {self.name!r} has numbers too large or small to scale.")
@@ -84,14 +87,14 @@ def encode(features: Sequence[Feature], matrix: Floats) -> Matrix:
 
 
 class Encoder(TransformerMixin, BaseEstimator):
-    def __init__(self, features: "Fixed") -> None:
-        self.features = features
+    def __init__(self, features: "Fixed", centred: bool = True) -> None:
+        self.features, self.centred = features, centred
 
     def fit(self, X: Floats, y: Any = None) -> Self:
         self.features_, self._positions = [], {}
         for k, (feature, column) in enumerate(zip(self.features, X.T, strict=True)):
             if feature.kind != "category":
-                self.features_.append(feature.fitted(column))
+                self.features_.append(feature.fitted(column, self.centred))
                 continue
             seen = np.unique(column).astype(np.int64)
             self._positions[k] = np.full(len(feature.categories), UNSEEN)

@@ -10,6 +10,8 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from softhull._arrays import Indices
+from softhull.kernels import kernel_type
+from softhull.kernels.base import Kernel
 from softhull.search.search_cv import SearchCV
 from softhull.tables import scores
 from softhull.tables.dataset import Dataset
@@ -55,7 +57,10 @@ def run(data: Dataset, recipe: Recipe, verbose: bool) -> Study:
             f"Training needs two classes of {data.target!r} with {_RARE} rows or more."
         )
     kept, held = np.flatnonzero(fold != 0), np.flatnonzero(fold == 0)
-    pipeline, search = Pipeline([("encode", Encoder(data.features)), ("svm", svm)]), None
+    pipeline, search = (
+        Pipeline([("encode", _encoder(data, kernel_type(svm.kernel))), ("svm", svm)]),
+        None,
+    )
     if tuned := recipe.tuned(svm):
         inner = _folds(data, kept, random)
         splits = [
@@ -87,6 +92,16 @@ def run(data: Dataset, recipe: Recipe, verbose: bool) -> Study:
         "scores": held_out,
     }
     return Study(data, recipe, fold, search, trial, final, TableModel(final[1], description))
+
+
+def _encoder(data: Dataset, kernel: type[Kernel]) -> Encoder:
+    for feature, column in zip(data.features, data.X.T, strict=True):
+        if kernel.nonnegative and feature.kind != "category" and (column < 0).any():
+            raise ValueError(
+                f"Column {feature.name!r} has negative values, which the {kernel.name} kernel "
+                "cannot take. Set it aside with --ignore, or use --kernel laplacian."
+            )
+    return Encoder(data.features, centred=not kernel.of_counts)
 
 
 def plain(pipeline: Pipeline) -> Pipeline:

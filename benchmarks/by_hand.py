@@ -1,0 +1,34 @@
+"""The peer for a kernel that scikit-learn lacks: a Gram matrix by hand, and then its SVC."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import svm
+from sklearn.metrics import pairwise_kernels
+
+
+class SVC:
+    def __init__(self, kernel: str = "rbf", gamma: float | None = None, **others: Any) -> None:
+        self.kernel, self.gamma = kernel, gamma
+        self.svm = svm.SVC(kernel="precomputed", **others)
+
+    def gram(self, X: Any) -> Any:
+        if self.kernel != "tanimoto":
+            return pairwise_kernels(X, self.rows, self.kernel, filter_params=True, gamma=self.gamma)
+        A, B = (sp.csr_array(M).astype(np.float32).toarray() for M in (X, self.rows))
+        shared = A @ B.T  # which is exact for bits
+        union = np.add.outer((A * A).sum(axis=1), (B * B).sum(axis=1))
+        union -= shared
+        return np.divide(shared, union, dtype=np.float64)
+
+    def fit(self, X: Any, y: Any) -> "SVC":
+        self.rows = X
+        self.support_ = self.svm.fit(self.gram(X), y).support_
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return self.svm.predict(self.gram(X))
+
+    def score(self, X: Any, y: Any) -> float:
+        return float(np.mean(self.predict(X) == y))
