@@ -37,6 +37,14 @@ struct Manhattan {
   static INLINE V exponent(V x, T z) { return absolute(x - z) * T(-0.5); }
 };
 
+// Where x, z >= 0, Manhattan's term is simply the lesser of the two.
+struct Minimum : Manhattan {
+  static constexpr bool is_distance = false;
+
+  template <class V, class T>
+  static INLINE V term(V x, T z) { return smaller(x, z - V{}); }
+};
+
 // For x, z >= 0, (x - z)^2 / (x + z) = x + z - 4 x z / (x + z). The least normal number in each
 // denominator makes 0 / 0 zero, and dividing before multiplying cannot overflow.
 struct ChiSquared {
@@ -58,6 +66,7 @@ void with_accumulation(const char* name, const Visit& visit) {
   const auto is = [&](const char* own) { return __builtin_strcmp(name, own) == 0; };
   if (is("inner_product")) visit(InnerProduct{});
   else if (is("manhattan")) visit(Manhattan{});
+  else if (is("minimum")) visit(Minimum{});
   else if (is("chi_squared")) visit(ChiSquared{});
   else refuse("there is no such accumulation");
 }

@@ -27,6 +27,7 @@ KERNELS = {
     "rbf": lambda x, z, gamma, *_: np.exp(-gamma * ((x - z) ** 2).sum(-1)),
     "laplacian": lambda x, z, gamma, *_: np.exp(-gamma * np.abs(x - z).sum(-1)),
     "chi2": lambda x, z, gamma, *_: np.exp(-gamma * _quotient((x - z) ** 2, x + z, 0).sum(-1)),
+    "intersection": lambda x, z, *_: np.minimum(x, z).sum(-1),
     "tanimoto": _tanimoto,
 }
 BEYOND_LIBSVM = list(KERNELS)[4:]

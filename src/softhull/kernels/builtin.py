@@ -153,6 +153,19 @@ class ChiSquared(DistanceKernel):
         return difference * (difference / xp.where(total > 0, total, 1))
 
 
+class Intersection(BuiltInKernel):
+    """sum min(x, z), for x >= 0"""
+
+    name, accumulation, norm_order = "intersection", "minimum", 1
+    nonnegative = of_counts = True
+
+    def diagonal(self, size: Floats) -> Floats:
+        return size
+
+    def term(self, xp: ModuleType, x: Array, z: Array) -> Array:
+        return xp.minimum(x, z)
+
+
 class Tanimoto(BuiltInKernel):
     """x.z / (x.x + z.z - x.z)
 
@@ -182,5 +195,6 @@ class Tanimoto(BuiltInKernel):
 
 
 BUILT_IN = {
-    kind.name: kind for kind in (RBF, Linear, Polynomial, Sigmoid, Laplacian, ChiSquared, Tanimoto)
+    kind.name: kind
+    for kind in (RBF, Linear, Polynomial, Sigmoid, Laplacian, ChiSquared, Intersection, Tanimoto)
 }
