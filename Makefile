@@ -9,7 +9,7 @@ demo: $(VENV)/with-nothing
 	$(VENV)/bin/python examples/digits.py
 
 test: $(VENV)/with-test
-	$(VENV)/bin/python -m pytest -q $(ARGS)
+	$(VENV)/bin/python -m pytest -q -n 2 $(ARGS)
 
 lint: $(VENV)/with-lint
 	$(VENV)/bin/ruff check .

@@ -61,7 +61,8 @@ class Panel {
   // Calls use(j, values) for each source j in [begin, end), in order.
   template <class Use>
   INLINE void sweep(Index begin, Index end, const Use& use) const {
-    constexpr int R = sparse ? 1 : tile_sources;
+    // Any term but a product needs registers of its own, which leaves fewer for the sums.
+    constexpr int R = sparse ? 1 : std::is_same_v<A, InnerProduct> ? tile_sources : 4;
     const bool plain = direct || (shape_ == Shape::exp2 && remote_count_ == 0);
     for (Index j = begin; j < end; j += R) {
       Index source[R];

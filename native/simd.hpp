@@ -82,7 +82,8 @@ INLINE Vector<T> exp2(Vector<T> x) {
   using Bits = typename Simd<T>::Bits;
   constexpr int mantissa = is_single<T> ? 23 : 52;
   constexpr T rounder = T(3ull << (mantissa - 1));  // adding it leaves n in the lowest bits
-  if constexpr (is_single<T>) x = larger(x, splat(-64.f));
+  // The bits of negative numbers rise with their size, so this is max(x, -64) in one instruction.
+  if constexpr (is_single<T>) x = Vector<T>(smaller(Bits(x), Bits(splat(-64.f))));
   const Vector<T> shifted = x + rounder, f = x - (shifted - rounder);
   Vector<T> p;
   if constexpr (is_single<T>) {

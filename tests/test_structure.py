@@ -1,11 +1,14 @@
 """Imports point one way, and the lower layers start without scikit-learn."""
 
 import ast
+import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import softhull
+from softhull.kernels import NAMED
 
 LAYERS = [
     "_core",
@@ -47,6 +50,29 @@ def test_imports_point_down_the_layers():
                 assert LAYERS.index(name.split(".")[1]) <= own, f"{path} imports {name}"
                 checked += 1
     assert checked > 50
+
+
+def test_only_the_kernels_compare_their_names():
+    compared = [
+        (path.name, constant.value)
+        for path in SOURCE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Compare)
+        for constant in ast.walk(node)
+        if isinstance(constant, ast.Constant) and isinstance(constant.value, str)
+    ]
+    assert len(compared) > 50 and [found for found in compared if found[1] in NAMED] == []
+
+
+def test_only_the_devices_know_of_dask():
+    marks = re.compile(r"import (dask|distributed)|from (dask|distributed)|__dask|rechunk")
+    knowing = {path.parent.name for path in SOURCE.rglob("*.py") if marks.search(path.read_text())}
+    assert knowing == {"devices"}
+
+
+def test_the_source_of_every_public_name_can_be_shown():
+    for name in softhull.__all__:
+        assert re.search(rf"(class|def) {name}\(", inspect.getsource(getattr(softhull, name)))
 
 
 def test_the_engine_does_not_load_scikit_learn():

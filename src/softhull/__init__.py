@@ -41,31 +41,25 @@ __all__ = [
 
 # Names load on first use, since importing scikit-learn takes about a second.
 _HOMES = {
-    "SVC": "estimators.classifiers",
-    "NuSVC": "estimators.classifiers",
-    "BudgetSVC": "estimators.classifiers",
-    "SVR": "estimators.regressors",
-    "NuSVR": "estimators.regressors",
-    "OneClassSVM": "estimators.novelty",
-    "SVDD": "estimators.novelty",
-    "SearchCV": "search.search_cv",
-    "Certificate": "solver.certificate",
-    "certify": "estimators.audit",
-    "from_sklearn": "estimators.adoption",
-    "TableModel": "tables.model",
-    "save": "model_file",
-    "load": "model_file",
-    "read_libsvm_model": "io.libsvm_estimators",
-    "write_libsvm_model": "io.libsvm_estimators",
+    "estimators.classifiers": ("SVC", "NuSVC", "BudgetSVC"),
+    "estimators.regressors": ("SVR", "NuSVR"),
+    "estimators.novelty": ("OneClassSVM", "SVDD"),
+    "estimators.audit": ("certify",),
+    "estimators.adoption": ("from_sklearn",),
+    "search.search_cv": ("SearchCV",),
+    "solver.certificate": ("Certificate",),
+    "tables.model": ("TableModel",),
+    "model_file": ("save", "load"),
+    "io.libsvm_estimators": ("read_libsvm_model", "write_libsvm_model"),
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in ("geometry", "plot"):
         return import_module(f"softhull.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'softhull' has no attribute {name!r}")
-    return getattr(import_module(f"softhull.{_HOMES[name]}"), name)
+    for home in (home for home, names in _HOMES.items() if name in names):
+        return getattr(import_module(f"softhull.{home}"), name)
+    raise AttributeError(f"module 'softhull' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -14,6 +14,7 @@ from softhull.devices import device_for
 from softhull.kernels import kernel_of
 
 torch = pytest.importorskip("torch")
+torch.set_num_threads(1)  # Its threads spin, which slows the tests that run beside these.
 
 
 @pytest.fixture(params=["cpu", "cuda"])

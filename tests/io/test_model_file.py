@@ -178,8 +178,10 @@ def test_the_files_of_format_1_open_whole(suffix, fixtures):
 
 
 def test_pickles_name_no_internal_module(fixtures):
-    for model in (softhull.load(fixtures / "table.softhull"), SVR().fit(*data_for(SVR()))):
+    models = [softhull.load(fixtures / "table.softhull"), SVR().fit(*data_for(SVR()))]
+    for model in (*models, *(stored(fixtures, name) for name in ("search", "certificate"))):
         assert b"softhull." not in pickle.dumps(model)
+        assert repr(pickle.loads(pickle.dumps(model))) == repr(model)
 
 
 def stored(fixtures, name):
@@ -204,4 +206,6 @@ def test_pickles_of_certificates_and_geometry_open_whole(fixtures):
     expected = json.loads((fixtures / "composite/expected.json").read_text())["text"]
     found = {name: stored(fixtures, name) for name in ("certificate", "unfitted")}
     assert {k: str(v) for k, v in (found | stored(fixtures, "geometry")).items()} == expected
-    assert len(found["certificate"].parts) == 3
+    assert (
+        type(found["certificate"]) is softhull.Certificate and len(found["certificate"].parts) == 3
+    )

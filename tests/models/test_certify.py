@@ -7,7 +7,7 @@ from problems import ESTIMATORS, blobs, data_for
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from softhull import SVC, NuSVC, NuSVR, certify
+from softhull import SVC, NuSVC, NuSVR, certify, from_sklearn
 
 
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
@@ -66,6 +66,15 @@ def test_the_primal_value_is_that_of_the_model_as_it_stands():
     assert_allclose(
         certify(model, X, y).primal,
         reference.primal(model, reference.gram(model, X), X, y, np.ones(120)),
+    )
+
+
+def test_an_imported_nu_svc_is_judged_by_the_nu_that_it_states():
+    X, y = data_for(NuSVC())
+    theirs = svm.NuSVC(nu=0.4).fit(X, y)
+    ours, direct = certify(from_sklearn(theirs), X, y), certify(theirs, X, y)
+    assert ours == direct and ours.dual == pytest.approx(
+        NuSVC(nu=0.4).fit(X, y).certificate_.dual, 1e-4
     )
 
 

@@ -17,12 +17,15 @@ from softhull.models.novelty import Ball, Detector
 FORMAT = 1
 
 # The entry for each field of a model, but for its kernel. docs/formats.md says what each means.
-_PUBLIC = (
+_NAMED_ALIKE = (
     "support support_vectors n_support dual_coef intercept certificate shape_fit n_iter fit_status "
     "classes class_weight nu C offset radius"
 )
-ENTRIES = {name: f"{name}_" for name in _PUBLIC.split()} | {"prob_a": "probA_", "prob_b": "probB_"}
-ENTRIES |= {name: f"_{name}" for name in ("normals", "costs", "shifts", "diagonal")}
+PUBLIC = {name: f"{name}_" for name in _NAMED_ALIKE.split()} | {
+    "prob_a": "probA_",
+    "prob_b": "probB_",
+}
+ENTRIES = PUBLIC | {name: f"_{name}" for name in ("normals", "costs", "shifts", "diagonal")}
 ENTRIES |= {"kept_rows": "_kept"}
 _IF_SET = {
     "precedence": "_precedence",
@@ -34,16 +37,11 @@ PRIVATE = {"_kernel", *(entry for entry in ENTRIES.values() if entry[0] == "_")}
 FITTED = {*ENTRIES.values(), "_kernel", "gamma_", "n_features_in_", "feature_names_in_"}
 
 
-def _entries(kind: type[Model]) -> dict[str, str]:
-    return {field.name: ENTRIES[field.name] for field in fields(kind) if field.name != "kernel"}
-
-
 def attributes(model: Model) -> dict[str, Any]:
     own, kernel = vars(model), model.kernel
+    stored = {e: own[n] for n, e in ENTRIES.items() if n in own}
     stored = {
-        e: own[n]
-        for n, e in _entries(type(model)).items()
-        if own[n] is not None or n not in _IF_SET
+        e: value for e, value in stored.items() if value is not None or e not in _IF_SET.values()
     }
     return stored | {
         "gamma_": kernel.gamma,
@@ -53,7 +51,7 @@ def attributes(model: Model) -> dict[str, Any]:
 
 def restored(kind: type[Model], stored: Mapping[str, Any]) -> Model:
     argument, degree, coef0 = stored["_kernel"]
-    given: dict[str, Any] = {name: stored.get(entry) for name, entry in _entries(kind).items()}
+    given: dict[str, Any] = {f.name: stored.get(ENTRIES[f.name]) for f in fields(kind)[1:]}
     return kind(kernel=kernel_of(argument, stored["gamma_"], degree, coef0), **given)
 
 

@@ -60,8 +60,10 @@ def _checksum(name: str, value: Any) -> object:
 
 def show(estimator: object, model: Model) -> None:
     """Make `model` the estimator's fit."""
-    public = {name: value for name, value in state.attributes(model).items() if name[0] != "_"}
-    vars(estimator).update(public, _fitted=model, _exposed={})
+    public = {
+        entry: vars(model)[name] for name, entry in state.PUBLIC.items() if name in vars(model)
+    }
+    vars(estimator).update(public, gamma_=model.kernel.gamma, _fitted=model, _exposed={})
 
 
 def current(estimator: object) -> Model:

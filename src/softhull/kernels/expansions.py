@@ -146,7 +146,9 @@ class DistanceExpansion(Expansion):
     def __init__(self, linear: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse) -> None:
         self._frame = linear.frame(vectors)
         points = self._frame.place(vectors)
-        self._mean = points.combine(np.arange(points.count), coef_matrix.toarray().ravel())
+        self._mean = points.combine(np.arange(points.count), coef := coef_matrix.toarray().ravel())
+        if abs(excess := coef.sum() - 1) > 1e-9:  # Edited weights need not sum to 1.
+            self._mean += excess * self._frame.centre
         self.batch = max(256, int(VALUES_PER_BATCH / (1 + points.filled)))
 
     def sums(self, X: Rows) -> Floats:

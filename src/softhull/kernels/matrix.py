@@ -132,6 +132,7 @@ class Submatrix(KernelMatrix):
         self.size, self.cost = len(index), whole.cost
         self.definite, self.dtype, self.local = whole.definite, whole.dtype, whole.local
         self.diagonal, self.magnitude = whole.diagonal[index], whole.magnitude[index]
+        self.greatest_magnitude = float(np.maximum.reduce(self.magnitude))
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         across = self._index[rows]

@@ -80,7 +80,8 @@ class LabelledData(TrainingData):
 
     @cached_property
     def members(self) -> list[Indices]:
-        return np.split(np.argsort(self.y, kind="stable"), np.cumsum(np.bincount(self.y))[:-1])
+        order, ends = self.y.argsort(kind="stable"), np.bincount(self.y).cumsum().tolist()
+        return [order[start:end] for start, end in itertools.pairwise([0, *ends])]
 
     @cached_property
     def subproblems(self) -> Sequence[Subproblem]:

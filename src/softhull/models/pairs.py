@@ -32,8 +32,8 @@ def pack(
     rows = np.concatenate(supports)
     used = np.zeros(len(labels), bool)
     used[rows] = True
-    support = np.flatnonzero(used)
-    support = support[np.argsort(labels[support], kind="stable")]
+    support = used.nonzero()[0]
+    support = support[labels[support].argsort(kind="stable")]
     position = np.empty(len(labels), np.int64)
     position[support] = np.arange(len(support))
     first, second = pairs.repeat([len(own) for own in supports], axis=1)

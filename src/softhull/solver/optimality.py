@@ -53,8 +53,8 @@ class Optimality(NamedTuple):
     @property
     def rounding_dominated(self) -> bool:
         """Whether the KKT conditions hold, but for residuals that are mostly rounding."""
-        limit = max(_SWAMPING_TOLERANCES * self.tolerance, _SWAMPING_SHARE * self.spread)
-        return self.met and self.noise > limit
+        swamped = self.noise > _SWAMPING_TOLERANCES * self.tolerance
+        return swamped and self.noise > _SWAMPING_SHARE * self.spread and self.met
 
     def reason(self, problem: Problem, beta: Floats, otherwise: Reason) -> Reason:
         """`otherwise` is for a violation beyond the tolerance."""
@@ -104,7 +104,7 @@ def assess(
         *state, problem.target, chosen[0], chosen[-1], problem.hard_margin
     )
     noise = 4 * EPSILON * max(-least, greatest)  # of storing and subtracting the residuals
-    if not normal:
+    if not normal and (least or greatest or np.count_nonzero(beta)):  # Most fits start from zero.
         noise += EPSILON * matrix.greatest_magnitude * matrix.rounding(problem.everything, beta)
     if (normal or problem.negligible > 0) and isinstance(matrix, LowRankMatrix):
         combination = matrix.combine(beta)  # whose squared length is accurate near zero too

@@ -61,16 +61,16 @@ class StoppingPolicy:
         C is so small that the decision values hardly differ.
         """
         iterate, tol, aim = self._iterate, self._settings.tol, optimality.tolerance
-        if optimality.met:
+        if met := optimality.met:
             self._polish_until = min(self._polish_until, 2 * iterate.steps + _POLISH_STEPS)
         if iterate.steps >= self._polish_until:
             return aim
         if len(iterate.beta) <= _TINY:
             aim *= _TINY_SHARE
-        if optimality.met:
+        if met:
             aim = min(aim, tol * optimality.spread)
-        if optimality.met and optimality.relative_gap > tol:  # The gap falls with the violation.
-            aim = min(aim, optimality.violation * tol / optimality.relative_gap)
+        if met and (gap := optimality.relative_gap) > tol:  # The gap falls with the violation.
+            aim = min(aim, optimality.violation * tol / gap)
         # A violation is the difference of two residuals, each with its noise.
         floor = (INCLUSIVE_RESOLUTION if iterate.problem.inclusive else 2) * optimality.noise
         floor += _MULTIPLIER_ERROR * max(map(abs, optimality.multipliers))
