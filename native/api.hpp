@@ -88,6 +88,11 @@ struct Routines {
 struct Isa {
   Routines<float> single;
   Routines<double> full;
+  // See cholesky.hpp.
+  void (*add_gram)(const double* a, Index count, Index width, Index stride, double sign, double* out,
+                   Index out_stride, int threads);
+  bool (*cholesky)(double* a, Index size, int threads);
+  void (*cholesky_solve)(const double* factor, Index size, double* b);
 };
 
 extern const Isa isa_baseline, isa_avx2, isa_avx512;

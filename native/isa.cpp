@@ -2,6 +2,7 @@
 //
 // All that it includes has internal linkage and calls no template of the standard library.
 // Otherwise the linker could keep an AVX-512 copy of a function for the baseline to call.
+#include "cholesky.hpp"
 #include "products.hpp"
 #include "smo.hpp"
 
@@ -10,6 +11,6 @@ namespace softhull {
 template <class T>
 static constexpr Routines<T> routines{block<T>, product<T>, products<T>, stored_product<T>, smo<T>};
 
-const Isa ISA{routines<float>, routines<double>};
+const Isa ISA{routines<float>, routines<double>, add_gram, cholesky, cholesky_solve};
 
 }  // namespace softhull

@@ -39,14 +39,14 @@ inline void project(const Rows<double>& x, Indices rows, const double* direction
   });
 }
 
-// The lower triangle of out += sum_i weight[i] x[rows[i]] x[rows[i]]', for sparse points.
+// The upper triangle of out += sum_i weight[i] x[rows[i]] x[rows[i]]', for sparse points.
 inline void add_outer_products(const Rows<double>& x, Indices rows, const double* weight, double* out) {
   for (Index i = 0; i < rows.count; i++) {
     const Index begin = x.starts[rows.at[i]], end = x.starts[rows.at[i] + 1];
     for (Index a = begin; a < end; a++) {
       double* line = out + x.columns[a] * x.width;
       const double scaled = weight[i] * x.values[a];
-      for (Index b = begin; b <= a; b++) line[x.columns[b]] += scaled * x.values[b];
+      for (Index b = a; b < end; b++) line[x.columns[b]] += scaled * x.values[b];
     }
   }
 }

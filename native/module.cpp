@@ -260,6 +260,31 @@ void define_survey(nb::module_& m) {
   });
 }
 
+void define_cholesky(nb::module_& m) {
+  define(m, "add_gram", +[](Array<const double, 2> a, int threads, Array<double, 2> out) {
+    const Index width = a.shape(1);
+    Unlocked unlocked;
+    isas[current].second->add_gram(a.data(), a.shape(0), width, width, 1, sized(out, width * width), width, threads);
+  });
+  define(m, "cholesky", +[](Array<double, 3> matrices, int threads) {
+    const Index count = matrices.shape(0), size = matrices.shape(1);
+    double* each = sized(matrices, count * size * size);
+    std::atomic<bool> definite{true};
+    Unlocked unlocked;
+    parallel_for(count, size < 32 ? 1 : threads, 1. * count * size * size * size, [&](Index i) {
+      if (!isas[current].second->cholesky(each + i * size * size, size, count == 1 ? threads : 1)) definite = false;
+    });
+    return definite.load();
+  });
+  define(m, "cholesky_solve", +[](Array<const double, 3> factors, Array<double, 2> vectors) {
+    const Index count = vectors.shape(0), size = vectors.shape(1);
+    const double* each = sized(factors, count * size * size);
+    Unlocked unlocked;
+    for (Index i = 0; i < count; i++)
+      isas[current].second->cholesky_solve(each + i * size * size, size, vectors.data() + i * size);
+  });
+}
+
 void define_linear(nb::module_& m) {
   define(m, "combine", +[](const Points<double>& x, IndexArray rows, Doubles coef, Array<double> out) {
     Unlocked unlocked;
@@ -295,6 +320,7 @@ NB_MODULE(_core, m) {
   m.def("set_isa", set_isa);
   define_typed<double>(m, "Points64");
   define_typed<float>(m, "Points32");
+  define_cholesky(m);
   define_linear(m);
   define_survey(m);
   define(m, "tally", tally_into);

@@ -42,7 +42,8 @@ class RowReader {
           if (next == digits || *next != ':') return Fault::pair;
           if (index > largest_index) return Fault::range;
           if (index <= last) return Fault::order;
-          if (!number(next + 1, out.values[stored])) return Fault::value;
+          for (next++; *next == ' ' || *next == '\t';) next++;  // as C's strtod skips them
+          if (!number(next, out.values[stored])) return Fault::value;
           out.columns[stored] = std::int32_t(last = index);
         }
         out.lines[out.count] = line;

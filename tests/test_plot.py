@@ -6,8 +6,10 @@ from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose
 from problems import blobs, data_for
 from scipy.spatial.distance import pdist
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from softhull import SVC, SVDD, SVR, NuSVC, plot
+from softhull import SVC, SVDD, SVR, NuSVC, SearchCV, plot
 from softhull.geometry import SoftHull, describe, nu_path
 from softhull.geometry.projection import on_plane
 
@@ -93,3 +95,25 @@ def test_misuse(ax):
     ):
         with pytest.raises((ValueError, TypeError), match=cause):
             action()
+
+
+@pytest.mark.parametrize("searched", [False, True])
+def test_the_boundary_of_a_pipeline_is_in_the_units_of_the_data(searched):
+    X, y = blobs(0, 30, 30, 2)
+    model = pipeline = make_pipeline(StandardScaler(), SVC())
+    if searched:
+        model = SearchCV(pipeline, {"svc__C": [1]})
+    ax = plot.boundary(model.fit(X + 100, y), X + 100, y)
+    (rings,) = (c for c in ax.collections if c.get_label() == "support vectors")
+    np.testing.assert_allclose(rings.get_offsets(), (X + 100)[pipeline.fit(X, y)[-1].support_])
+    assert ax.get_xlim()[0] > 90
+
+
+@pytest.mark.parametrize(("units", "aspect"), [([1, 1], 1), ([0.6, 200], "auto")])
+def test_hulls_fill_the_axes(units, aspect):
+    X, y = blobs(0, 30, 30, 3)
+    ax = plot.hulls(SVC(kernel="linear").fit(X * units, y), X * units, y)
+    ax.figure.canvas.draw()
+    assert (
+        ax.get_aspect() == aspect and np.ptp(ax.transData.transform(X * units), axis=0).min() > 200
+    )

@@ -19,6 +19,7 @@ LAYERS = [
     "devices",
     "solver",
     "models",
+    "onnx_graph",
     "estimators",
     "geometry",
     "search",
@@ -26,6 +27,7 @@ LAYERS = [
     "plot",
     "tables",
     "model_file",
+    "exporting",
     "cli",
     "__init__",
 ]

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from problems import ESTIMATORS, data_for, decisions
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from softhull import SVC, _core, _threads
+from softhull import SVC, SearchCV, _core, _threads
 from softhull.estimators.running import thread_count
 
 
@@ -136,3 +136,35 @@ def test_a_failure_ends_the_jobs_beside_it():
 
     with _threads.allow(2), pytest.raises(ZeroDivisionError):
         _threads.side_by_side(job, range(2))
+
+
+def blas_threads():
+    return [found["num_threads"] for found in threadpool_info() if found["user_api"] == "blas"]
+
+
+def test_blas_is_left_alone_and_changes_no_result(monkeypatch):
+    X, y = data_for(SVC(), 1200, 60, classes=4)
+    seen, cholesky = set(), _core.cholesky
+    monkeypatch.setattr(
+        _core, "cholesky", lambda *a: seen.add(tuple(blas_threads())) or cholesky(*a)
+    )
+
+    def work(_=None):
+        model = SVC(kernel="linear", probability=True, random_state=0, n_jobs=2)
+        search = SearchCV(model, {"C": [1]}, cv=2, n_jobs=2).fit(X[:150], y[:150])
+        return search.predict_proba(X), SVC(kernel="linear").fit(X, y > 0).decision_function(X)
+
+    with threadpool_limits(1):
+        expected = work()
+    before = blas_threads()
+    seen.clear()
+    with ThreadPoolExecutor(3) as pool:
+        for found in pool.map(work, range(3)):
+            assert all(map(np.array_equal, found, expected))
+        assert seen == {tuple(before)} and blas_threads() == before
+
+        def limited():
+            with threadpool_limits(1):
+                return set(blas_threads())
+
+        assert pool.submit(limited).result() == limited() == {1}

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
     from softhull.estimators.novelty import SVDD, OneClassSVM
     from softhull.estimators.regressors import SVR, NuSVR
+    from softhull.exporting import to_onnx
     from softhull.io.libsvm_estimators import read_libsvm_model, write_libsvm_model
     from softhull.model_file import load, save
     from softhull.search.search_cv import SearchCV
@@ -36,6 +37,7 @@ __all__ = [
     "load",
     "read_libsvm_model",
     "save",
+    "to_onnx",
     "write_libsvm_model",
 ]
 
@@ -49,6 +51,7 @@ _HOMES = {
     "search.search_cv": ("SearchCV",),
     "solver.certificate": ("Certificate",),
     "tables.model": ("TableModel",),
+    "exporting": ("to_onnx",),
     "model_file": ("save", "load"),
     "io.libsvm_estimators": ("read_libsvm_model", "write_libsvm_model"),
 }

@@ -89,9 +89,11 @@ def count_rows(X: Rows) -> int:
 def take_rows(X: SomeRows, rows: Indices | slice) -> SomeRows:
     """Rows of an array, a CSR matrix, a data frame or a list, in the same kind of container."""
     given: Any = X.iloc if hasattr(X, "iloc") else X
-    if isinstance(rows, slice) or (hasattr(X, "shape") and not isinstance(X, RemoteRows)):
+    if isinstance(X, RemoteRows):
+        return cast(SomeRows, X.subset(np.arange(count_rows(X))[rows]))
+    if hasattr(X, "shape") or (isinstance(rows, slice) and isinstance(X, list | tuple)):
         return cast(SomeRows, given[rows])
-    return cast(SomeRows, X.subset(rows) if isinstance(X, RemoteRows) else [given[i] for i in rows])
+    return cast(SomeRows, [given[i] for i in np.arange(count_rows(X))[rows].tolist()])
 
 
 def map_blocks(function: Callable[..., Result], X: Numeric, *per_row: Floats) -> list[Result]:

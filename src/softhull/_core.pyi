@@ -200,7 +200,16 @@ def project(
 def add_outer_products(
     points: Points64, rows: _Indices, weight: _Doubles, out: _Doubles, /
 ) -> None:
-    """The lower triangle of out += P.T @ diag(weight) @ P, for sparse P = points[rows]."""
+    """The upper triangle of out += P.T @ diag(weight) @ P, for sparse P = points[rows]."""
+
+def add_gram(a: _Doubles, threads: int, out: _Doubles, /) -> None:
+    """The upper triangle of out += a.T @ a."""
+
+def cholesky(matrices: _Doubles, threads: int, /) -> bool:
+    """Factorise each as U.T @ U, in its upper triangle. Say whether all are positive definite."""
+
+def cholesky_solve(factors: _Doubles, vectors: _Doubles, /) -> None:
+    """Overwrite each vector b with the solution of U.T @ U @ x = b."""
 
 class Fault(enum.Enum):
     none = 0

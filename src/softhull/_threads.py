@@ -1,18 +1,23 @@
 """How many threads the work in progress may use, and running small jobs side by side."""
 
 import contextvars
-import os
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _count = contextvars.ContextVar("count", default=1)
 _abandoned = contextvars.ContextVar[threading.Event | None]("abandoned", default=None)
+_deadline = contextvars.ContextVar("deadline", default=math.inf)
+
+
+class OutOfTime(Exception):
+    """Ends the work within `until`."""
 
 
 class _Abandoned(BaseException):
@@ -32,11 +37,23 @@ def allow(threads: int) -> Iterator[None]:
         _count.reset(token)
 
 
+@contextmanager
+def until(deadline: float) -> Iterator[None]:
+    """Within it, a checkpoint after this time of `time.monotonic` raises OutOfTime."""
+    token = _deadline.set(deadline)
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
+
+
 def checkpoint() -> None:
     """Call this in long loops: Ctrl-C reaches only the main thread by itself."""
     abandoned = _abandoned.get()
     if abandoned is not None and abandoned.is_set():
         raise _Abandoned
+    if (deadline := _deadline.get()) < math.inf and time.monotonic() > deadline:
+        raise OutOfTime
 
 
 def side_by_side(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -78,41 +95,3 @@ def side_by_side(job: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     if failures:
         raise next((f for f in failures if not isinstance(f, Exception | _Abandoned)), failures[0])
     return [results[i] for i in range(len(items))]
-
-
-@cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which must be loaded to be found
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread, so that its results do not depend on its thread count.
-
-    The setting is process-wide, so the first thread in makes it and the last one out undoes it.
-    """
-
-    def __init__(self) -> None:
-        self._limit: Any = None
-        self._reset()
-        os.register_at_fork(after_in_child=self._reset)
-
-    def _reset(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._users == 0:
-                self._limit = _blas().limit(limits=1)
-            self._users += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                self._limit.restore_original_limits()
-
-
-serial_blas = _SerialBlas()

@@ -11,6 +11,7 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from sklearn.base import is_classifier, is_outlier_detector
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array
 
@@ -67,7 +68,9 @@ def hulls(
     if flat:
         points = _plane_data(X)[pair.rows]
         _label_features(ax, X)
-        ax.set_aspect("equal")
+        # Equal units show the right angles, but would squeeze features of unlike ranges to a line.
+        if (extent := np.ptp(points, axis=0)).max() < 4 * extent.min():
+            ax.set_aspect("equal")
     else:
         points = on_plane(model, X, pair)
         ax.set(xlabel="distance from the boundary", ylabel="main direction along the boundary")
@@ -114,7 +117,7 @@ def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
 
     Parameters
     ----------
-    model : a fitted classifier, OneClassSVM or SVDD
+    model : a fitted classifier, OneClassSVM or SVDD, or a Pipeline or search around one
     X, y
         As they were passed to `fit`.
     """
@@ -125,7 +128,9 @@ def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
         raise TypeError("boundary draws classifiers and one-class models of explicit features.")
     if is_classifier(model) and y is None:
         raise ValueError("A classifier's picture needs y.")
-    points, ax = _plane_data(X), _axes(ax)
+    points, ax, svm = _plane_data(X), _axes(ax), model
+    while hasattr(svm, "best_estimator_") or isinstance(svm, Pipeline):
+        svm = svm[-1] if isinstance(svm, Pipeline) else svm.best_estimator_
     pad = 0.08 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
     mesh = np.meshgrid(*np.linspace(points.min(axis=0) - pad, points.max(axis=0) + pad, 400).T)
     grid = np.stack(mesh, axis=-1).reshape(-1, 2)
@@ -148,15 +153,17 @@ def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
         ax.contour(*mesh, values, [0], colors="black", linewidths=1.6)
         ax.plot([], [], "k-", lw=1.6, label="boundary")
         if len(labels):
-            margins = np.array([-1, 1]) + (model._model.shifts if isinstance(model, BaseSVM) else 0)
+            margins = np.array([-1, 1]) + (svm._model.shifts if isinstance(svm, BaseSVM) else 0)
             ax.contour(*mesh, values, margins, colors="black", linewidths=0.8, linestyles="--")
             ax.plot([], [], "k--", lw=0.8, label="margins")
     groups = {label: np.asarray(y).ravel() == label for label in labels} or {"rows": slice(None)}
     for k, (label, rows) in enumerate(groups.items()):
         _scatter(ax, points[rows], k, label, len(points))
-    across, up = points[model.support_].T
-    ring: dict[str, Any] = {"facecolor": "none", "edgecolor": "black", "linewidth": 0.6}
-    ax.scatter(across, up, s=3.5 * _size(len(points)), label="support vectors", zorder=3, **ring)
+    if getattr(svm, "shape_fit_", [0])[0] == len(points):  # or else a step has resampled the rows
+        ring: dict[str, Any] = {"facecolor": "none", "edgecolor": "black", "linewidth": 0.6}
+        size = 3.5 * _size(len(points))
+        across, up = points[svm.support_].T
+        ax.scatter(across, up, s=size, label="support vectors", zorder=3, **ring)
     _label_features(ax, X)
     return _with_legend(ax)
 

@@ -9,8 +9,9 @@ import pytest
 from libsvm import svmutil
 from problems import DRAWS, data_for, mutated
 from sklearn.datasets import dump_svmlight_file
+from sklearn.exceptions import ConvergenceWarning
 
-from softhull import SVC, SVR
+from softhull import SVC, SVR, NuSVC
 
 needs_originals = pytest.mark.skipif(not shutil.which("svm-train"), reason="needs libsvm-tools")
 
@@ -165,3 +166,11 @@ def test_the_commands_start_without_scikit_learn():
         "predict.main(['-q', 'two', 'two.model', 'out']); print('sklearn' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_the_advice_is_that_of_the_estimators(command):
+    X, y = np.tile(np.arange(1.0, 7), 2)[:, None], np.arange(12) // 6
+    Path("same").write_text("".join(f"{label} 1:{x}\n" for label, (x,) in zip(y, X, strict=True)))
+    with pytest.warns(ConvergenceWarning, match="overlap for every nu") as caught:
+        NuSVC(gamma=1).fit(X, y)
+    assert command("softhull-svm-train -s 1 same").err == f"WARNING: {caught[0].message}\n"

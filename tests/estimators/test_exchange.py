@@ -1,19 +1,15 @@
-"""Models to and from scikit-learn, and into ONNX."""
+"""Models to and from scikit-learn."""
 
 import pickle
 
 import numpy as np
-import onnxruntime
 import pytest
 import scipy.sparse as sp
-import skl2onnx
 from problems import data_for, decisions
 from sklearn import svm
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import softhull
 from softhull import SVC, SVDD, SVR, BudgetSVC, NuSVC, NuSVR, OneClassSVM
@@ -76,31 +72,3 @@ def test_what_cannot_travel():
     for unfitted in (SVC().to_sklearn, lambda: softhull.from_sklearn(svm.SVC())):
         with pytest.raises(NotFittedError):
             unfitted()
-
-
-def in_onnx(model, X, **options):
-    graph = skl2onnx.to_onnx(model, X[:1], **options)
-    return onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})
-
-
-@pytest.mark.parametrize(("kind", "classes"), [*CASES, (BudgetSVC, 2), (SVDD, 2)])
-@pytest.mark.parametrize("piped", [False, True])
-def test_onnx(kind, classes, piped):
-    model = kind()
-    X, y = data_for(model, classes=classes)
-    y = np.array(list("abcd"))[y] if classes > 2 else y
-    whole = (make_pipeline(StandardScaler(), model) if piped else model).fit(X, y)
-    new = (X + 0.1).astype(np.float32)
-    found, expected = in_onnx(whole, new)[0].ravel().tolist(), whole.predict(new).tolist()
-    assert found == pytest.approx(expected, abs=1e-4)
-
-
-@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
-@pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("piped", [False, True])
-def test_onnx_probabilities_and_options(kernel, classes, piped):
-    X, y = data_for(SVC(), classes=classes)
-    model = SVC(kernel=kernel, probability=True, random_state=0)
-    whole = (make_pipeline(StandardScaler(), model) if piped else model).fit(X, y)
-    _, found = in_onnx(whole, X.astype(np.float32), options={"zipmap": False})
-    np.testing.assert_allclose(found, whole.predict_proba(X), atol=0.01)

@@ -212,3 +212,18 @@ def test_a_failed_fit_keeps_the_earlier_one():
 def test_bad_rows_to_predict(X, cause):
     with pytest.raises(ValueError, match=cause):
         SVC(kernel="poly").fit(X6, Y6).predict(X)
+
+
+@pytest.mark.parametrize("weights", [{"404": 5}, {404: 5}, {"1": 1, "404": 5, "x": 1, "y": 2}])
+def test_class_weight_for_labels_that_look_like_numbers(weights):
+    X, y = data_for(SVC(), classes=3)
+    labels = np.array(["1", "404", "x"])[y]
+    assert SVC(class_weight=weights).fit(X, labels).class_weight_.tolist() == [1, 5, 1]
+    with pytest.raises(ValueError, match=r"\['1', 'x'\], are not in class_weight"):
+        SVC(class_weight={"404": 5, "500": 1}).fit(X, labels)
+
+
+def test_targets_that_are_nearly_all_distinct_warn_before_any_pair_is_fitted(monkeypatch):
+    monkeypatch.delattr("softhull._core.smo")
+    with pytest.raises(UserWarning, match="number of unique classes is greater than 50%"):
+        SVC().fit(np.zeros((3000, 2)), np.arange(3000))

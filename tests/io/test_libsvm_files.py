@@ -3,7 +3,9 @@
 import bz2
 import gzip
 import math
+from pathlib import Path
 
+import re
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -162,6 +164,7 @@ def test_fuzzed_rows_are_refused_or_read_as_python_reads_them():
         except ValueError as error:
             assert "at line" in str(error)
             continue
+        text = re.sub(r"(?<!qid):[ \t]+", ":", text)
         lines = [words for line in text.split("\n") if (words := line.split("#")[0].split(" "))]
         lines = [[word for word in words if word] for words in lines if any(words)]
         pairs = [word.split(":") for words in lines for word in words[1:] if word[:4] != "qid:"]
@@ -187,3 +190,55 @@ def test_fuzzed_models_are_refused_or_predict(kernel, tmp_path):
         except ValueError:
             pass
     assert 0 < read < 3 * DRAWS
+
+
+HEAD = (
+    "svm_type c_svc\nkernel_type linear\nnr_class 2\ntotal_sv 2\nrho 0\nlabel 1 -1\nnr_sv 1 1\nSV\n"
+)
+
+
+@pytest.mark.parametrize("vectors", ["0.5 0:1 1:-1\n-0.5 0:-1 1:1\n", "0.5 0:0 2:1\n-0.5 1:1\n"])
+def test_a_copy_keeps_indices_that_start_from_zero(vectors, tmp_path):
+    (tmp_path / "first").write_text(HEAD + vectors)
+    model = softhull.read_libsvm_model(tmp_path / "first")
+    softhull.save(model, tmp_path / "saved")
+    softhull.write_libsvm_model(softhull.load(tmp_path / "saved"), tmp_path / "copy")
+    first, copy = (
+        parse_rows((tmp_path / n).read_text().split("SV\n")[1]).X for n in ("first", "copy")
+    )
+    assert (first != copy).nnz == 0
+    X = np.eye(first.shape[1])
+    assert (
+        softhull.read_libsvm_model(tmp_path / "copy").decision_function(X)
+        == model.decision_function(X)
+    ).all()
+
+
+def test_a_model_with_no_last_newline_is_read_with_a_warning(tmp_path):
+    (tmp_path / "m").write_text(HEAD + "0.5 1:1 2:-1\n-0.5 1:-1 2:1")
+    with pytest.warns(UserWarning, match="cut short"):
+        assert softhull.read_libsvm_model(tmp_path / "m").decision_function([[3.0, 1]]) == 2
+
+
+def test_blanks_may_follow_a_colon():
+    assert parse_rows("1 1:  0.5 3:\t-2\n").X.toarray().tolist() == [[0, 0.5, 0, -2]]
+    for text in ("1 1: \n2 1:1\n", "1 1: 2:3\n"):
+        with pytest.raises(ValueError, match="line 1"):
+            parse_rows(text)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf\ngamma 1"])
+def test_a_model_of_a_single_class(kernel, command):
+    head = f"svm_type c_svc\nkernel_type {kernel}\nnr_class 1\ntotal_sv 0\nrho\nlabel 7\n"
+    Path("m").write_text(head + "probA\nprobB\nnr_sv 0\nSV\n")
+    Path("data").write_text("7 1:0.5\n")
+    softhull.save(softhull.read_libsvm_model("m"), "saved")
+    model = softhull.load("saved")
+    assert model.predict([[1.0, 2]]) == 7 and model.predict_proba([[1.0]]) == 1
+    with pytest.raises(ValueError, match="only one class"):
+        model.decision_function([[1.0]])
+    softhull.write_libsvm_model(model, "copy")
+    command("softhull-svm-train -b 1 data trained")
+    for name in ("m", "copy", "trained"):
+        command(f"softhull-svm-predict -b 1 data {name} out")
+        assert Path("out").read_text().split() == ["labels", "7", "7", "1"]

@@ -195,3 +195,19 @@ def test_the_environment_forces_a_level(name):
         assert done.stdout.strip() == name
     else:
         assert "SOFTHULL_CPU is 'quantum'" in done.stderr
+
+
+@pytest.mark.parametrize("size", [1, 7, 64, 203])
+def test_cholesky(isa, size):
+    A, b = random_rows(2 * size + 3, size, 1), random_rows(1, size, 1, seed=1)
+    results = []
+    for threads in (1, 3):
+        gram, x = np.eye(size), b.copy()
+        _core.add_gram(A, threads, gram)
+        assert_allclose(gram, np.triu(A.T @ A + np.eye(size)), atol=1e-11)
+        assert _core.cholesky(gram[None], threads)
+        _core.cholesky_solve(gram[None], x)
+        results.append(x[0])
+    assert_array_equal(*results)
+    assert_allclose(results[0], np.linalg.solve(A.T @ A + np.eye(size), b[0]), atol=1e-12)
+    assert not _core.cholesky(np.diag(np.r_[np.ones(size), -1])[None], 1)

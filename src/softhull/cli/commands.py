@@ -17,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from softhull.cli import predictions, printing
 from softhull.cli.guard import tell
 from softhull.devices import device_for
+from softhull.exporting import to_onnx
 from softhull.io.atomic import refuse_overwriting, replacing
 from softhull.model_file import load, save
 from softhull.tables import dataset, exports, roles, scores, study, summary
@@ -221,7 +222,11 @@ def export(a: Arguments) -> None:
         (model.estimator_, model._features) if isinstance(model, TableModel) else (model, [])
     )
     if form == "onnx":
-        facts = exports.write_onnx(svm, features, a.output)
+        onnx = to_onnx(model)
+        with replacing(a.output) as file:
+            file.write(onnx.SerializeToString())
+        ends = {"inputs": onnx.graph.input, "outputs": onnx.graph.output}
+        facts: dict[str, Any] = {part: [end.name for end in ends[part]] for part in ends}
         notes = [f"{part.title()}: {listed(facts[part], 40)}" for part in ("inputs", "outputs")]
     else:
         facts = exports.write_libsvm(svm, features, a.output, ranges)

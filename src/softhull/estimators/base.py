@@ -21,7 +21,7 @@ from softhull._arrays import Floats, Result, Rows, count_rows, stored_values
 from softhull._pickling import PickledByPublicName
 from softhull.devices import device_for
 from softhull.devices.base import Device
-from softhull.estimators import export, inputs, state, views
+from softhull.estimators import converter, export, inputs, state, views
 from softhull.estimators.running import computing, progress_bar
 from softhull.estimators.views import View
 from softhull.kernels import NAMED, kernel_type
@@ -68,6 +68,10 @@ class BaseSVM(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
         """Takes a constructor's locals()."""
         for name in self._parameter_constraints.keys() & arguments.keys():
             setattr(self, name, arguments[name])
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        converter.register(cls)
 
     def __sklearn_tags__(self) -> Any:
         tags, kind = super().__sklearn_tags__(), kernel_type(self.kernel)
@@ -179,8 +183,8 @@ class BaseSVM(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
         return export.to_sklearn(self)
 
     def onnx_parser(self) -> Callable[..., None]:
-        """skl2onnx asks this of an estimator that it does not know."""
-        return lambda scope, inputs: export.stand_in_for_onnx(self, scope)
+        """skl2onnx calls this for an estimator whose outputs are not read by a wrapper."""
+        return lambda scope, inputs: converter.mark_as_parsed(self, scope)
 
     def __getstate__(self) -> dict[str, Any]:
         stored = state.attributes(self._model) if "_fitted" in self.__dict__ else {}

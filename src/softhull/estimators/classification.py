@@ -1,12 +1,13 @@
 """What the classifiers share: labels, pairs of classes, votes and probabilities."""
 
+import re
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state, compute_class_weight
+from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -19,6 +20,22 @@ from softhull.estimators.views import View
 from softhull.models import calibration, offsets
 from softhull.models.classifier import Classifier
 from softhull.models.data import LabelledData
+
+_WHOLE = re.compile(r"\s*[+-]?\d+\s*")
+
+
+def _factors(class_weight: dict[Any, float], labels: list[Any]) -> Floats:
+    """A label's key is the label itself or, for text such as "404", also that number."""
+
+    def key(label: Any) -> Any:
+        number = isinstance(label, str) and label not in class_weight and _WHOLE.fullmatch(label)
+        return int(label) if number else label
+
+    keys = [key(label) for label in labels]
+    missing = [label for label, k in zip(labels, keys, strict=True) if k not in class_weight]
+    if missing and class_weight.keys() - set(keys):  # A key without a class is then a slip.
+        raise ValueError(f"The classes, {missing}, are not in class_weight")
+    return np.array([class_weight.get(k, 1.0) for k in keys], np.float64)
 
 
 class BaseClassifier(ClassifierMixin, BaseSVM):
@@ -41,6 +58,8 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         if y.dtype.kind not in "biu":
             check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
+        if y.dtype.kind in "iu" and 2 * len(classes) > len(y):
+            check_classification_targets(y)  # which warns that these look like a regression's
         if len(classes) < 2:
             raise ValueError("The number of classes has to be greater than one; got 1 class.")
         totals, factors = np.bincount(labels, weight), np.ones(len(classes))
@@ -49,7 +68,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
                 totals.sum() / np.count_nonzero(totals), totals, out=factors, where=totals > 0
             )
         elif self.class_weight:
-            factors = compute_class_weight(self.class_weight, classes=classes, y=y)
+            factors = _factors(self.class_weight, classes.tolist())
             if not (np.isfinite(factors) & (factors >= 0)).all():
                 raise ValueError(
                     f"class_weight must be finite and not negative: {self.class_weight}"
@@ -99,7 +118,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         Near a boundary the most probable class can differ from that of `predict`, since the
         calibration also fits the point at which the odds are even.
         """
-        if not len(self._model.prob_a):
+        if len(self._model.prob_a) < len(self._model.intercept):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False."
             )

@@ -1,4 +1,4 @@
-"""Fitted models in the form that scikit-learn and its exporters know."""
+"""Fitted models in the form that scikit-learn knows."""
 
 import copy
 import warnings
@@ -10,7 +10,6 @@ from sklearn import svm
 
 from softhull._arrays import dense
 from softhull.estimators import views
-from softhull.kernels.base import BuiltInKernel
 from softhull.models.classifier import Classifier
 from softhull.models.model import Model
 from softhull.models.novelty import Detector
@@ -92,19 +91,3 @@ def to_sklearn(estimator: Any) -> Any:
             fitted["shape_fit_"] = kept.shape
     vars(theirs).update(fitted)
     return theirs
-
-
-def stand_in_for_onnx(model: Any, scope: Any) -> None:
-    """Give the operator that skl2onnx has just declared for `model` to its scikit-learn twin."""
-    from skl2onnx import get_model_alias
-
-    twin = to_sklearn(model)
-    if not isinstance(model._model.kernel, BuiltInKernel):
-        raise ValueError("ONNX has only the linear, poly, rbf and sigmoid kernels.")
-    if not len(twin.support_):
-        raise ValueError("This model is a constant, with no support vectors, as ONNX needs them.")
-    for operator in scope.operators.values():
-        if operator.raw_operator is model:
-            operator.raw_operator, operator.type = twin, get_model_alias(type(twin))
-    for key in (type(model), id(model)):
-        scope.add_options(id(twin), (scope.options or {}).get(key))

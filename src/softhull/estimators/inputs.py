@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d, validate_data
 
-from softhull._arrays import Floats, Rows, take_rows
+from softhull._arrays import Floats, Rows, count_rows, take_rows
 from softhull.devices.base import Device
 from softhull.devices.lazy import in_memory
 from softhull.kernels import kernel_of, kernel_type
@@ -36,8 +36,17 @@ def table(estimator: Any, X: Any, kernel: type[Kernel], fitting: bool) -> Any:
     if kernel is FunctionKernel:
         if not hasattr(X, "__len__") and not hasattr(X, "shape"):
             raise TypeError(f"X must be a collection of rows, not {type(X).__name__}.")
-        validate_data(estimator, X, reset=fitting, skip_check_array=True)
-        if (X.shape[0] if hasattr(X, "shape") else len(X)) == 0:
+        if fitting:
+            vars(estimator).pop("n_features_in_", None)
+            vars(estimator).pop("feature_names_in_", None)
+        # A row's length is the function's business, but named columns must be the same ones.
+        if (
+            _is_table(X)
+            if fitting
+            else hasattr(X, "columns") and hasattr(estimator, "feature_names_in_")
+        ):
+            validate_data(estimator, X, reset=fitting, skip_check_array=True)
+        if not count_rows(X):
             raise ValueError("X has no rows.")
         return X.tocsr() if sp.issparse(X) else X
     if kernel.pairwise and sp.issparse(X):
@@ -60,6 +69,13 @@ def table(estimator: Any, X: Any, kernel: type[Kernel], fitting: bool) -> Any:
         X = X.astype(np.float64)  # a copy, so the caller's stays as it is
         X.sum_duplicates()
     return X
+
+
+def _is_table(X: Any) -> bool:
+    if hasattr(X, "shape"):
+        return len(X.shape) == 2
+    lengths = {len(row) if isinstance(row, list | tuple | np.ndarray) else 0 for row in X}
+    return len(lengths) == 1 and 0 not in lengths
 
 
 def _is_clean(X: Any, dimensions: int = 2) -> bool:

@@ -86,19 +86,19 @@ def check(estimator: Any, fitted: Mapping[str, Any]) -> None:
     number("fit_status_", int, 0, 1)
     require(isinstance(fitted.get("shape_fit_"), tuple) and "n_iter_" in fitted, "shape_fit_")
 
-    classes = np.size(fitted.get("classes_", 0))
-    require((classes > 1) == issubclass(kind, Classifier) == ("classes_" in fitted), "classes_")
-    sums, count = max(classes * (classes - 1) // 2, 1), np.size(fitted.get("support_", 0))
+    classes = np.size(fitted.get("classes_", ()))
+    require((classes > 0) == issubclass(kind, Classifier) == ("classes_" in fitted), "classes_")
+    sums, count = classes * (classes - 1) // 2 if classes else 1, np.size(fitted.get("support_", 0))
     array("intercept_", (sums,))
     array("_costs", (sums,), None)
-    array("dual_coef_", (max(classes - 1, 1), count), sparse=True)
+    array("dual_coef_", (classes - 1 if classes else 1, count), sparse=True)
     support, groups = (
         array("support_", (count,), np.int32),
-        array("n_support_", (classes,), np.int32),
+        array("n_support_", (classes or 1,), np.int32),
     )
     require(groups.min() >= 0 and groups.sum() == count, "n_support_")
     require(support.min(initial=0) >= 0, "support_")
-    require(len(fitted["certificate_"]) == sums, "certificate_")
+    require(len(fitted["certificate_"]) == max(sums, 1), "certificate_")
     if issubclass(kind, Classifier):
         require(len(set(array("classes_", (classes,), None).tolist())) == classes, "classes_")
         calibrated = sums * bool(np.size(fitted.get("probA_", 0)))
@@ -111,6 +111,9 @@ def check(estimator: Any, fitted: Mapping[str, Any]) -> None:
             require((np.sort(order) == np.arange(classes)).all(), "_precedence")
     elif issubclass(kind, Detector):
         array("offset_", (1,))
+    require(
+        isinstance(first := fitted.get("_open_width", 1), int) and first in (0, 1), "_open_width"
+    )
     if "_libsvm_probability" in fitted:
         array("_libsvm_probability", (10 if issubclass(kind, Detector) else 1,))
     if issubclass(kind, Ball):
@@ -127,7 +130,7 @@ def check(estimator: Any, fitted: Mapping[str, Any]) -> None:
         require(support.max(initial=0) < width, "support_")
     else:
         array("support_vectors_", (count, width), sparse=True)
-    if isinstance(kernel, Linear):
+    if isinstance(kernel, Linear) and sums:
         array("_normals", (sums, width), sparse=True)
     else:
         require(fitted.get("_normals", 0) is None, "_normals")

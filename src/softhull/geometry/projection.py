@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from softhull import _threads
 from softhull._arrays import Floats, dot
 from softhull.devices.base import CPU
 from softhull.estimators import inputs
@@ -26,7 +25,7 @@ def on_plane(model: Any, X: Any, description: Description) -> Floats:
     X = inputs.table(model, X, type(model._model.kernel), fitting=False)
     along, count = description.signed_distance, len(description.rows)
     sample = np.arange(0, count, -(-count // _SAMPLE))
-    with computing(model.n_jobs), _threads.serial_blas:
+    with computing(model.n_jobs):
         matrix = CPU.training_kernel(model._model.kernel, X, description.rows).matrix
         across = matrix.block(sample, sample) - np.outer(along[sample], along[sample])
         across -= across.mean(axis=0)

@@ -1,5 +1,6 @@
 """Between estimators and LIBSVM's model files."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,6 @@ def read_libsvm_model(path: Location) -> Any:
     fewer. It holds no C, nu or epsilon either, so those are the defaults.
     """
     stored = libsvm_model.read(path)
-    if stored.classifies and len(stored.label) < 2:
-        raise ValueError(f"{path} has only one class, so it is no classifier.")
     kernel, precedence = stored.kernel, {}
     estimator = _KINDS[stored.svm_type](kernel=kernel.name, **vars(kernel))
     if stored.classifies:
@@ -54,7 +53,7 @@ def write_libsvm_model(model: Any, path: Location) -> None:
     model : one of softhull's estimators
         Labels must be whole numbers, and the kernel not a function. SVDD needs the rbf kernel.
     path : str or path
-        Column 0 of X is feature index 1 there.
+        Column 0 of X is feature index 1 there, or 0 if the model was read from such a file.
     """
     plain = export.standard_form(model)
     if not plain.kernel.libsvm_name:
@@ -72,7 +71,8 @@ def write_libsvm_model(model: Any, path: Location) -> None:
     stored = LibsvmModel.of(plain, svm_type, _vectors(plain, model.n_features_in_))
     if isinstance(plain, Classifier) and plain.precedence is not None:
         stored = stored.in_order(plain.precedence)
-    libsvm_model.write(stored, path)
+    alone = not len(plain.intercept) and model.probability
+    libsvm_model.write(replace(stored, calibrated=alone), path)
 
 
 def _check_whole(labels: Any) -> None:
@@ -87,8 +87,12 @@ def _check_whole(labels: Any) -> None:
 def _vectors(model: Model, width: int) -> Any:
     if model.kernel.pairwise:
         return sp.csr_array(model.support[:, None] + 1.0)
+    first = 1 if model.first_index is None else int(model.first_index)
     count, found = len(model.support), sp.coo_array(model.support_vectors)
-    parts: tuple[Any, ...] = found.data, found.row, found.col + 1
-    if count:  # an explicit zero in the last column records the number of features
-        parts = tuple(np.append(a, b) for a, b in zip(parts, (0, 0, width), strict=True))
-    return sp.csr_array((parts[0], parts[1:]), (count, width + 1))
+    parts: tuple[Any, ...] = found.data, found.row, found.col + first
+    # Explicit zeros record the number of features, and that the indices start from 0.
+    if count:
+        ends = [width] if first else [0, width - 1]
+        zeros = np.zeros(len(ends), int)
+        parts = np.append(parts[0], zeros), np.append(parts[1], zeros), np.append(parts[2], ends)
+    return sp.csr_array((parts[0], parts[1:]), (count, width + first))

@@ -1,6 +1,7 @@
 """A model as LIBSVM holds it, and its text file."""
 
 import math
+import warnings
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -42,6 +43,7 @@ class LibsvmModel:
     probA: Floats = field(default_factory=_NOTHING)  # for regression, the scale of the errors
     probB: Floats = field(default_factory=_NOTHING)
     prob_density_marks: Floats = field(default_factory=_NOTHING)
+    calibrated: bool = False  # For a single class there are no pairs, and so no probA to show it.
 
     @classmethod
     def of(cls, model: Model, svm_type: str, vectors: Sparse) -> "LibsvmModel":
@@ -92,7 +94,7 @@ class LibsvmModel:
 
     @property
     def has_probabilities(self) -> bool:
-        return bool(len(self.probA) or len(self.prob_density_marks))
+        return bool(self.calibrated or len(self.probA) or len(self.prob_density_marks))
 
     def in_order(self, order: Indices) -> "LibsvmModel":
         """The same classifier, with the classes at these positions first, second and so on."""
@@ -133,7 +135,7 @@ def write(model: LibsvmModel, path: Location) -> None:
         "rho": model.rho,
     }
     for key in ("label", "probA", "probB", "prob_density_marks", "nr_sv"):
-        if len(getattr(model, key)):
+        if len(getattr(model, key)) or (model.calibrated and key in ("probA", "probB")):
             header[key] = getattr(model, key)
     lines = [f"svm_type {model.svm_type}", f"kernel_type {kernel.libsvm_name}"]
     lines += [key + "".join(f" {value:.17g}" for value in values) for key, values in header.items()]
@@ -195,15 +197,23 @@ def _assemble(header: dict[str, list[Any]], body: str, first_line: int) -> Libsv
     if classifies and (arrays["nr_sv"].sum() != total or len(set(header["label"])) < classes):
         raise ValueError("The model file repeats a label, or its nr_sv do not sum to total_sv.")
     rows = parse_rows(body, classes - 1, first_line)
-    if len(rows.lines) != total or (total and not body.rstrip(" \t").endswith("\n")):
+    if len(rows.lines) != total:
         raise ValueError(
             f"The model file has total_sv {total}, but not as many whole lines follow. "
             "Is it truncated?"
+        )
+    if total and not body.rstrip(" \t").endswith("\n"):
+        warnings.warn(
+            "The model file's last line has no end. If the file was cut short, its last support "
+            "vector is incomplete.",
+            UserWarning,
+            stacklevel=4,
         )
     if kind.pairwise:
         serial = rows.X[:, :1].toarray().ravel()
         wrong = (np.diff(rows.X.indptr) != 1) | (serial % 1 != 0) | (serial < 1) | (serial >= 2**31)
         rows.refuse(wrong, "a precomputed kernel's support vector is 0:serial_number")
+    arrays["calibrated"] = classifies and "probA" in header
     kernel = kind(**{key: take(key, 1).item() for key in kind.parameters})
     return LibsvmModel(
         svm_type, kernel, coef=np.ascontiguousarray(rows.leading.T), vectors=rows.X, **arrays

@@ -24,8 +24,10 @@ from softhull._arrays import (
     dot,
 )
 from softhull.kernels.base import BuiltInKernel, PreparedPoints
+from softhull.kernels.builtin import Linear
 from softhull.kernels.computed import pieces
 from softhull.kernels.frame import keep_columns
+from softhull.kernels.points import Points
 
 VALUES_PER_BATCH = 2**20  # 8 MB of float64, which the last cache can hold
 _FLOAT32_FROM = 1e7  # multiply-adds; with fewer, its error bound costs more than float32 saves
@@ -136,8 +138,23 @@ class LinearExpansion(Expansion):
         X = cast(Matrix, X)
         if self._used is not None:
             X = X[:, self._used] if isinstance(X, np.ndarray) else keep_columns(X, self._used)
-        with _threads.serial_blas:
+        if not (isinstance(X, np.ndarray) and isinstance(self._normals, np.ndarray)):
             return np.ascontiguousarray(dense(X @ self._normals).T)  # type: ignore[operator]
+        # Dense products avoid BLAS, whose results depend on the threads that the process gives it.
+        X, count = np.ascontiguousarray(X, np.float64), self._normals.shape[1]
+        if count == 1:
+            return np.asarray(np.einsum("ij,j->i", X, self._normals[:, 0])[None])
+        out, rows = np.empty((count, len(X))), np.arange(len(X))
+        points = Points.dense(X).native(np.zeros(len(X)))
+        _core.block(
+            Linear().formula, points, rows, self._native, np.arange(count), _threads.count(), out, 0
+        )
+        return out
+
+    @cached_property
+    def _native(self) -> _core.Points64:
+        normals = Points.dense(dense(self._normals).T)
+        return normals.native(np.zeros(normals.count))
 
 
 class DistanceExpansion(Expansion):

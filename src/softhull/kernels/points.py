@@ -95,17 +95,20 @@ class Points:
         return Points.compressed(part)
 
     def scatter(self, rows: Indices, weight: Floats) -> Floats:
-        """A matrix with the lower triangle of P[rows].T @ diag(weight) @ P[rows]."""
+        """A matrix with the upper triangle of P[rows].T @ diag(weight) @ P[rows]."""
 
         def add(part: slice) -> Floats:
             out = np.zeros((self.width, self.width))
-            for strip in spans(part.stop - part.start, max(256, 2**17 / self.filled)):
+            for strip in spans(
+                part.stop - part.start,
+                256 if self.starts is None and self.width > 64 else max(256, 2**17 / self.filled),
+            ):
                 _threads.checkpoint()
                 some, their = rows[part][strip], weight[part][strip]
                 if self.starts is None:
                     root = self.values.reshape(self.count, self.width)[some]
                     root *= np.sqrt(their)[:, None]
-                    out += root.T @ root
+                    _core.add_gram(root, _threads.count(), out)
                 else:
                     _core.add_outer_products(self._unbiased, some, their, out)
             return out
@@ -115,6 +118,5 @@ class Points:
         parts = max(1, min(8, int(work / 2e7), 2**22 // self.width**2))
         if not self.filled:
             return np.zeros((self.width, self.width))
-        with _threads.serial_blas:
-            sums = _threads.side_by_side(add, list(spans(len(rows), -(-len(rows) // parts))))
+        sums = _threads.side_by_side(add, list(spans(len(rows), -(-len(rows) // parts))))
         return sum(sums, np.zeros((self.width, self.width)))

@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -68,7 +68,13 @@ class FunctionKernel(SuppliedKernel):
 
     def __call__(self, A: Rows, B: Rows) -> Floats:
         """function(A, B) as a checked array."""
-        found = self.function(A, B)
+        (A, across), (B, down) = _in_order_of_labels(A), _in_order_of_labels(B)
+        try:
+            found = self.function(A, B)
+        except KeyError:  # B[j] is a position in a whole pandas object, but a label in part of one.
+            if not (hasattr(A, "iloc") or hasattr(B, "iloc")):
+                raise
+            found = self.function(_renumbered(A), _renumbered(B))
         matrix = np.ascontiguousarray(found.toarray() if sp.issparse(found) else found, np.float64)
         expected = count_rows(A), count_rows(B)
         if matrix.shape != expected:
@@ -80,11 +86,30 @@ class FunctionKernel(SuppliedKernel):
             raise ValueError(
                 "The kernel function returned NaN or infinity. Does the data hold any?"
             )
-        return matrix
+        return np.ascontiguousarray(matrix[across][:, down])
 
     def diagonal(self, X: Rows) -> Floats:
         parts = (take_rows(X, part) for part in spans(count_rows(X), 128))
         return np.concatenate([self(part, part).diagonal() for part in parts])
+
+
+def _in_order_of_labels(X: Any) -> tuple[Rows, Indices | slice]:
+    """Pandas rows that are labelled 0 to n - 1 in that order, and where each of X's has gone.
+
+    Otherwise a function that reads X[j] would get another row than the jth, with no error.
+    """
+    labels = np.asarray(X.index) if hasattr(X, "iloc") else None
+    if (
+        labels is None
+        or labels.dtype.kind not in "iu"
+        or (np.sort(labels) != np.arange(len(X))).any()
+    ):
+        return X, slice(None)
+    return X.sort_index(), labels.astype(np.int64)
+
+
+def _renumbered(X: Any) -> Any:
+    return X.reset_index(drop=True) if hasattr(X, "iloc") else X
 
 
 class _FunctionMatrix(KernelMatrix):

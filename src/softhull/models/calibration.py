@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softhull import _threads
+from softhull import _core, _threads
 from softhull._arrays import Floats, Indices
 
 _LEAST_SLOPE = 1e-3  # positive, so that a probability always rises with its decision value
-_LEAST_PROBABILITY = 1e-7
+LEAST_PROBABILITY = 1e-7
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def probabilities(logits: Floats, classes: int) -> Floats:
     With r[i, j] = P(i | i or j), they minimise the sum of (r[j, i] p[i] - r[i, j] p[j])^2, the
     second method of Wu, Lin and Weng. That is p' Q p, so p is proportional to (Q + 1)^-1 1.
     """
-    wins = np.clip(_expit(logits.T), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    wins = np.clip(_expit(logits.T), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
     if classes == 2:
         return np.hstack([wins, 1 - wins])
     r = np.zeros((len(wins), classes, classes))
@@ -117,6 +117,8 @@ def probabilities(logits: Floats, classes: int) -> Floats:
     r[:, first, second], r[:, second, first] = wins, 1 - wins
     system = 1 - r * r.transpose(0, 2, 1)
     system[:, range(classes), range(classes)] += (r * r).sum(axis=1)
-    with _threads.serial_blas:
-        p = np.maximum(np.linalg.solve(system, np.ones(classes)), 1e-16)
+    p, system = np.ones((len(wins), classes)), np.ascontiguousarray(system)
+    _core.cholesky(system, _threads.count())
+    _core.cholesky_solve(system, p)
+    p = np.maximum(p, 1e-16)
     return np.asarray(p / p.sum(axis=1, keepdims=True))

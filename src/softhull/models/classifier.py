@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from softhull._arrays import Floats, Indices, Labels, Rows
+from softhull._arrays import Floats, Indices, Labels, Rows, count_rows
 from softhull.devices.base import CPU, Device
 from softhull.models import calibration, pairs
 from softhull.models.model import Model
@@ -47,7 +47,8 @@ class Classifier(Model):
         return -decisions if self.sign < 0 else decisions
 
     def predict(self, X: Rows, device: Device = CPU, break_ties: bool = False) -> Labels:
-        count = len(self.classes)
+        if (count := len(self.classes)) == 1:  # as a LIBSVM file may have
+            return self.classes.repeat(count_rows(X))
         tally = pairs.one_against_rest if break_ties and count > 2 else pairs.votes
         order = slice(None) if self.precedence is None else self.precedence
 
@@ -63,6 +64,9 @@ class Classifier(Model):
         return self.apply(X, lambda d: pairs.one_against_rest(d, len(self.classes)).T, device)
 
     def probabilities(self, X: Rows, device: Device = CPU) -> Floats:
+        if len(self.classes) == 1:
+            return np.ones((count_rows(X), 1))
+
         def finish(decisions: Floats) -> Floats:
             logits = (
                 -self.prob_a[:, None] * self._for_first_classes(decisions) - self.prob_b[:, None]

@@ -28,7 +28,7 @@ from softhull.kernels.expansions import Expansion, LinearExpansion
 from softhull.kernels.frame import widened
 from softhull.kernels.supplied import SuppliedKernel
 from softhull.models import pairs
-from softhull.solver.certificate import Certificate, Reason, combined
+from softhull.solver.certificate import Certificate, Reason
 
 Value = TypeVar("Value", bound=np.generic)
 
@@ -71,8 +71,12 @@ class Model:
         fields |= {name: np.asarray(fields[name], np.int32) for name in ("support", "n_support")}
         if isinstance(fields["kernel"], SuppliedKernel):
             fields["support_vectors"] = NO_VECTORS
-        model = cls(certificate=combined([_IMPORTED] * sums), costs=np.full(sums, cost), **fields)
-        return model.after_edit(of_sums=True)
+        model = cls(
+            certificate=replace(_IMPORTED, parts=(_IMPORTED,) * max(sums, 1)),
+            costs=np.full(sums, cost),
+            **fields,
+        )
+        return model.after_edit(of_sums=sums > 0)
 
     def after_edit(self, of_sums: bool) -> Self:
         """With the fields brought up to date that follow from the intercepts, or from the sums."""
@@ -133,6 +137,8 @@ class Model:
 
         `for_votes` allows float32 values, so long as they elect the label that exact ones would.
         """
+        if not len(self.intercept):
+            raise ValueError("The model has only one class, and so no decision function.")
         if device.name not in self._expansions:
             device.check(type(self.kernel))
             self._expansions[device.name] = self._expansion(device)

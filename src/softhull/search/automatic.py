@@ -29,7 +29,7 @@ def search(
     for stage in _stages(data, is_classifier(estimator)):
         trials = new_trials(stage)
         if climb is None:
-            lattice = Lattice(*final_svm(estimator), trials.folds_as_given(), fixed)
+            lattice = Lattice(*final_svm(estimator), trials.fold_as_given, len(data.splits), fixed)
             climb = _Climb(trials, lattice)
             climb.scan()
             climb.ascend(steps=(2, 1))

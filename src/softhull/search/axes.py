@@ -1,6 +1,7 @@
 """What to search when no grid is given: a lattice of powers of two, placed by the data."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -30,11 +31,15 @@ class Axis(NamedTuple):
 
 
 class Lattice:
-    def __init__(self, svm: Any, prefix: str, folds: list[Fold], fixed: frozenset[str]) -> None:
-        self._svm, self._prefix, self._folds, fold = svm, prefix, folds, folds[0]
+    def __init__(
+        self, svm: Any, prefix: str, folds: Callable[[int], Fold], count: int, fixed: frozenset[str]
+    ) -> None:
+        self._svm, self._prefix, self._fold, self._count = svm, prefix, folds, count
+        fold, fixed = folds(0), fixed | ({"gamma", "C", "epsilon", "nu"} - svm.get_params().keys())
         self.axes: list[Axis] = []
         self.unit = 1.0  # of the decision values
-        probe = clone(svm).set_params(verbose=False, device="cpu")
+        probe = clone(svm)
+        probe.verbose, probe.device = False, "cpu"
         if "gamma" in kernel_type(svm.kernel).parameters and "gamma" not in fixed:
             typical, local = _distances(probe, fold)
             probe.gamma = _power_of_two(1 / typical)
@@ -55,7 +60,7 @@ class Lattice:
         if hasattr(svm, "epsilon"):
             self.axes.append(Axis("epsilon", _power_of_two(self.unit / 8), 0.5, -3, 8, (0,)))
         if isinstance(svm, NuSVC):
-            most = min(_largest_nu(probe, fold) for fold in folds)
+            most = min(_largest_nu(probe, folds(k)) for k in range(count))
             # Just short of the limit, which the whole data may put a little lower.
             self.axes.append(Axis("nu", 0.49 * most, 2**-0.25, -4, 40, (-2, 0, 2, 6)))
         self.axes = [axis for axis in self.axes if axis.name not in fixed]
@@ -78,7 +83,7 @@ class Lattice:
     def _find_least_nu(self, gamma: float | str) -> float:
         svm = self._svm
         # Other kernels' limits are found with room to spare, and at a greater cost.
-        folds = self._folds if kernel_type(svm.kernel) is Linear else self._folds[:1]
+        folds = map(self._fold, range(self._count if kernel_type(svm.kernel) is Linear else 1))
         names = "kernel", "degree", "coef0", "class_weight", "cache_size", "n_jobs"
         kernel: dict[str, Any] = {name: getattr(svm, name) for name in names} | {"gamma": gamma}
         try:
@@ -98,7 +103,7 @@ def _distances(svm: Any, fold: Fold) -> tuple[float, float]:
 
     For kernels of inner products, both are the median squared length.
     """
-    with clone(svm)._training(fold.X, fold.y, fold.weight) as (kernel, data, _, device):
+    with svm._training(fold.X, fold.y, fold.weight) as (kernel, data, _, device):
         count, X = len(data.rows), data.X
         few, many = (np.arange(0, count, -(-count // n)) for n in (200, 4000))
         if isinstance(kernel, DistanceKernel):  # A gamma of their own size gives distances back.

@@ -7,14 +7,16 @@ import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, NamedTuple
 
+from sklearn.base import clone
 from sklearn.model_selection._validation import _score
 
 from softhull import _threads
 from softhull.models.model import Model
 from softhull.models.training import train
-from softhull.search.folds import Fold
+from softhull.search.folds import Fold, fits_as_ours
 from softhull.solver.certificate import Reason
 
 PATH = {"epsilon": -1, "nu": -1, "budget": -1, "C": 1}  # and the direction in which fits get harder
@@ -44,8 +46,12 @@ class Outcome(NamedTuple):
     earlier: Model | None = None
 
 
-def path_order(model: Any) -> list[float]:
-    return [sign * (getattr(model, name, None) or 0) for name, sign in PATH.items()]
+def path_order(model: Any) -> list[Any]:
+    values = (getattr(model, name, 0) for name in PATH)
+    return [
+        sign * v if isinstance(v, Real) else 0
+        for v, sign in zip(values, PATH.values(), strict=True)
+    ]
 
 
 def failure(error: Exception, rules: Rules) -> Outcome:
@@ -60,9 +66,14 @@ def run_chain(
     """The models differ only in the PATH parameters, and are in the order of that path."""
     if time.monotonic() > rules.deadline:
         return [Outcome({})] * len(models)
-    if len(models) == 1 or models[0].max_time is None:  # which is for each fit by itself
+    ours = fits_as_ours(models[0]) and fold.params.keys() <= {"sample_weight"}
+    if len(models) == 1 or (ours and models[0].max_time is None):  # which is for each fit by itself
         try:
-            return _run_together(models, fold, earlier, rules)
+            return (
+                _run_together(models, fold, earlier, rules)
+                if ours
+                else [_run_own_fit(models[0], fold, rules)]
+            )
         except Exception as error:
             failed = failure(error, rules)
             if len(models) == 1:
@@ -114,6 +125,13 @@ def _run_together(
                 earlier=fit.model.as_warm_start(fold.numbers) if rules.keep else None,
             )
     return outcomes
+
+
+def _run_own_fit(model: Any, fold: Fold, rules: Rules) -> Outcome:
+    started, model = time.perf_counter(), clone(model)
+    model.fit(fold.X, *([] if fold.y is None else [fold.y]), **fold.params)
+    fitted = time.perf_counter()
+    return Outcome(_scores(model, fold, rules), fitted - started, time.perf_counter() - fitted)
 
 
 def _scores(model: Any, fold: Fold, rules: Rules) -> dict[str, Any]:

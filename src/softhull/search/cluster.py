@@ -8,6 +8,7 @@ from typing import Any
 import sklearn
 
 from softhull.devices.base import Future, Workers
+from softhull.estimators.base import BaseSVM
 from softhull.models.model import Model
 from softhull.search.chains import Outcome, Rules, failure, run_chain
 from softhull.search.folds import Data, Fold, prepare
@@ -22,18 +23,17 @@ class RemoteTrials(Trials):
         self._workers, self._X = workers, X
         self._remote_folds: dict[tuple[Hashable, int], Future[Fold | Outcome]] = {}
 
-    def folds_as_given(self) -> list[Fold]:
-        candidate = self._candidate({})
-        folds = [self._remote_fold(candidate, number).result() for number in self.every_fold]
-        for failed in (fold for fold in folds if isinstance(fold, Outcome)):
-            raise ValueError(f"The folds cannot be prepared. {failed.error}")
-        return [fold for fold in folds if isinstance(fold, Fold)]
+    def fold_as_given(self, number: int) -> Fold:
+        if isinstance(fold := self._remote_fold(self._candidate({}), number).result(), Outcome):
+            raise ValueError(f"The folds cannot be prepared. {fold.error}")
+        return fold
 
     def _run_group(self, chains: list[Chain]) -> None:
         # The monotonic clocks of two machines have nothing in common.
         rules = replace(self.rules, deadline=self.rules.deadline - time.monotonic() + time.time())
         waiting = {}
         for chain in chains:
+            self._announce(chain)
             fold = self._remote_fold(self._candidates[chain.members[0]], chain.number)
             job = self._models(chain), self._starts(chain), rules, sklearn.get_config()
             waiting[self._workers.submit(_run, fold, *job)] = chain
@@ -51,7 +51,7 @@ class RemoteTrials(Trials):
             self._remote_folds[key] = self._workers.submit(
                 _fold, self._X, data, self._workers.share(task)
             )
-        return self._remote_folds[key]
+        return self._remote_folds.pop(key) if candidate.pairwise else self._remote_folds[key]
 
 
 def _fold(X: Any, data: Data, task: tuple[Any, list[str], Rules, dict[str, Any]]) -> Fold | Outcome:
@@ -73,7 +73,8 @@ def _run(
     if isinstance(fold, Outcome):
         return [fold] * len(models)
     for model in models:
-        model.device = "cpu"
+        if isinstance(model, BaseSVM):
+            model.device = "cpu"
     rules = replace(rules, deadline=rules.deadline - time.time() + time.monotonic())
     with sklearn.config_context(**config):
         return run_chain(models, fold, starts, rules)

@@ -13,15 +13,24 @@ from softhull._arrays import Indices, count_rows
 from softhull.estimators.base import BaseSVM
 
 
-def final_svm(estimator: Any) -> tuple[Any, str]:
-    """The SVM that ends the estimator, and the prefix of its parameters' names."""
+def final_step(estimator: Any) -> tuple[Any, str]:
+    """What ends the estimator, and the prefix of its parameters' names."""
     name, last = estimator.steps[-1] if isinstance(estimator, Pipeline) else ("", estimator)
-    if not isinstance(last, BaseSVM):
+    return last, name and f"{name}__"
+
+
+def final_svm(estimator: Any) -> tuple[Any, str]:
+    if not isinstance(last := final_step(estimator)[0], BaseSVM):
         raise TypeError(
             "SearchCV takes one of softhull's estimators, or a Pipeline that ends in one, not "
             f"{type(last).__module__}.{type(last).__name__}."
         )
-    return last, name and f"{name}__"
+    return final_step(estimator)
+
+
+def fits_as_ours(model: Any) -> bool:
+    """Whether `train` gives what the model's `fit` would, which a subclass may have changed."""
+    return isinstance(model, BaseSVM) and type(model).fit.__module__.startswith("softhull.")
 
 
 @dataclass(frozen=True)
@@ -49,10 +58,14 @@ class Scored(NamedTuple):
 class Fold:
     X: Any
     y: Any
-    weight: Any
+    params: dict[str, Any]  # of `fit`
     numbers: Indices  # of X's rows in the whole data
     scored: dict[str, Scored]  # "test", and perhaps "train"
     pipeline: Any = None  # fitted, if the scorer must be given all of it
+
+    @property
+    def weight(self) -> Any:
+        return self.params.get("sample_weight")
 
 
 class _Tap(BaseEstimator):
@@ -64,8 +77,8 @@ class _Tap(BaseEstimator):
     def get_metadata_routing(self) -> Any:
         return self.svm.get_metadata_routing()
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        self.seen_ = X, y, sample_weight
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        self.seen_ = X, y, params
         return self
 
     def predict(self, X: Any) -> Any:
@@ -78,16 +91,17 @@ def prepare(estimator: Any, data: Data, number: int, parts: list[str], whole: bo
     With `whole` the scorer gets the pipeline and untransformed rows, and otherwise the SVM alone.
     """
     train, test = data.splits[number]
-    front = tap = _Tap(final_svm(estimator)[0])
+    front = tap = _Tap(final_step(estimator)[0])
     if isinstance(estimator, Pipeline):
         front = clone(estimator)
         front.steps[-1] = front.steps[-1][0], tap
     X, y = _safe_split(estimator, data.X, data.y, train)
     front.fit(X, y, **_check_method_params(data.X, data.fit_params, train))
     scored = {}
-    for part in parts:
+    for part in reversed(parts):  # The training rows come first, and are not copied again.
         rows = test if part == "test" else train
-        X, y = _safe_split(estimator, data.X, data.y, rows, train)
+        if part == "test":
+            X, y = _safe_split(estimator, data.X, data.y, test, train)
         params = _check_method_params(data.X, data.score_params, rows)
         scored[part] = Scored(X if whole else front.predict(X), y, params)
     count = count_rows(tap.seen_[0])

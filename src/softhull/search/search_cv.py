@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn import get_config
 from sklearn.base import clone, is_classifier
+from sklearn.callback import with_callbacks
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
 from sklearn.model_selection import ParameterGrid, check_cv
@@ -24,6 +25,7 @@ from softhull._arrays import count_rows
 from softhull._pickling import PickledByPublicName
 from softhull.devices import device_for
 from softhull.devices.lazy import in_memory
+from softhull.estimators import converter
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.running import computing, progress_bar
 from softhull.search import automatic
@@ -31,6 +33,7 @@ from softhull.search.chains import Outcome, Rules
 from softhull.search.cluster import RemoteTrials
 from softhull.search.folds import Data, final_svm
 from softhull.search.trials import Trials
+from softhull.search.watching import Watcher
 
 
 class SearchCV(PickledByPublicName, BaseSearchCV):
@@ -88,6 +91,11 @@ class SearchCV(PickledByPublicName, BaseSearchCV):
         self.return_train_score, self.max_time = return_train_score, max_time
         self.n_jobs, self.verbose = n_jobs, verbose
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        converter.register(cls)
+
+    @with_callbacks
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search, and refit the best candidate on all rows.
 
@@ -100,7 +108,12 @@ class SearchCV(PickledByPublicName, BaseSearchCV):
         data = self._data(X, y, params)
         each = scorer._scorers.values() if isinstance(scorer, _MultimetricScorer) else [scorer]
         custom = not all(isinstance(one, _BaseScorer | _PassthroughScorer) for one in each)
-        trials = self._search(data, Rules(scorer, custom, self.error_score, deadline))
+        weight = params.get("sample_weight")
+        told = {"estimator": self, "X": data.X, "y": data.y}
+        told["metadata"] = None if weight is None else {"sample_weight": weight}
+        root = self._init_callback_context(max_subtasks=1 + (self.refit is not False))
+        root.call_on_fit_task_begin(**told)
+        trials = self._search(data, Rules(scorer, custom, self.error_score, deadline), root)
         _report(trials, certified=self.param_grid is not None)
         results, multimetric = self._results(trials)
         if multimetric and callable(self.scoring):
@@ -121,7 +134,12 @@ class SearchCV(PickledByPublicName, BaseSearchCV):
         if self.refit:
             started, model = time.perf_counter(), clone(self.estimator)
             model.set_params(**clone(found["best_params_"], safe=False))
-            model.fit(data.X, data.y, **data.fit_params)
+            with (
+                task := root.subcontext(task_name="refit-with-best-params")
+            ).propagate_callback_context(model):
+                task.call_on_fit_task_begin(**told)
+                model.fit(data.X, *([] if y is None else [data.y]), **data.fit_params)
+            task.call_on_fit_task_end(**told)
             found |= {"best_estimator_": model, "refit_time_": time.perf_counter() - started}
             if hasattr(model, "feature_names_in_"):
                 found["feature_names_in_"] = model.feature_names_in_
@@ -129,6 +147,7 @@ class SearchCV(PickledByPublicName, BaseSearchCV):
             delattr(self, name)
         self.__dict__.update(found, n_splits_=len(data.splits))
         self.scorer_ = scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer
+        root.call_on_fit_task_end(**told)
         return self
 
     def _data(self, X: Any, y: Any, params: dict[str, Any]) -> Data:
@@ -145,37 +164,34 @@ class SearchCV(PickledByPublicName, BaseSearchCV):
             raise ValueError("No fits were performed: cv gave no splits.")
         return Data(X, y, fit_params, dict(routed.scorer.score), splits)
 
-    def _search(self, data: Data, rules: Rules) -> Trials:
+    def _search(self, data: Data, rules: Rules, root: Any) -> Trials:
         parts = ["test", "train"][: 1 + self.return_train_score]
         metric = self.refit if isinstance(self.refit, str) else None
         kind: Callable[..., Trials] = Trials
         # A missing device gives one clear error here, in place of many failed fits.
         if workers := device_for(final_svm(self.estimator)[0].device, 1).workers():
             kind = partial(RemoteTrials, workers, workers.share(data.X))
+        grid = None if self.param_grid is None else ParameterGrid(self.param_grid)
+        if grid is not None and not len(grid):
+            raise ValueError("No fits were performed: param_grid has no candidates.")
+        fits = grid and len(grid) * len(data.splits)
+        task = root.subcontext(task_name="search", max_subtasks=fits, sequential_subtasks=False)
+        task.call_on_fit_task_begin(estimator=self)
         with computing(self.n_jobs), progress_bar("Searching", bool(self.verbose)) as progress:
-
-            def watch(trials: Trials) -> None:
-                if progress:
-                    table = trials.table()
-                    best = np.fmax.reduce(table.mean(axis=1))
-                    remark = "" if np.isnan(best) else f": best score {best:.4f}"
-                    if self.param_grid is None:  # whose length is not known beforehand
-                        progress(len(trials.outcomes) / (len(trials.outcomes) + 25), remark)
-                    else:
-                        progress(len(trials.outcomes) / table.size, remark)
+            watcher = Watcher(self, task, progress)
 
             def new_trials(data: Data) -> Trials:
-                return kind(self.estimator, data, rules, parts, metric, watch)
+                return kind(self.estimator, data, rules, parts, metric, watcher)
 
-            if self.param_grid is None:
-                return automatic.search(self.estimator, data, new_trials, self._fixed)
-            trials = new_trials(data)
-            for params in ParameterGrid(self.param_grid):
-                trials.add(params)
-            if not trials.params:
-                raise ValueError("No fits were performed: param_grid has no candidates.")
-            trials.run_all()
-            return trials
+            if grid is None:
+                trials = automatic.search(self.estimator, data, new_trials, self._fixed)
+            else:
+                trials = new_trials(data)
+                for params in grid:
+                    trials.add(params)
+                trials.run_all()
+        task.call_on_fit_task_end(estimator=self)
+        return trials
 
     def _results(self, trials: Trials) -> tuple[dict[str, Any], bool]:
         """`cv_results_`, and whether it has several metrics."""
@@ -195,6 +211,9 @@ class SearchCV(PickledByPublicName, BaseSearchCV):
         with warnings.catch_warnings():  # the cause of each missing score has been given
             warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")
             return self._format_results(trials.params, len(trials.every_fold), records), several
+
+
+converter.register(SearchCV)
 
 
 def _best_unfinished(trials: Trials) -> tuple[int, float]:

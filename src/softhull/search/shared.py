@@ -1,7 +1,9 @@
 """One matrix of kernel values for many fits, where they cost more to compute than to read."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -23,25 +25,30 @@ _WORTHWHILE = 100  # features in use in an average row
 
 def is_worthwhile(svm: Any, fold: Fold) -> bool:
     """Whether the kernel is costly and its matrix fits. The rest cannot be stated by a matrix."""
+    if not type(svm).__module__.startswith("softhull.") or fold.params.keys() - {"sample_weight"}:
+        return False  # A subclass may expect features in any of its methods.
     X, count = fold.X, count_rows(fold.X) + count_rows(fold.scored["test"].X)
     kernel = kernel_of(svm.kernel, 0, svm.degree, svm.coef0)
     computed = isinstance(kernel, BuiltInKernel) and kernel.definite == "proven"
     if not computed or isinstance(kernel, Linear) or isinstance(svm, SVDD):
         return False
-    if svm.device != "cpu" or 8 * count**2 > svm.cache_size * 2**20 or np.ndim(X) != 2:
+    if svm.device != "cpu" or 8 * count**2 > svm.cache_size * 2**20:
         return False
-    return bool((X.nnz / X.shape[0] if sp.issparse(X) else X.shape[1]) >= _WORTHWHILE)
+    if sp.issparse(X):
+        return bool(X.nnz >= _WORTHWHILE * X.shape[0])
+    filled = math.prod(X.shape[1:] if hasattr(X, "shape") else np.shape(X[0]))
+    return bool(filled >= _WORTHWHILE)
 
 
 def across_folds(
     svm: Any, data: Data, rows: Indices, folds: Sequence[Fold], splits: Sequence[Any]
-) -> list[Fold]:
+) -> list[Callable[[], Fold]]:
     """The folds for kernel="precomputed", all on one matrix of these untransformed rows."""
     X, ones = inputs.training_rows(clone(svm), data.X, CPU), np.ones(len(rows))
     matrix = _matrix(inputs.kernel_for(svm, TrainingData(X, rows, ones, ones)), X, rows)
     y = None if data.y is None else np.asarray(data.y)[rows]
     return [
-        _on_matrix(fold, matrix, y, rows, *map(rows.searchsorted, split))
+        partial(_on_matrix, fold, matrix, y, rows, *map(rows.searchsorted, split))
         for fold, split in zip(folds, splits, strict=True)
     ]
 
@@ -74,4 +81,6 @@ def _on_matrix(fold: Fold, matrix: Reals, y: Any, numbers: Any, train: Any, test
         part: rows._replace(X=matrix[test if part == "test" else train])
         for part, rows in fold.scored.items()
     }
-    return replace(fold, X=matrix, y=y, weight=weight, numbers=numbers, scored=scored)
+    return replace(
+        fold, X=matrix, y=y, params={"sample_weight": weight}, numbers=numbers, scored=scored
+    )

@@ -6,7 +6,8 @@ import math
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import sklearn
@@ -20,7 +21,7 @@ from softhull.kernels.supplied import Precomputed
 from softhull.models.model import Model
 from softhull.search import shared
 from softhull.search.chains import PATH, Outcome, Rules, failure, path_order, run_chain
-from softhull.search.folds import Data, Fold, final_svm, prepare
+from softhull.search.folds import Data, Fold, final_step, fits_as_ours, prepare
 
 Item = TypeVar("Item")
 Params = dict[str, Any]
@@ -31,11 +32,19 @@ class Candidate(NamedTuple):
     svm: Any
     front: Hashable  # equal for candidates whose folds are the same
     chain: Hashable  # and whose kernel is too
+    pairwise: bool
 
 
 class Chain(NamedTuple):
     members: list[int]
     number: int  # of the fold
+
+
+class Watcher(Protocol):
+    """Is told of each fit, perhaps from several threads."""
+
+    def begin(self, trials: "Trials", index: int, number: int) -> None: ...
+    def end(self, trials: "Trials", index: int, number: int) -> None: ...
 
 
 class Trials:
@@ -46,7 +55,7 @@ class Trials:
         rules: Rules,
         parts: list[str],
         metric: str | None,
-        watch: Callable[["Trials"], None],
+        watch: Watcher,
     ) -> None:
         self.estimator, self.data, self.rules = estimator, data, rules
         self._parts, self._metric, self._watch = parts, metric, watch
@@ -59,7 +68,7 @@ class Trials:
 
     def _candidate(self, params: Params) -> Candidate:
         estimator = clone(self.estimator).set_params(**clone(params, safe=False))
-        svm, prefix = final_svm(estimator)
+        svm, prefix = final_step(estimator)
         keys = {
             name: (type(value), value) if isinstance(value, Hashable) else id(value)
             for name, value in params.items()
@@ -67,7 +76,7 @@ class Trials:
         front = [item for item in keys.items() if not f"{item[0]}__".startswith(prefix)]
         chain = [item for item in keys.items() if item[0].removeprefix(prefix) not in PATH]
         pairwise = get_tags(estimator).input_tags.pairwise
-        return Candidate(estimator, svm, (*front, pairwise), tuple(chain))
+        return Candidate(estimator, svm, (*front, pairwise), tuple(chain), pairwise)
 
     def add(self, params: Params) -> int:
         """Enter a candidate, and return its index."""
@@ -75,7 +84,8 @@ class Trials:
         self.params.append(params)
         index = len(self.params) - 1
         try:
-            inputs.check_parameters(self._candidates[index].svm)
+            if fits_as_ours(svm := self._candidates[index].svm):
+                inputs.check_parameters(svm)
         except (TypeError, ValueError) as error:
             self.outcomes |= {(index, k): failure(error, self.rules) for k in self.every_fold}
         return index
@@ -116,9 +126,9 @@ class Trials:
             self.rules = replace(self.rules, keep=False)
         self.run(valid, self.every_fold)
 
-    def folds_as_given(self) -> list[Fold]:
+    def fold_as_given(self, number: int) -> Fold:
         """For the estimator's own parameters, and any that change just the SVM."""
-        return [self._fold(self._candidate({}), number) for number in self.every_fold]
+        return self._fold(self._candidate({}), number)
 
     def run(self, indices: Sequence[int], numbers: Sequence[int]) -> None:
         """Score these candidates on these folds, where that has not been tried."""
@@ -133,25 +143,37 @@ class Trials:
 
     def _run_group(self, chains: list[Chain]) -> None:
         """Run chains whose earlier steps are the same."""
+        if chains and self._candidates[chains[0].members[0]].pairwise:
+            self._run_chains(chains, [partial(self._fold_of, chain) for chain in chains])
+            return
         chains, apart = [c for c in chains if not self.out_of_time() and self._ready(c)], []
         for kin in _grouped(chains, lambda chain: self._candidates[chain.members[0]].chain):
             if not self._run_on_one_matrix(kin):
                 apart += kin
-        self._run_chains(apart, [self._folds[chain.number] for chain in apart])
+        self._run_chains(apart, [partial(self._fold_of, chain) for chain in apart])
 
     def _fold(self, candidate: Candidate, number: int) -> Fold:
-        """Folds are kept for as long as the earlier steps stay the same."""
+        """Folds are kept for as long as the earlier steps stay the same.
+
+        One of a precomputed matrix is nearly as large as that, so it lasts for its chain alone.
+        """
+        make = partial(
+            prepare, candidate.estimator, self.data, number, self._parts, self.rules.custom
+        )
+        if candidate.pairwise:
+            return make()
         if candidate.front != self._front:
             self._front, self._folds = candidate.front, {}
         if number not in self._folds:
-            self._folds[number] = prepare(
-                candidate.estimator, self.data, number, self._parts, self.rules.custom
-            )
+            self._folds[number] = make()
         return self._folds[number]
+
+    def _fold_of(self, chain: Chain) -> Fold:
+        return self._fold(self._candidates[chain.members[0]], chain.number)
 
     def _ready(self, chain: Chain) -> bool:
         try:
-            self._fold(self._candidates[chain.members[0]], chain.number)
+            self._fold_of(chain)
         except Exception as error:
             self.outcomes |= {(i, chain.number): failure(error, self.rules) for i in chain.members}
             return False
@@ -176,13 +198,14 @@ class Trials:
                 return False
             else:
                 for chain, fold in zip(chains, folds, strict=True):
-                    self._run_chains([chain], [shared.within_fold(svm, fold)], precomputed=True)
+                    stored = [partial(copy.copy, shared.within_fold(svm, fold))]
+                    self._run_chains([chain], stored, precomputed=True)
         except (TypeError, ValueError):  # bad data, which each fit will report by itself
             return False
         return True
 
     def _run_chains(
-        self, chains: list[Chain], folds: list[Fold], precomputed: bool = False
+        self, chains: list[Chain], folds: Sequence[Callable[[], Fold]], precomputed: bool = False
     ) -> None:
         config, jobs = sklearn.get_config(), []
         for chain, fold in zip(chains, folds, strict=True):
@@ -192,13 +215,20 @@ class Trials:
             # Starts are chosen beforehand, so that they do not depend on the threads' timing.
             jobs.append((chain, models, fold, self._starts(chain)))
 
-        def run(job: tuple[Chain, list[Any], Fold, list[Model | None]]) -> None:
+        def run(job: tuple[Chain, list[Any], Callable[[], Fold], list[Model | None]]) -> None:
             chain, models, fold, starts = job
+            if self.out_of_time():
+                return
+            self._announce(chain)
             with sklearn.config_context(**config):
-                outcomes = run_chain(models, fold, starts, self.rules)
+                try:
+                    outcomes = run_chain(models, fold(), starts, self.rules)
+                except Exception as error:
+                    outcomes = [failure(error, self.rules)] * len(models)
             self._record(chain, outcomes)
 
-        if any(callable(models[0].kernel) for _, models, *_ in jobs):  # from the user's thread
+        # The user's own code runs on the user's thread.
+        if any(not fits_as_ours(models[0]) or callable(models[0].kernel) for _, models, *_ in jobs):
             for job in jobs:
                 run(job)
         else:
@@ -207,9 +237,14 @@ class Trials:
     def _models(self, chain: Chain) -> list[Any]:
         return [copy.copy(self._candidates[i].svm) for i in chain.members]
 
+    def _announce(self, chain: Chain) -> None:
+        for index in chain.members:
+            self._watch.begin(self, index, chain.number)
+
     def _record(self, chain: Chain, outcomes: list[Outcome]) -> None:
         self.outcomes.update(zip([(i, chain.number) for i in chain.members], outcomes, strict=True))
-        self._watch(self)
+        for index in chain.members:
+            self._watch.end(self, index, chain.number)
 
     def _starts(self, chain: Chain) -> list[Model | None]:
         """For the first fit: its own on another fold, or else an easier one on this fold."""

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from softhull import _threads
+from softhull import _core, _threads
 from softhull._arrays import Floats
 from softhull.kernels.matrix import KernelMatrix
 
@@ -28,9 +28,4 @@ def is_negative(matrix: KernelMatrix, beta: Floats, least_curvature: float) -> b
     block -= block.mean(axis=0)
     block -= block.mean(axis=1, keepdims=True)
     block[np.diag_indices(len(sample))] += allowance * math.sqrt(len(sample)) or 1.0
-    try:
-        with _threads.serial_blas:
-            np.linalg.cholesky(block)
-    except np.linalg.LinAlgError:
-        return True
-    return False
+    return not _core.cholesky(block[None], _threads.count())

@@ -11,12 +11,10 @@ Fine and Scheinberg (2001) and Ferris and Munson (2002) solve SVMs in this way.
 """
 
 from collections.abc import Callable
-from importlib import import_module
-from types import ModuleType
 
 import numpy as np
 
-from softhull import _threads
+from softhull import _core, _threads
 from softhull._arrays import EPSILON, Floats, Indices, Mask, dot
 from softhull.kernels.points import Points
 from softhull.solver.problem import Problem
@@ -34,10 +32,6 @@ _DAMPING, _MOST_BENDING = 1e-12, 1e-4
 # at most _NORMAL_WEIGHT times |w|^2, though for no less than float64 can resolve.
 _CLOSE_ENOUGH, _NORMAL_WEIGHT, _LEAST_SHARE = 1e-11, 1e5, 1e-7
 _REPAIRS = 3  # Newton steps after rounding; each is needed only if the last one met a new bound
-
-
-def _lapack() -> ModuleType:
-    return import_module("scipy.linalg.lapack")  # late, so that small fits start sooner
 
 
 class _Breakdown(ArithmeticError):
@@ -67,13 +61,13 @@ class _Newton:
         matrix[:rank, :rank] = self.points.scatter(self.rows, weight)
         matrix[range(rank), range(rank)] += 1
         for k, group in enumerate(self.groups, rank):
-            matrix[k, :rank] = self.points.combine(self.rows[group], weight[group])
+            matrix[:rank, k] = self.points.combine(self.rows[group], weight[group])
             matrix[k, k] = weight[group].sum() or 1.0
-        self._weight, diagonal = weight, matrix.diagonal().copy()
+        self._weight = weight
         for ridge in _RIDGES:
-            matrix[range(size), range(size)] = diagonal * (1 + ridge)
-            self._factor, failed = _lapack().dpotrf(matrix, lower=True)
-            if not failed and np.isfinite(self._factor.diagonal()).all():
+            self._factor = matrix[None].copy()
+            self._factor[0, range(size), range(size)] *= 1 + ridge
+            if _core.cholesky(self._factor, _threads.count()):
                 return
         raise _Breakdown
 
@@ -82,9 +76,8 @@ class _Newton:
         aimed = beta + self._weight * pull
         sums = [aimed[group].sum() for group in self.groups]
         defect = np.append(self.points.combine(self.rows, aimed) - u[: self.rank], sums)
-        du = np.asarray(
-            _lapack().dpotrs(self._factor, defect + self._held, lower=True)[0], np.float64
-        )
+        du = defect + self._held
+        _core.cholesky_solve(self._factor, du[None])
         return du, self._weight * (pull - self._apply(du))
 
     def _apply(self, u: Floats) -> Floats:
@@ -167,23 +160,22 @@ def interior_point(
     newton = _Newton(problem, points, rows, beta, moving)
     path = _Path(newton, problem.lower[moving], problem.upper[moving], beta[moving])
     steps, closeness = 0, 1.0
-    with _threads.serial_blas:
-        while steps < MOST_STEPS and closeness > _CLOSE_ENOUGH:
-            _threads.checkpoint()
-            try:
-                path.advance()
-            except _Breakdown:
-                break
-            steps += 1
-            beta[moving], normal = path.beta, path.u[: points.width]
-            squared_norm, complementarity = dot(normal, normal), path.complementarity
-            # Where the model is clearly trivial, no variable tends to a bound to be rounded to.
-            if interrupted() or max(squared_norm, complementarity) < problem.negligible / 100:
-                return problem.feasible_near(beta), normal, steps
-            size = max(squared_norm, abs(dot(problem.target, beta)), problem.negligible)
-            size = min(size, max(_NORMAL_WEIGHT * squared_norm, _LEAST_SHARE * size))
-            closeness = complementarity / (size or 1.0)
-        return *_rounded(problem, points, rows, beta, moving, path), steps
+    while steps < MOST_STEPS and closeness > _CLOSE_ENOUGH:
+        _threads.checkpoint()
+        try:
+            path.advance()
+        except _Breakdown:
+            break
+        steps += 1
+        beta[moving], normal = path.beta, path.u[: points.width]
+        squared_norm, complementarity = dot(normal, normal), path.complementarity
+        # Where the model is clearly trivial, no variable tends to a bound to be rounded to.
+        if interrupted() or max(squared_norm, complementarity) < problem.negligible / 100:
+            return problem.feasible_near(beta), normal, steps
+        size = max(squared_norm, abs(dot(problem.target, beta)), problem.negligible)
+        size = min(size, max(_NORMAL_WEIGHT * squared_norm, _LEAST_SHARE * size))
+        closeness = complementarity / (size or 1.0)
+    return *_rounded(problem, points, rows, beta, moving, path), steps
 
 
 def _rounded(

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from softhull import _threads
+from softhull import _core, _threads
 from softhull._arrays import EPSILON, Floats, Indices, dot
 from softhull.kernels.matrix import KernelMatrix, LowRankMatrix, Normal
 from softhull.kernels.points import Points
@@ -104,20 +104,26 @@ def _pivoted_cholesky(
     left = matrix.diagonal.copy()
     # What is left of the diagonal errs by this much for each column taken off, as a random walk.
     noise = 4 * EPSILON * matrix.magnitude**2
-    with _threads.serial_blas:
-        for rank in range(most + 1):
-            _threads.checkpoint()
-            left[left <= noise * math.sqrt(rank + 1)] = 0
-            pivot = int(left.argmax())
-            if not left[pivot]:
-                factor = columns[:rank].T if rank else np.zeros((matrix.size, 1))
-                return Points.dense(factor), everything
-            if rank == most or settings.out_of_time():
-                break
-            column = matrix.block(everything, everything[pivot : pivot + 1])[0]
-            columns[rank] = (column - columns[:rank, pivot] @ columns[:rank]) / math.sqrt(
-                left[pivot]
-            )
-            left -= columns[rank] ** 2
-            left[pivot] = 0
+    for rank in range(most + 1):
+        _threads.checkpoint()
+        left[left <= noise * math.sqrt(rank + 1)] = 0
+        pivot = int(left.argmax())
+        if not left[pivot]:
+            factor = columns[:rank].T if rank else np.zeros((matrix.size, 1))
+            return Points.dense(factor), everything
+        if rank == most or settings.out_of_time():
+            break
+        column = matrix.block(everything, everything[pivot : pivot + 1])[0]
+        known = np.empty(matrix.size)
+        _core.stored_product(
+            columns,
+            everything,
+            everything[:rank],
+            _threads.count(),
+            columns[:rank, pivot].copy(),
+            known,
+        )
+        columns[rank] = (column - known) / math.sqrt(left[pivot])
+        left -= columns[rank] ** 2
+        left[pivot] = 0
     return None

@@ -40,33 +40,13 @@ def write_libsvm(
     return facts | {"ranges": str(ranges), "features": dict(enumerate(meanings, 1))}
 
 
-def write_onnx(estimator: Any, features: list[Feature], path: Path) -> dict[str, Any]:
-    """With features, the graph has an input for each column, and does the preprocessing."""
-    try:
-        import skl2onnx
-    except ImportError:
-        raise ImportError(
-            "The export to ONNX needs skl2onnx: pip install 'softhull[onnx]'"
-        ) from None
+def onnx_preprocessing(
+    features: list[Feature], target: str, outputs: list[str]
+) -> tuple[list[Any], list[Any]]:
+    """Nodes that make the SVM's input `target`, and their own inputs, one for each column."""
+    from onnx import TensorProto, helper
 
-    example = np.zeros((1, estimator.n_features_in_), np.float32)
-    model = skl2onnx.to_onnx(estimator, example, target_opset={"": 18, "ai.onnx.ml": 3})
-    if features:
-        model = _with_preprocessing(model, features)
-    with replacing(path) as file:
-        file.write(model.SerializeToString())
-    return {
-        part: [value.name for value in getattr(model.graph, part[:-1])]
-        for part in ("inputs", "outputs")
-    }
-
-
-def _with_preprocessing(model: Any, features: list[Feature]) -> Any:
-    from onnx import TensorProto, compose, helper
-
-    outputs = [value.name for value in model.graph.output]
-    model = compose.add_prefix(model, "svm/", rename_outputs=False)  # clear of the columns' names
-    graph, nodes, inputs, parts = model.graph, list[Any](), [], []
+    nodes, inputs, parts = list[Any](), [], []
 
     def apply(operator: str, *sources: str, **attributes: Any) -> str:
         name = f"table/{len(nodes)}"
@@ -91,9 +71,5 @@ def _with_preprocessing(model: Any, features: list[Feature]) -> Any:
         scaled = apply("Div", apply("Sub", apply("Where", gaps, fill, name), centre), scale)
         for output in (scaled, gaps)[: 1 + feature.marked]:
             parts.append(apply("Cast", output, to=TensorProto.FLOAT))
-    nodes.append(helper.make_node("Concat", parts, [graph.input[0].name], axis=1))
-    whole = helper.make_graph(
-        [*nodes, *graph.node], "softhull", inputs, graph.output, graph.initializer
-    )
-    versions = [helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 3)]
-    return helper.make_model(whole, opset_imports=versions, ir_version=8)
+    nodes.append(helper.make_node("Concat", parts, [target], axis=1))
+    return nodes, inputs

@@ -82,7 +82,14 @@ def fit(options: Options, data: Data, say: Callable[[str], None]) -> LibsvmModel
     if len(labels) == 1:
         warn("training data in only one class. The model will always predict it.")
         nothing = np.empty(0), np.empty((0, 0)), data.X[:0]
-        return LibsvmModel(options.svm_type, kernel, *nothing, labels, np.zeros(1, np.int64))
+        return LibsvmModel(
+            options.svm_type,
+            kernel,
+            *nothing,
+            labels,
+            np.zeros(1, np.int64),
+            calibrated=bool(options.probability),
+        )
     cache_bytes, summaries = options.cache_size * 2**20, {}
     settings = Settings(options.tol, shrinking=bool(options.shrinking), cache_bytes=cache_bytes)
 

@@ -4,6 +4,7 @@ import math
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
@@ -34,7 +35,11 @@ def run(
 ) -> int:
     """Return the exit status."""
     try:
-        with np.errstate(all="ignore"):
+        with (
+            np.errstate(all="ignore"),
+            warnings.catch_warnings(action="default", category=UserWarning),
+        ):
+            warnings.showwarning = lambda message, *_: warn(str(message))
             action(sys.argv[1:] if arguments is None else arguments)
         sys.stdout.flush()
         return 0

@@ -27,7 +27,9 @@ def _of_one_width(stored: LibsvmModel, X: Sparse) -> tuple[Model, Matrix]:
 def predict(stored: LibsvmModel, X: Sparse, probability: bool) -> tuple[Floats, Floats | None]:
     """The predictions, and if asked for and defined, a column of probabilities for each class."""
     if len(stored.label) == 1:
-        return np.full(X.shape[0], float(stored.label[0])), None
+        return np.full(X.shape[0], float(stored.label[0])), np.ones(
+            (X.shape[0], 1)
+        ) if probability else None
     model, rows = _of_one_width(stored, X)
     if isinstance(model, Classifier) and probability:
         chances = model.probabilities(rows)

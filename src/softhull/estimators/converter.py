@@ -1,0 +1,181 @@
+"""Our ONNX graph as skl2onnx's converter, so that pipelines and wrappers export around ours.
+
+skl2onnx looks estimators up by their exact class, and takes seconds to import. So each class is
+registered at once if skl2onnx is loaded, and otherwise as soon as the program loads it.
+"""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+
+from softhull.estimators.running import computing
+
+_PACKAGE, _ALIAS = "skl2onnx", "SofthullSVM"
+_EITHER = [True, False]
+_OPTIONS = {
+    "zipmap": [*_EITHER, "columns"],
+    "nocl": _EITHER,
+    "output_class_labels": _EITHER,
+    "raw_scores": _EITHER,
+}
+
+
+class _OnImport(MetaPathFinder):
+    """Finds nothing itself, and leaves `sys.meta_path` once it has seen skl2onnx load."""
+
+    def __init__(self) -> None:
+        self.waiting = WeakSet[type]()
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name != _PACKAGE:
+            return None
+        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec and spec.loader:
+            load = spec.loader.exec_module
+
+            def load_and_register(module: ModuleType) -> None:
+                load(module)
+                if module.__name__ == _PACKAGE and self in sys.meta_path:
+                    sys.meta_path.remove(self)
+                    for kind in list(self.waiting):
+                        register(kind)
+
+            spec.loader.exec_module = load_and_register  # type: ignore[method-assign]
+        return spec
+
+
+_on_import = _OnImport()
+
+
+def register(kind: type) -> None:
+    """`kind` is an SVM's class, or a search's."""
+    if not hasattr(sys.modules.get(_PACKAGE), "update_registered_converter"):
+        _on_import.waiting.add(kind)
+        if _on_import not in sys.meta_path:
+            sys.meta_path.insert(0, _on_import)
+        return
+    try:
+        _register(kind)
+    except Exception as error:  # A change in skl2onnx must not keep either package from loading.
+        warnings.warn(f"skl2onnx cannot export softhull's models: {error!r}", stacklevel=2)
+
+
+def _register(kind: type) -> None:
+    from skl2onnx import _parse, _supported_operators, update_registered_converter
+
+    if hasattr(kind, "_formulation"):
+        update_registered_converter(
+            kind, _ALIAS, _shapes, _convert, parser=_parse_svm, options=_OPTIONS
+        )
+    else:
+        _supported_operators.sklearn_operator_name_map[kind] = "SklearnGridSearchCV"
+        _parse.update_registered_parser(kind, _parse_search)
+
+
+def _parse_svm(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    """Without the ZipMap that skl2onnx's parser for classifiers adds."""
+    from skl2onnx._parse import _parse_sklearn_simple_model
+
+    return _parse_sklearn_simple_model(scope, model, inputs, custom_parsers)
+
+
+def _parse_search(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    from skl2onnx._parse import parse_sklearn
+
+    scope.add_options(id(model.best_estimator_), scope.get_options(model) or None)
+    return parse_sklearn(scope, model.best_estimator_, inputs, custom_parsers=custom_parsers)
+
+
+def mark_as_parsed(estimator: Any, scope: Any) -> None:
+    """Its outputs are then the user's. A wrapper declares its own operators, and reads theirs."""
+    for operator in scope.operators.values():
+        if operator.raw_operator is estimator:
+            operator.for_user = True
+
+
+def graph_of(estimator: Any, source: str, dtype: Any, name: Any = None, **style: bool) -> Any:
+    """The nodes and outputs of a fitted estimator; see `add_model`."""
+    try:
+        from softhull.onnx_graph.export import add_model
+        from softhull.onnx_graph.outputs import Style
+    except ModuleNotFoundError:
+        raise ImportError("The export to ONNX needs onnx: pip install 'softhull[onnx]'") from None
+
+    model, width = estimator._model, getattr(estimator, "n_features_in_", 0)
+    style["break_ties"] = getattr(estimator, "break_ties", False)
+    style["by_pair"] = getattr(estimator, "decision_function_shape", "") == "ovo"
+    with computing(estimator.n_jobs):
+        return add_model(model, width, Style(**style), source, dtype, name)
+
+
+def _shapes(operator: Any) -> None:
+    from skl2onnx.common.data_types import Int64TensorType, StringTensorType
+
+    estimator, rows = operator.raw_operator, operator.inputs[0].get_first_dimension()
+    classes = getattr(estimator, "classes_", None)
+    operator.outputs[-1].type.shape = [rows, 1 if classes is None else len(classes)]
+    if classes is not None:
+        text = isinstance(classes[0], str)
+        operator.outputs[0].type = (StringTensorType if text else Int64TensorType)([rows])
+        if len(classes) > 2 and estimator.decision_function_shape == "ovo":
+            operator.outputs[1].type.shape = [rows, None]
+    elif len(operator.outputs) == 2:
+        operator.outputs[0].type = Int64TensorType([rows, 1])
+
+
+def _fault_of_wrapper(scope: Any, estimator: Any, raw: bool, opset: int) -> str | None:
+    """What skl2onnx 1.20 gets wrong around any SVM, scikit-learn's too."""
+    wrappers = (operator.raw_operator for operator in scope.operators.values())
+    wrapper = next((w for w in wrappers if any(estimator is own for own in getattr(w, "estimators_", ()))), None)
+    kind, calibrated = type(wrapper).__name__, hasattr(estimator, "predict_proba")
+    if kind == "OneVsRestClassifier" and calibrated and not raw:
+        return "it labels by probabilities, where predict does not. Use the option raw_scores."
+    if kind == "BaggingClassifier" and not (calibrated or raw) and opset >= 13:
+        return "it sums the votes over the wrong axis. Use target_opset=12, or probability=True."
+    if kind == "StackingClassifier" and raw and len(estimator.classes_) == 2:
+        return "it takes two decision values for one. Fit the SVMs with probability=True."
+    return None
+
+
+def _convert(scope: Any, operator: Any, container: Any) -> None:
+    from onnx.helper import get_attribute_value
+    from skl2onnx.common.data_types import DoubleTensorType
+
+    if container.target_opset < 11:
+        raise ValueError("softhull's ONNX graph needs a target_opset of 11 or more.")
+    estimator, (source,) = operator.raw_operator, operator.inputs
+    raw = container.get_options(estimator, {"raw_scores": False})["raw_scores"]
+    if fault := _fault_of_wrapper(scope, estimator, raw, container.target_opset):
+        warnings.warn(f"The exported wrapper may not predict the same: {fault}", stacklevel=2)
+    nodes, outputs = graph_of(
+        estimator,
+        source.full_name,
+        np.float64 if isinstance(source.type, DoubleTensorType) else np.float32,
+        lambda: scope.get_unique_variable_name(f"svm{len(scope.onnx_variable_names)}"),
+        raw_scores=raw,
+        wrapped=not hasattr(operator, "for_user"),
+    )
+    for node in nodes:
+        attributes = {
+            attribute.name: get_attribute_value(attribute) for attribute in node.attribute
+        }
+        container.add_node(
+            node.op_type, list(node.input), list(node.output), name=node.name, **attributes
+        )
+    for output, variable in zip(outputs.values(), operator.outputs, strict=True):
+        container.add_node(
+            "Identity",
+            output.tensor.name,
+            variable.full_name,
+            name=scope.get_unique_operator_name("svm"),
+        )

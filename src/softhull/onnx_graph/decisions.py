@@ -1,0 +1,94 @@
+"""A model's decision values in a graph, from rows that are centred as the core centres them."""
+
+from types import ModuleType
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softhull._arrays import Floats, Indices, Matrix, dense
+from softhull.kernels.base import INNER_PRODUCT, BuiltInKernel
+from softhull.kernels.frame import keep_columns
+from softhull.models.model import Model
+from softhull.models.novelty import Ball
+from softhull.onnx_graph.builder import Graph, Tensor
+
+MOST_BYTES = 2**31 - 2**27  # of the largest constant, since a whole ONNX model may have 2 GB
+
+
+def decision_values(model: Model, X: Tensor, width: int) -> Tensor:
+    """A column for each decision function."""
+    if model.normals is not None and isinstance(model, Ball):
+        away = X - dense(model.normals)
+        return (away * away).sum(width) * -1 - model.offset
+    kernel = cast(BuiltInKernel, model.kernel)
+    held = model.support_vectors if model.normals is None else model.normals
+    used = np.arange(width, dtype=np.int64)
+    used = used if isinstance(held, np.ndarray) else used[np.union1d(held.indices, [0])]
+    if held.shape[0] * len(used) * X.graph.dtype.itemsize > MOST_BYTES:
+        raise ValueError(
+            f"ONNX holds dense vectors of up to 2 GB in all, but this model has {held.shape[0]:,} "
+            f"with {len(used):,} features in use. Use softhull.save."
+        )
+    vectors = model.support_vectors
+    frame = kernel.frame(_columns(vectors[:: vectors.shape[0] // 63 + 1], used))
+    centre = frame.centre.astype(np.float32).astype(np.float64)  # which the graph holds exactly
+    centred = X.take(used) if len(used) < width else X
+    centred = centred - centre if centre.any() else centred
+    if model.normals is not None:
+        normals = _columns(model.normals, used).T
+        intercept: Floats = model.intercept + np.einsum("i,ij->j", centre, normals)
+        return centred @ normals + intercept
+
+    # A class without support vectors gets one with no weight, so that no tensor is empty.
+    empty = np.cumsum(model.n_support)[model.n_support == 0]
+    Z = np.insert((_columns(vectors, used) - centre) * frame.scale, empty, 0, axis=0)
+    unused = np.setdiff1d(np.arange(width), used)
+    rest = [(X.take(unused) * frame.scale, len(unused))] if len(unused) else []
+    values, own = _kernel_values(kernel, centred * frame.scale, Z, rest)
+    coef = np.insert(dense(model.dual_coef), empty, 0, axis=1)
+    sums = _sums(values, coef, np.maximum(model.n_support, 1))
+    return (sums * 2 - own if isinstance(model, Ball) else sums) + model.intercept
+
+
+def _columns(matrix: Matrix, used: Indices) -> Floats:
+    return dense(matrix if isinstance(matrix, np.ndarray) else keep_columns(matrix, used))
+
+
+def _kernel_values(
+    kernel: BuiltInKernel, X: Tensor, Z: Floats, rest: list[tuple[Tensor, int]]
+) -> tuple[Tensor, Tensor]:
+    """K(x, z) and K(x, x). `rest` has the further columns of X, in which all of Z is zero."""
+    graph, xp = X.graph, cast(ModuleType, X.graph)
+    own, *more = (kernel.term(xp, x, x).sum(n) for x, n in [(X, Z.shape[1]), *rest])
+    if kernel.accumulation == INNER_PRODUCT:
+        size = (X * X).sum(Z.shape[1])
+        size = size + (rest[0][0] * rest[0][0]).sum(rest[0][1]) if rest else size
+        at_zero, at_one = kernel.bias(np.arange(2.0))  # Every bias is linear in the size.
+        bias, others = size * (at_one - at_zero) + at_zero, kernel.bias((Z * Z).sum(axis=1))
+        total, own = X @ Z.T + bias + others, size + bias + bias
+        values = kernel.apply_shape(xp, total, (bias, others))
+        return values, kernel.apply_shape(xp, own, (bias, bias))
+
+    def add_feature(body: Graph, total: Tensor, x: Tensor, z: Tensor) -> Tensor:
+        return total + cast(Tensor, kernel.term(cast(ModuleType, body), x, z))
+
+    # One feature at a time, since all at once would take rows x vectors x features of memory.
+    start = X.take([0]) @ np.zeros((1, len(Z)))
+    start = start + kernel.term(xp, rest[0][0], 0.0).sum(rest[0][1]) if rest else start
+    by_feature = graph.node("Transpose", X.reshaped(Z.shape[1], 1), perm=[1, 0, 2])
+    total = graph.scan(add_feature, start, [len(Z)], by_feature, Z.T)
+    return kernel.apply_shape(xp, total, (0, 0)), kernel.apply_shape(xp, sum(more, own), (0, 0))
+
+
+def _sums(values: Tensor, dual_coef: Floats, n_support: NDArray[np.int32]) -> Tensor:
+    """With many classes, each one's vectors give a partial sum against each other class."""
+    if len(dual_coef) == 1:
+        return values @ dual_coef.T
+    classes, ends = len(n_support), np.cumsum(n_support)
+    members = np.split(np.arange(ends[-1]), ends[:-1])
+    head, *tail = (values.take(own) @ dual_coef[:, own].T for own in members)
+    parts, (first, second) = head.beside(tail), np.triu_indices(classes, 1)
+    return parts.take(first * (classes - 1) + second - 1) + parts.take(
+        second * (classes - 1) + first
+    )

@@ -1,0 +1,144 @@
+"""A whole graph, in the cheapest precision that gives the model's answers."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from onnx import TensorProto, helper
+from onnx.reference import ReferenceEvaluator
+
+from softhull._arrays import dense, spans
+from softhull.kernels.base import BuiltInKernel
+from softhull.models.classifier import Classifier
+from softhull.models.model import Model
+from softhull.models.novelty import Detector
+from softhull.onnx_graph.builder import Graph, Tensor
+from softhull.onnx_graph.decisions import decision_values
+from softhull.onnx_graph.outputs import Output, Style, outputs
+
+OPSETS = {"": 18, "ai.onnx.ml": 3}
+MOST_FEATURES = 2**24  # since the input is dense
+
+_CHECKED_ROWS = 1000
+_CHECKED_VALUES = 2**22  # in one tensor of a batch, and at most 256 times that for all features
+# Shares of the decision values' deviation. Float32 serves if its error is a tenth of the default
+# tolerance, and an error beyond the tolerance gets a warning.
+_FINE, _TOLERABLE = 1e-4, 1e-3
+
+
+def add_model(
+    model: Model,
+    width: int,
+    style: Style,
+    source: str,
+    dtype: DTypeLike,
+    name: Callable[[], str] | None = None,
+) -> tuple[list[Any], dict[str, Output]]:
+    """The nodes and outputs for the input `source`. Warns if its type changes the answers."""
+    if not isinstance(model.kernel, BuiltInKernel):
+        raise ValueError("ONNX can hold the built-in kernels, but no function or precomputed one.")
+    if not len(model.intercept):
+        raise ValueError("The model has only one class, and so nothing to compute.")
+    if width > MOST_FEATURES:
+        raise ValueError(f"An ONNX model takes dense rows of up to {MOST_FEATURES:,} features.")
+    # A one-class boundary passes through training rows, whose side float32 sums cannot tell.
+    single = np.dtype(dtype) == np.float32 and not isinstance(model, Detector)
+    changed, error = _check(model, width, style, np.float32, dtype) if single else (1.0, 1.0)
+    if not (single := not changed and error <= _FINE):
+        changed, error = _check(model, width, style, np.float64, dtype)
+    if changed or not error <= _TOLERABLE:
+        labels = f", and {changed:.1%} of their labels change" if changed else ""
+        warnings.warn(
+            f"The exported model differs on the support vectors: in {np.dtype(dtype)}, their "
+            f"decision values move by {error:.2g} of their deviation{labels}. Centre and scale "
+            "the data before it is rounded, or export for float64 input with skl2onnx.",
+            UserWarning,
+            stacklevel=4,
+        )
+    graph = Graph(np.float32 if single else np.float64, name)
+    found = _outputs(model, width, style, Tensor(graph, source), dtype)[1]
+    return _needed(graph.nodes, [output.tensor.name for output in found.values()]), found
+
+
+def _outputs(
+    model: Model, width: int, style: Style, X: Tensor, dtype: DTypeLike
+) -> tuple[Tensor, dict[str, Output]]:
+    decisions = decision_values(model, X.astype(X.graph.dtype), width)
+    found = outputs(model, decisions, style)
+    cast = {
+        n: o if o.dtype else o._replace(tensor=o.tensor.astype(dtype)) for n, o in found.items()
+    }
+    return decisions.astype(dtype), cast
+
+
+def _needed(nodes: list[Any], results: list[str]) -> list[Any]:
+    wanted, kept = set(results), []
+    for node in reversed(nodes):
+        if node.output[0] in wanted:
+            wanted.update(node.input)
+            kept.append(node)
+    return kept[::-1]
+
+
+def whole_model(nodes: list[Any], inputs: list[Any], found: dict[str, Output]) -> Any:
+    """For nodes whose numbers are float32 at both ends."""
+    described = []
+    for name, (tensor, shape, dtype) in found.items():
+        nodes = [*nodes, helper.make_node("Identity", [tensor.name], [name], name)]
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype or np.float32))
+        described.append(helper.make_tensor_value_info(name, kind, [None, *shape]))
+    versions = [
+        helper.make_opsetid(d, v) for d, v in OPSETS.items() if d in {n.domain for n in nodes}
+    ]
+    graph = helper.make_graph(nodes, "softhull", inputs, described)
+    return helper.make_model(graph, opset_imports=versions, ir_version=8, producer_name="softhull")
+
+
+def rows_input(name: str, width: int) -> Any:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, width])
+
+
+def _check(
+    model: Model, width: int, style: Style, inner: DTypeLike, outer: DTypeLike
+) -> tuple[float, float]:
+    """Run the graph on support vectors: the share of changed labels, and the relative error."""
+    count = len(model.support)
+    with np.errstate(all="ignore"):
+        graph = Graph(inner)
+        decisions, found = _outputs(model, width, style, Tensor(graph, "X"), outer)
+        if not count:
+            return 0.0, 0.0
+        names = [decisions.name, next(iter(found.values())).tensor.name]
+        ends = [[helper.make_empty_tensor_value_info(n) for n in side] for side in (["X"], names)]
+        run = ReferenceEvaluator(
+            helper.make_graph(_needed(graph.nodes, names), "check", *ends), {"": 18}
+        ).run
+        vectors = count if model.normals is None else 1
+        filled = (
+            width
+            if isinstance(model.support_vectors, np.ndarray)
+            else model.support_vectors.nnz / count
+        )
+        most = int(
+            np.clip(256 * _CHECKED_VALUES / (vectors * max(filled, width / 16)), 32, _CHECKED_ROWS)
+        )
+        rows, changed, moves, exact = np.arange(0, count, -(-count // most)), 0, [], []
+        for part in spans(
+            len(rows), _CHECKED_VALUES / max(vectors, width, 2 * len(model.intercept))
+        ):
+            X = dense(model.support_vectors[rows[part]])
+            values, labels = run(None, {"X": X.astype(outer)})
+            exact.append(model.decision_function(X).reshape(values.shape))
+            moves.append(np.abs(values - exact[-1]).max())
+            if isinstance(model, Classifier):
+                changed += int(
+                    np.count_nonzero(labels != model.predict(X, break_ties=style.break_ties))
+                )
+            elif isinstance(model, Detector):
+                changed += int(np.count_nonzero(labels.ravel() != model.predict(X)))
+        # A one-class model's support vectors may all lie on its boundary, far below its offset.
+        offset = abs(float(model.offset[0])) if isinstance(model, Detector) else 0.0
+        scale = max(float(np.vstack(exact).std()), offset) or float(np.abs(exact[0]).max()) or 1.0
+    return changed / len(rows), float(np.max(moves)) / scale

@@ -1,0 +1,51 @@
+"""What a search tells its progress bar, and scikit-learn's callbacks."""
+
+import itertools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.utils.metaestimators import _safe_split
+from sklearn.utils.validation import _check_method_params
+
+from softhull.search.trials import Trials
+
+_FITS_TO_COME = 25  # A search with no grid does not know its length, so its bar assumes this many.
+
+
+class Watcher:
+    def __init__(self, search: Any, context: Any, progress: Callable[..., None] | None) -> None:
+        """`context` is the callbacks' context of the search."""
+        self._search, self._context, self._progress = search, context, progress
+        self._called = bool(getattr(search, "_skl_callbacks", None))
+        self._running: dict[tuple[int, int], Any] = {}
+        self._lock, self._ids = threading.Lock(), itertools.count()
+
+    def begin(self, trials: Trials, index: int, number: int) -> None:
+        if self._called:
+            with self._lock:
+                task = self._context.subcontext(
+                    task_name="candidate-split-evaluation", task_id=next(self._ids)
+                )
+                self._running[index, number] = task
+                task.call_on_fit_task_begin(**self._training_rows(trials, number))
+
+    def end(self, trials: Trials, index: int, number: int) -> None:
+        if self._called:
+            with self._lock:
+                task = self._running.pop((index, number))
+                task.call_on_fit_task_end(**self._training_rows(trials, number))
+        if self._progress:
+            table, done = trials.table(), len(trials.outcomes)
+            best = np.fmax.reduce(table.mean(axis=1))
+            total = done + _FITS_TO_COME if self._search.param_grid is None else table.size
+            self._progress(done / total, "" if np.isnan(best) else f": best score {best:.4f}")
+
+    def _training_rows(self, trials: Trials, number: int) -> dict[str, Any]:
+        data, train = trials.data, trials.data.splits[number][0]
+        X, y = _safe_split(trials.estimator, data.X, data.y, train)
+        weight = next((w for name, w in data.fit_params.items() if "sample_weight" in name), None)
+        weights = _check_method_params(data.X, {"sample_weight": weight}, train)
+        metadata = None if weight is None else weights
+        return {"estimator": self._search, "X": X, "y": y, "metadata": metadata}
