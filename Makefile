@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 SOURCES := pyproject.toml CMakeLists.txt $(wildcard native/*)
 
-.PHONY: demo test lint bench gpu fuzz sanitize clean
+.PHONY: demo test lint bench gpu fuzz audit test-threadpoolctl sanitize clean
 
 demo: $(VENV)/with-nothing
 	$(VENV)/bin/python examples/demo.py build/demo
@@ -25,6 +25,17 @@ gpu: $(VENV)/with-test $(VENV)/with-gpu
 
 fuzz: $(VENV)/with-test
 	SOFTHULL_DRAWS=5000 $(VENV)/bin/python -m pytest -q -k 'test_random_problems or fuzzed'
+
+audit: $(VENV)/with-test
+	SOFTHULL_MIDSIZE_DRAWS=1000 $(VENV)/bin/python -m pytest -q -n 2 tests/solver/test_midsize.py $(ARGS)
+
+# The oldest release that scikit-learn allows, and the newest, differ in who may lift a limit.
+test-threadpoolctl: $(VENV)/with-test
+	for release in threadpoolctl==3.5.0 threadpoolctl; do \
+	  rm -rf build/threadpoolctl && \
+	  $(VENV)/bin/pip install -q --target build/threadpoolctl $$release && \
+	  PYTHONPATH=build/threadpoolctl $(VENV)/bin/python -m pytest -q tests/test_threads.py -k blas || exit 1; \
+	done
 
 # Python itself is not instrumented, so the runtime is preloaded, and its leaks are not ours.
 sanitize:

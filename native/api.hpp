@@ -85,13 +85,18 @@ struct Routines {
   StepReport (*smo)(const T* gram, Index stride, const Variables&, Indices chosen, StepLimits);
 };
 
+// Rows of a dense matrix.
+struct View {
+  const double* at;
+  Index count, width, stride;
+};
+
 struct Isa {
   Routines<float> single;
   Routines<double> full;
   // See cholesky.hpp.
-  void (*add_gram)(const double* a, Index count, Index width, Index stride, double sign, double* out,
-                   Index out_stride, int threads);
-  bool (*cholesky)(double* a, Index size, int threads);
+  void (*add_product)(View a, View b, double sign, bool upper, double* out, Index stride, int threads);
+  bool (*cholesky)(double* a, Index rows, Index width, Index begin, Index end, int threads);
   void (*cholesky_solve)(const double* factor, Index size, double* b);
 };
 

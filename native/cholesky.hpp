@@ -8,49 +8,72 @@
 namespace softhull {
 namespace {
 
-// out += sign A'A, for `count` rows of A. Each task packs a strip of A's columns, and sweeps the
-// others past it in register tiles.
-void add_gram(const double* a, Index count, Index width, Index stride, double sign, double* out, Index out_stride,
-              int threads) {
+// out += sign A'B, or with `upper` the upper triangle of that. Both are packed a run of rows at a
+// time. Each task keeps a strip of B's columns in the nearest cache, and sweeps A past it.
+void add_product(View a, View b, double sign, bool upper, double* out, Index stride, int threads) {
   constexpr int U = tile_vectors, R = tile_sources, L = lanes<double>, size = U * L;
-  const Index strips = pieces(width, size);
-  parallel_for(strips, threads, 0.5 * count * width * width, [&](Index number) {
-    const Index first = (strips - 1 - number) * size, last = smaller(first + size, width);  // the longest first
-    double* packed = static_cast<double*>(scratch(Scratch::panel, count * size * sizeof(double)));
-    for (Index k = 0; k < count; k++)
-      for (int l = 0; l < size; l++) packed[k * size + l] = first + l < last ? sign * a[k * stride + first + l] : 0;
-    for (Index i = 0; i < last; i += R) {
-      Index column[R];
-      UNROLL for (int r = 0; r < R; r++) column[r] = smaller(i + r, last - 1);
-      Vector<double> sum[R][U] = {};
+  constexpr Index run = 192;
+  const Index strips = pieces(b.width, size);
+  for (Index begin = 0; begin < a.count; begin += run) {
+    const Index count = smaller(run, a.count - begin);
+    double* left = static_cast<double*>(scratch(Scratch::sources, count * (a.width + R) * sizeof(double)));
+    for (Index i = 0; i < a.width; i += R)
       for (Index k = 0; k < count; k++)
-        UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++)
-          sum[r][u] += load(packed + k * size + u * L) * a[k * stride + column[r]];
-      double tile[R][size];
-      UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++) store(tile[r] + u * L, sum[r][u]);
-      for (int r = 0; r < R && i + r < last; r++)
-        for (Index j = larger(first, i + r); j < last; j++) out[(i + r) * out_stride + j] += tile[r][j - first];
-    }
-  });
+        UNROLL for (int r = 0; r < R; r++)
+          left[i * count + k * R + r] = sign * a.at[(begin + k) * a.stride + smaller(i + r, a.width - 1)];
+    parallel_for(strips, threads, 1. * count * a.width * b.width, [&](Index number) {
+      const Index first = (strips - 1 - number) * size, last = smaller(first + size, b.width);  // the longest first
+      double* right = static_cast<double*>(scratch(Scratch::panel, count * size * sizeof(double)));
+      for (Index k = 0; k < count; k++) {
+        const double* row = b.at + (begin + k) * b.stride + first;
+        if (last == first + size) UNROLL for (int u = 0; u < U; u++) store(right + k * size + u * L, load(row + u * L));
+        else for (int l = 0; l < size; l++) right[k * size + l] = first + l < last ? row[l] : 0;
+      }
+      const Index rows = upper ? smaller(last, a.width) : a.width;
+      for (Index i = 0; i < rows; i += R) {
+        double* to = out + i * stride + first;
+        for (int r = 0; r < R && i + r < rows; r++) __builtin_prefetch(to + r * stride), __builtin_prefetch(to + r * stride + last - first - 1);
+        Vector<double> sum[R][U] = {};
+        for (Index k = 0; k < count; k++)
+          UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++)
+            sum[r][u] += load(right + k * size + u * L) * left[i * count + k * R + r];
+        if (i + R <= rows && last == first + size && !(upper && i + R > first)) {
+          UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++)
+            store(to + r * stride + u * L, load(to + r * stride + u * L) + sum[r][u]);
+          continue;
+        }
+        double tile[R][size];
+        UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++) store(tile[r] + u * L, sum[r][u]);
+        for (int r = 0; r < R && i + r < rows; r++)
+          for (Index j = upper ? larger(first, i + r) : first; j < last; j++) to[r * stride + j - first] += tile[r][j - first];
+      }
+    });
+  }
 }
 
-// Overwrites A with the upper triangular U of A = U'U, unless A is not positive definite.
-bool cholesky(double* a, Index size, int threads) {
-  constexpr Index block = 64;
-  for (Index begin = 0; begin < size; begin += block) {
-    const Index end = smaller(begin + block, size);
+// Turns rows [begin, end) of A into those of the upper triangular U with A = U'U, and takes them
+// off the rows from there to `rows`. It returns false if A is not positive definite. A may be wider
+// than it is high, and its further columns B become the solution of U'X = B.
+bool cholesky(double* a, Index rows, Index width, Index begin, Index end, int threads) {
+  if (end - begin > 2 * tile_sources) {
+    const Index middle = begin + pieces(end - begin, 2 * tile_sources) * tile_sources;
+    if (!cholesky(a, end, width, begin, middle, threads) || !cholesky(a, end, width, middle, end, threads)) return false;
+  } else {
     for (Index i = begin; i < end; i++) {
-      double* __restrict row = a + i * size;
+      double* __restrict row = a + i * width;
       for (Index k = begin; k < i; k++) {
-        const double* __restrict above = a + k * size;
-        for (Index j = i; j < size; j++) row[j] -= above[i] * above[j];
+        const double* __restrict above = a + k * width;
+        for (Index j = i; j < width; j++) row[j] -= above[i] * above[j];
       }
       if (!(row[i] > 0 && row[i] < __builtin_inf())) return false;
-      const double root = __builtin_sqrt(row[i]);
-      for (Index j = i; j < size; j++) row[j] /= root;
+      const double inverse_root = 1 / __builtin_sqrt(row[i]);
+      for (Index j = i; j < width; j++) row[j] *= inverse_root;
     }
-    if (end < size) add_gram(a + begin * size + end, end - begin, size - end, size, -1, a + end * (size + 1), size, threads);
   }
+  const double* done = a + begin * width + end;
+  if (end < rows)
+    add_product({done, end - begin, rows - end, width}, {done, end - begin, width - end, width}, -1, true,
+                a + end * (width + 1), width, threads);
   return true;
 }
 

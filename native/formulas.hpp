@@ -20,7 +20,7 @@ struct InnerProduct {
   static INLINE V term(V x, T z) { return x * z; }
 
   template <class V, class T>
-  static INLINE V exponent(V x, T z) { return (x - z) * (x - z) / -2; }
+  static INLINE V exponent(V x, T z) { return (x - z) * T(-0.5) * (x - z); }
 };
 
 // The exponent is -|x - z| / 2, and the biases are -|x| / 2 and -|z| / 2. What remains for the term

@@ -11,6 +11,6 @@ namespace softhull {
 template <class T>
 static constexpr Routines<T> routines{block<T>, product<T>, products<T>, stored_product<T>, smo<T>};
 
-const Isa ISA{routines<float>, routines<double>, add_gram, cholesky, cholesky_solve};
+const Isa ISA{routines<float>, routines<double>, add_product, cholesky, cholesky_solve};
 
 }  // namespace softhull

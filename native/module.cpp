@@ -261,18 +261,21 @@ void define_survey(nb::module_& m) {
 }
 
 void define_cholesky(nb::module_& m) {
-  define(m, "add_gram", +[](Array<const double, 2> a, int threads, Array<double, 2> out) {
-    const Index width = a.shape(1);
+  define(m, "add_product", +[](Array<const double, 2> a, Array<const double, 2> b, double sign, bool upper,
+                               int threads, Array<double, 2> out) {
+    const Index count = a.shape(0), rows = a.shape(1), width = b.shape(1);
+    const View left{a.data(), count, rows, rows}, right{sized(b, count * width), count, width, width};
     Unlocked unlocked;
-    isas[current].second->add_gram(a.data(), a.shape(0), width, width, 1, sized(out, width * width), width, threads);
+    isas[current].second->add_product(left, right, sign, upper, sized(out, rows * width), width, threads);
   });
-  define(m, "cholesky", +[](Array<double, 3> matrices, int threads) {
-    const Index count = matrices.shape(0), size = matrices.shape(1);
-    double* each = sized(matrices, count * size * size);
+  define(m, "cholesky", +[](Array<double, 3> matrices, Index begin, Index end, int threads) {
+    const Index count = matrices.shape(0), rows = matrices.shape(1), width = matrices.shape(2);
+    require(0 <= begin && begin <= end && end <= rows && rows <= width, "the rows are out of range");
     std::atomic<bool> definite{true};
     Unlocked unlocked;
-    parallel_for(count, size < 32 ? 1 : threads, 1. * count * size * size * size, [&](Index i) {
-      if (!isas[current].second->cholesky(each + i * size * size, size, count == 1 ? threads : 1)) definite = false;
+    parallel_for(count, rows < 32 ? 1 : threads, 1. * count * rows * rows * rows, [&](Index i) {
+      double* matrix = matrices.data() + i * rows * width;
+      if (!isas[current].second->cholesky(matrix, rows, width, begin, end, count == 1 ? threads : 1)) definite = false;
     });
     return definite.load();
   });

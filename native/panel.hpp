@@ -32,8 +32,6 @@ double exact_exponent(const Rows<T>& x, Index i, const Rows<T>& z, Index j) {
 
 template <class A, class T, int U, bool sparse>
 class Panel {
-  // Dense rows sum a distance feature by feature, which needs no biases and cannot cancel.
-  static constexpr bool direct = A::is_distance && !sparse;
 
  public:
   using V = Vector<T>;
@@ -49,8 +47,12 @@ class Panel {
         rows_(entries.rows.at + first) {
     for (int l = 0; l < count; l++) {
       bias_[l] = entries.targets.bias[rows_[l]];
-      if (!direct && shape == Shape::exp2 && bias_[l] < remote_bias) remote_[remote_count_++] = l;
+      if (shape == Shape::exp2 && bias_[l] < remote_bias) remote_[remote_count_++] = l;
     }
+    // Dense rows can sum a distance feature by feature, which needs no biases and cannot cancel.
+    // For inner products that takes twice the operations, and repays them if many rows are remote.
+    direct_ = !sparse && (A::is_distance || remote_count_ > vectors / 2);
+    if (direct_) remote_count_ = 0;
     sparse ? scatter() : transpose();
   }
 
@@ -61,8 +63,16 @@ class Panel {
   // Calls use(j, values) for each source j in [begin, end), in order.
   template <class Use>
   INLINE void sweep(Index begin, Index end, const Use& use) const {
+    if constexpr (sparse) sweep_tiles<false>(begin, end, use);
+    else if (A::is_distance || direct_) sweep_tiles<true>(begin, end, use);
+    else sweep_tiles<false>(begin, end, use);
+  }
+
+ private:
+  template <bool direct, class Use>
+  INLINE void sweep_tiles(Index begin, Index end, const Use& use) const {
     // Any term but a product needs registers of its own, which leaves fewer for the sums.
-    constexpr int R = sparse ? 1 : std::is_same_v<A, InnerProduct> ? tile_sources : 4;
+    constexpr int R = sparse ? 1 : std::is_same_v<A, InnerProduct> && !direct ? tile_sources : 4;
     const bool plain = direct || (shape_ == Shape::exp2 && remote_count_ == 0);
     for (Index j = begin; j < end; j += R) {
       Index source[R];
@@ -72,7 +82,7 @@ class Panel {
         const T bias = entries_.sources.bias[source[r]];
         UNROLL for (int u = 0; u < U; u++) sum[r][u] = direct ? V{} : load(bias_ + u * lanes<T>) + bias;
       }
-      accumulate(source, sum);
+      accumulate<direct>(source, sum);
       if (plain) {
         UNROLL for (int r = 0; r < R; r++) {
           UNROLL for (int u = 0; u < U; u++) sum[r][u] = exp2<T>(sum[r][u]);
@@ -91,7 +101,6 @@ class Panel {
     }
   }
 
- private:
   void transpose() {
     const Index width = entries_.targets.width;
     values_ = static_cast<T*>(scratch(Scratch::panel, width * size * sizeof(T)));
@@ -127,7 +136,7 @@ class Panel {
     each_stored([&](int l, Index k, T value) { values_[Index(slots_[k]) * size + l] = value; });
   }
 
-  template <int R>
+  template <bool direct, int R>
   INLINE void accumulate(const Index (&source)[R], V (&sum)[R][U]) const {
     const Rows<T>& z = entries_.sources;
     if constexpr (sparse) {
@@ -164,6 +173,7 @@ class Panel {
   std::int32_t* slots_ = nullptr;
   T bias_[size] = {};
   int remote_[size], remote_count_ = 0;
+  bool direct_;
 };
 
 // Copies the sources next to each other. Every panel reads them all, and rows scattered over a

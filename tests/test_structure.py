@@ -14,6 +14,7 @@ LAYERS = [
     "_core",
     "_arrays",
     "_threads",
+    "_linalg",
     "_pickling",
     "kernels",
     "devices",

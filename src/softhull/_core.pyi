@@ -202,11 +202,13 @@ def add_outer_products(
 ) -> None:
     """The upper triangle of out += P.T @ diag(weight) @ P, for sparse P = points[rows]."""
 
-def add_gram(a: _Doubles, threads: int, out: _Doubles, /) -> None:
-    """The upper triangle of out += a.T @ a."""
+def add_product(
+    a: _Doubles, b: _Doubles, sign: float, upper: bool, threads: int, out: _Doubles, /
+) -> None:
+    """out += sign * a.T @ b, or only its upper triangle."""
 
-def cholesky(matrices: _Doubles, threads: int, /) -> bool:
-    """Factorise each as U.T @ U, in its upper triangle. Say whether all are positive definite."""
+def cholesky(matrices: _Doubles, begin: int, end: int, threads: int, /) -> bool:
+    """Eliminate these rows of each matrix. See `_linalg.cholesky`."""
 
 def cholesky_solve(factors: _Doubles, vectors: _Doubles, /) -> None:
     """Overwrite each vector b with the solution of U.T @ U @ x = b."""

@@ -3,9 +3,9 @@
 import bz2
 import gzip
 import math
+import re
 from pathlib import Path
 
-import re
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -175,6 +175,7 @@ def test_fuzzed_rows_are_refused_or_read_as_python_reads_them():
     assert read > DRAWS
 
 
+@pytest.mark.filterwarnings("ignore:The model file's last line has no end")
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "precomputed"])
 def test_fuzzed_models_are_refused_or_predict(kernel, tmp_path):
     X, y = data_for(SVC(), 9, 2, classes=3)

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import KERNELS, kernel_values
 
-from softhull import _core
+from softhull import _core, _linalg, _threads
 from softhull.kernels import computed
 from softhull.kernels.base import PreparedPoints
 from softhull.kernels.builtin import BUILT_IN, RBF, Laplacian, Linear, Polynomial, Sigmoid
@@ -202,12 +202,13 @@ def test_cholesky(isa, size):
     A, b = random_rows(2 * size + 3, size, 1), random_rows(1, size, 1, seed=1)
     results = []
     for threads in (1, 3):
-        gram, x = np.eye(size), b.copy()
-        _core.add_gram(A, threads, gram)
-        assert_allclose(gram, np.triu(A.T @ A + np.eye(size)), atol=1e-11)
-        assert _core.cholesky(gram[None], threads)
-        _core.cholesky_solve(gram[None], x)
-        results.append(x[0])
+        with _threads.allow(threads):
+            _linalg.add_product(A, A, gram := np.eye(size), upper=True)
+            assert_allclose(gram, np.triu(A.T @ A + np.eye(size)), atol=1e-11)
+            _linalg.add_product(A[:, :5].copy(), A, part := np.zeros((min(size, 5), size)), -1)
+            assert_allclose(part, -A[:, :5].T @ A, atol=1e-11)
+            assert _linalg.cholesky(gram)
+        results.append(_linalg.solved(gram, b[0]))
     assert_array_equal(*results)
     assert_allclose(results[0], np.linalg.solve(A.T @ A + np.eye(size), b[0]), atol=1e-12)
-    assert not _core.cholesky(np.diag(np.r_[np.ones(size), -1])[None], 1)
+    assert not _linalg.cholesky(np.diag(np.r_[np.ones(size), -1]))

@@ -70,9 +70,7 @@ CLASSIFIERS = {
         make_pipeline(StandardScaler(), SVC()), {"svc__C": [9]}
     ),
     "search in a pipeline": lambda: make_pipeline(StandardScaler(), SearchCV(SVC(), {"C": [9]})),
-    "search in a wrapper": lambda: multiclass.OneVsRestClassifier(
-        SearchCV(SVC(), {"C": [9]})
-    ),
+    "search in a wrapper": lambda: multiclass.OneVsRestClassifier(SearchCV(SVC(), {"C": [9]})),
     "subclass": ByWidth,
 }
 

@@ -31,7 +31,9 @@ def test_rounding_that_meets_the_conditions_by_luck_is_not_certified(kind):
         with pytest.warns(ConvergenceWarning, match="Scale the data"):
             model = kind(kernel="poly", gamma=70, C=0.01).fit(X, y)
         for certificate in (model.certificate_, certify(model, X, y)):
-            assert not certificate.converged and certificate.violation > 1
+            # A constant has no rounding, and so has the violation that its targets give.
+            least = 1 if len(model.support_) else np.ptp(y) / 2 - getattr(model, "epsilon", 0)
+            assert not certificate.converged and certificate.violation > min(least, 1)
 
 
 def test_a_quartic_kernel_on_ten_points():

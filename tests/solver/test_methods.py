@@ -15,11 +15,11 @@ from softhull.models.classification import CClassification
 from softhull.models.nu_classification import NuClassification
 from softhull.solver import solve, subsample
 from softhull.solver.iterate import Iterate
-from softhull.solver.low_rank import try_interior_point
 from softhull.solver.method import Limits
 from softhull.solver.momentum import Momentum
 from softhull.solver.optimality import assess
 from softhull.solver.problem import Problem, Settings
+from softhull.solver.rescue import try_interior_point
 from softhull.solver.smo import block_smo
 
 TO_THE_END = Limits(1e-9, 1e7, math.inf)

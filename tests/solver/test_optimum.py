@@ -164,6 +164,7 @@ def test_with_a_constant_diagonal_the_ball_is_the_one_class_model():
 def test_momentum_cuts_the_steps_at_a_large_C(kind, monkeypatch):
     model = kind(C=1000, gamma=0.1)
     X, y = data_for(model, 1000, width=6)
+    monkeypatch.setattr("softhull.solver.solve.try_interior_point", None)
     fast = clone(model).fit(X, y)
     monkeypatch.setattr("softhull.solver.smo._CRAWL", 1e9)
     slow = clone(model).fit(X, y)

@@ -12,8 +12,12 @@ from softhull.solver.stopping import StoppingPolicy
 
 
 def policy_for(count=1000, **settings):
-    problem = SimpleNamespace(negligible=-math.inf, inclusive=False)
-    iterate = SimpleNamespace(beta=np.zeros(count), steps=1, work=1.0, problem=problem)
+    matrix, bounds = SimpleNamespace(magnitude=np.ones(count)), np.ones(count)
+    problem = SimpleNamespace(negligible=-math.inf, inclusive=False, most_mass=math.inf)
+    vars(problem).update(matrix=matrix, lower=-bounds, upper=bounds)
+    iterate = SimpleNamespace(
+        beta=np.zeros(count), steps=1, work=1.0, problem=problem, feasible=True
+    )
     return StoppingPolicy(iterate, Settings(**settings)), iterate
 
 
@@ -46,7 +50,7 @@ def test_idle_windows_are_a_stall(rate, reason):
     for window in range(1, 5):
         iterate.steps = window * 10**6
         assert policy.window_is_over and policy.gave_up is None
-        policy.open_window(state(rate**window, rate**window), rescue_left=True)
+        policy.open_window(state(rate**window, rate**window), rescued=False, rescue_left=True)
         assert not policy.window_is_over
     assert policy.gave_up == reason
 

@@ -136,7 +136,10 @@ def _shapes(operator: Any) -> None:
 def _fault_of_wrapper(scope: Any, estimator: Any, raw: bool, opset: int) -> str | None:
     """What skl2onnx 1.20 gets wrong around any SVM, scikit-learn's too."""
     wrappers = (operator.raw_operator for operator in scope.operators.values())
-    wrapper = next((w for w in wrappers if any(estimator is own for own in getattr(w, "estimators_", ()))), None)
+    wrapper = next(
+        (w for w in wrappers if any(estimator is own for own in getattr(w, "estimators_", ()))),
+        None,
+    )
     kind, calibrated = type(wrapper).__name__, hasattr(estimator, "predict_proba")
     if kind == "OneVsRestClassifier" and calibrated and not raw:
         return "it labels by probabilities, where predict does not. Use the option raw_scores."

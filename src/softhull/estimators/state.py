@@ -51,7 +51,7 @@ def attributes(model: Model) -> dict[str, Any]:
 
 def restored(kind: type[Model], stored: Mapping[str, Any]) -> Model:
     argument, degree, coef0 = stored["_kernel"]
-    given: dict[str, Any] = {f.name: stored.get(ENTRIES[f.name]) for f in fields(kind)[1:]}
+    given: dict[str, Any] = {f.name: stored.get(ENTRIES.get(f.name, "")) for f in fields(kind)[1:]}
     return kind(kernel=kernel_of(argument, stored["gamma_"], degree, coef0), **given)
 
 

@@ -61,6 +61,10 @@ class KernelMatrix(ABC):
         """K[index, index]. With `repeats`, a row that is listed twice is computed once."""
         return Submatrix(self, index, repeats)
 
+    def distinct(self) -> tuple["KernelMatrix", Indices]:
+        """A matrix in which no row is listed twice, and where each of this one's is in that."""
+        return self, np.arange(self.size)
+
     def times(self, beta: Floats) -> Floats:
         """K @ beta"""
         support = beta.nonzero()[0]
@@ -166,6 +170,9 @@ class Submatrix(KernelMatrix):
         net = np.bincount(self._index[columns], coef).astype(np.float64, copy=False)
         used = (net != 0).nonzero()[0]
         return used, net[used]
+
+    def distinct(self) -> tuple[KernelMatrix, Indices]:
+        return (self._whole, self._index) if self._repeats else super().distinct()
 
     def as_float32(self) -> KernelMatrix:
         single = self._whole.as_float32()

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from softhull import _core, _threads
+from softhull import _core, _linalg, _threads
 from softhull._arrays import Floats, Indices, Sparse, spans
 
 
@@ -108,7 +108,7 @@ class Points:
                 if self.starts is None:
                     root = self.values.reshape(self.count, self.width)[some]
                     root *= np.sqrt(their)[:, None]
-                    _core.add_gram(root, _threads.count(), out)
+                    _linalg.add_product(root, root, out, upper=True)
                 else:
                     _core.add_outer_products(self._unbiased, some, their, out)
             return out

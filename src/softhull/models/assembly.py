@@ -54,6 +54,7 @@ def assemble(
         shape_fit=shape_of(X),
         costs=np.array([f.factor * f.formulation.cost for f in functions]),
         fit_status=int(any(part.reason not in STATIONARY for part in certificate.parts)),
+        last_iterates={k: f.last_iterate for k, f in enumerate(functions) if f.last_iterate},
         **{"n_iter": first.steps, **fields},
     )
 

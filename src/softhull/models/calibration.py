@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softhull import _core, _threads
+from softhull import _linalg
 from softhull._arrays import Floats, Indices
 
 _LEAST_SLOPE = 1e-3  # positive, so that a probability always rises with its decision value
@@ -117,8 +117,6 @@ def probabilities(logits: Floats, classes: int) -> Floats:
     r[:, first, second], r[:, second, first] = wins, 1 - wins
     system = 1 - r * r.transpose(0, 2, 1)
     system[:, range(classes), range(classes)] += (r * r).sum(axis=1)
-    p, system = np.ones((len(wins), classes)), np.ascontiguousarray(system)
-    _core.cholesky(system, _threads.count())
-    _core.cholesky_solve(system, p)
-    p = np.maximum(p, 1e-16)
+    _linalg.cholesky(system := np.ascontiguousarray(system))
+    p = np.maximum(_linalg.solved(system, np.ones((len(wins), classes))), 1e-16)
     return np.asarray(p / p.sum(axis=1, keepdims=True))

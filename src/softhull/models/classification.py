@@ -107,6 +107,8 @@ def _held_out_decisions(solved: Solved, settings: Settings, fold: Indices) -> Fl
     Held-out rows stay in the problem with no weight, so their residuals give those values.
     """
     (formulation, part, problem, solution), decisions = solved, solved.decisions()
+    if solution.certificate.reason == Reason.MAX_TIME:  # The fit's warning covers these too.
+        return decisions
     loose = replace(settings, tol=max(settings.tol, _CALIBRATION_TOL), polish=False, progress=None)
     for number in range(fold.max() + 1):
         held = fold == number

@@ -18,7 +18,7 @@ from softhull.kernels.base import Kernel
 from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
 from softhull.models.data import Subproblem, TrainingData
 from softhull.models.model import Model
-from softhull.solver.certificate import Certificate
+from softhull.solver.certificate import CUT_SHORT, Certificate
 from softhull.solver.optimality import Optimality
 from softhull.solver.problem import Problem, Settings
 from softhull.solver.solve import Solution, solve
@@ -38,9 +38,10 @@ class Solved(NamedTuple):
     problem: Problem
     solution: Solution
 
-    def by_row(self) -> Floats:
-        """The sum of each row's variables."""
-        beta, count = self.solution.beta, len(self.subproblem.rows)
+    def by_row(self, last: bool = False) -> Floats:
+        """The sum of each row's variables, in the model or else in the `last` iterate."""
+        beta = self.solution.iterate.beta if last else self.solution.beta
+        count = len(self.subproblem.rows)
         return beta if len(beta) == count else beta[:count] + beta[count:]
 
     def decisions(self) -> Floats:
@@ -56,7 +57,7 @@ class Solved(NamedTuple):
         return sums, max(dot(self.solution.beta, sums), 0.0)
 
     def warm_start(self) -> "WarmStart":
-        return WarmStart(self.by_row(), self.formulation.cost, self)
+        return WarmStart(self.by_row(last=True), self.formulation.cost, self)
 
 
 class WarmStart(NamedTuple):
@@ -83,6 +84,7 @@ class DecisionFunction(NamedTuple):
     negative_curvature: bool
     shift: float = 0.0  # the part of the intercept that is not the optimum's
     held_out: Floats | None = None  # decision values from cross-validation, for calibration
+    last_iterate: tuple[Indices, Floats] | None = None  # of a fit cut short: rows and coefficients
 
 
 class Training(NamedTuple):
@@ -146,7 +148,7 @@ class Formulation(ABC):
         if mass:
             start = np.minimum(np.maximum(start, problem.lower), problem.upper)
             residual = (
-                previous.residual
+                previous.iterate.residual
                 if previous
                 else problem.target - problem.matrix.as_float32().times(start)
             )
@@ -175,7 +177,10 @@ class Formulation(ABC):
     def decision_function(self, solved: Solved, training: Training) -> DecisionFunction:
         solution, coef = solved.solution, solved.by_row()
         factor, intercept = solved.formulation.scaling(solved.problem, solution.optimality)
-        support = coef.nonzero()[0]
+        support, last_iterate = coef.nonzero()[0], None
+        if solution.certificate.reason in CUT_SHORT and solution.beta is not solution.iterate.beta:
+            used = (last := solved.by_row(last=True)).nonzero()[0]
+            last_iterate = training.data.rows[solved.subproblem.rows[used]], factor * last[used]
         return DecisionFunction(
             solved.formulation,
             solved.subproblem.rows[support],
@@ -188,6 +193,7 @@ class Formulation(ABC):
             solution.iterate.steps,
             solution.iterate.work,
             solution.negative_curvature,
+            last_iterate=last_iterate,
         )
 
     @abstractmethod

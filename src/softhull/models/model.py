@@ -57,6 +57,9 @@ class Model:
     kept_rows: Rows | None = None  # for a kernel function
     n_iter: int | NDArray[np.int32] = 0
     fit_status: int = 0
+    # Where a fit that was cut short returned a better model than its last iterate, a warm start
+    # goes on from that iterate: its rows and coefficients, by function. They are never stored.
+    last_iterates: dict[int, tuple[Indices, Floats]] | None = None
     # These come from a LIBSVM file. It does not state its width, so any wider rows are accepted.
     first_index: int | None = None
     libsvm_probability: Floats | None = None
@@ -94,6 +97,7 @@ class Model:
     def as_warm_start(self, numbers: Indices) -> Self:
         """Only what a later fit needs, with each training row known by its number."""
         bare: dict[str, Any] = {"support_vectors": NO_VECTORS, "normals": None, "kept_rows": None}
+        bare["last_iterates"] = None
         support = numbers[self.support].astype(np.int32)
         return replace(self, support=support, certificate=_IMPORTED, **bare)
 

@@ -6,17 +6,23 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self, cast
 
 import numpy as np
+import scipy.sparse as sp
 
 from softhull._arrays import Floats, Labels, Rows, dense, dot, stored_values
 from softhull.devices.base import CPU, Device
 from softhull.kernels.base import BuiltInKernel
-from softhull.kernels.expansions import DistanceExpansion, Expansion
+from softhull.kernels.expansions import ComputedExpansion, DistanceExpansion, Expansion
 from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
 from softhull.models.assembly import assemble, normal_of
-from softhull.models.formulation import DecisionFunction, Formulation, Training, negligible
+from softhull.models.formulation import DecisionFunction, Formulation, Solved, Training, negligible
 from softhull.models.model import Model
-from softhull.solver.optimality import Optimality
+from softhull.solver.certificate import Reason
+from softhull.solver.optimality import Optimality, assess
 from softhull.solver.problem import Problem, fill
+
+# The room is twice the greatest move in a sample of so many rows, which covers the rest as a rule.
+_ROOM_SAMPLE, _ROOM_FACTOR = 256, 2
+_MOST_ROOM = 0.5  # of what the tolerance has left, so that an audit's own rounding fits the rest
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -93,6 +99,46 @@ class OneClass(Formulation):
             inclusive=True,
             negligible=negligible(matrix, total),
         )
+
+    def decision_function(self, solved: Solved, training: Training) -> DecisionFunction:
+        """The boundary passes through rows, so it gives way for their rounding to float32.
+
+        That room counts as a violation, and takes no more than the tolerance has left.
+        """
+        problem, solution, tol = solved.problem, solved.solution, training.settings.tol
+        multiplier = solution.optimality.multipliers[0]
+
+        def with_room(room: float) -> Optimality:
+            return assess(problem, *solution[:2], tol, solution.normal, [multiplier + room])
+
+        left = _MOST_ROOM * ((tight := with_room(0.0)).tolerance - tight.violation)
+        if solution.certificate.converged and (room := self._room(solved, training, left)) > 0:
+            certificate = (wider := with_room(room)).certificate(problem, tol, Reason.OPTIMAL, True)
+            solution = solution._replace(optimality=wider, certificate=certificate)
+        return super().decision_function(solved._replace(solution=solution), training)
+
+    def _room(self, solved: Solved, training: Training, most: float) -> float:
+        """How far rounding moves the residuals of a sample of the rows on the boundary."""
+        kernel, (_, frame, _), data, _ = training
+        problem, solution = solved.problem, solved.solution
+        depth = solution.optimality.multipliers[0] - solution.residual
+        near = np.flatnonzero((depth < most) & (solution.beta < problem.upper))
+        if not (isinstance(kernel, BuiltInKernel) and frame and len(near)):
+            return 0.0
+        near = near[np.unique(depth[near], return_index=True)[1]]  # one of each repeated row
+        X, support = cast(Floats, data.X), solution.beta.nonzero()[0]
+        rows = X[data.rows[near[:: -(-len(near) // _ROOM_SAMPLE)]]]
+        vectors, rounded = X[data.rows[support]], rows.astype(np.float32)
+        if isinstance(rows, np.ndarray):  # A constant feature must change nothing.
+            rounded = np.where(np.ptp(np.vstack([rows, vectors]), axis=0) > 0, rounded, rows)
+        if not 0 < np.abs(stored_values(rounded) - stored_values(rows)).max(initial=0) < math.inf:
+            return 0.0
+        expansion = ComputedExpansion(kernel, vectors, sp.csr_array(solution.beta[support, None]))
+        moves = expansion.sums(rounded)[0] - expansion.sums(rows)[0]
+        if self.movable:  # A ball's target has K(x, x) too.
+            own = expansion.self_similarity(rounded) - expansion.self_similarity(rows)
+            moves -= solution.beta.sum() / 2 * own
+        return min(_ROOM_FACTOR * float(np.abs(moves).max()), most)
 
     def model(self, functions: Sequence[DecisionFunction], training: Training) -> Detector:
         return assemble(Detector, functions, training, offset=np.array([-functions[0].intercept]))

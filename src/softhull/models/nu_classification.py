@@ -112,7 +112,7 @@ class NuClassification(Classification):
         apart = first.optimality.gap < first.optimality.squared_norm or math.isinf(certificate.gap)
         if certificate.reason == Reason.STALLED and first.iterate.work > patience and apart:
             left = replace(settings, max_steps=settings.max_steps - first.iterate.steps)
-            solved = self.solve_at(matrix, part, left, first.beta, first)
+            solved = self.solve_at(matrix, part, left, first.iterate.beta, first)
             solved.solution.iterate.steps += first.iterate.steps
         return solved
 

@@ -17,8 +17,8 @@ from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
 from softhull.models.classification import CClassification
 from softhull.models.data import Subproblem
 from softhull.models.formulation import Solved
-from softhull.solver.low_rank import LARGEST_RANK
 from softhull.solver.problem import Settings
+from softhull.solver.rescue import LARGEST_RANK
 
 
 def largest_nu(first: float, second: float) -> float:

@@ -1,12 +1,13 @@
 """The epsilon-SVR and the nu-SVR."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from softhull._arrays import Floats
-from softhull.kernels.matrix import KernelMatrix
+from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
 from softhull.models.assembly import assemble
 from softhull.models.data import Subproblem
 from softhull.models.formulation import (
@@ -20,6 +21,10 @@ from softhull.models.formulation import (
 from softhull.models.model import Model
 from softhull.solver.certificate import CUT_SHORT
 from softhull.solver.problem import Problem, Settings, fill
+
+# A first try that turns out to have a tube is a warm start, so neither figure is critical. Few
+# rows, like the linear kernel, are solved quickly either way.
+_LARGE, _FEW_ROWS = 10, 256
 
 
 @dataclass(frozen=True)
@@ -52,13 +57,16 @@ class EpsilonRegression(_Regression):
     """min |w|^2 / 2 + C sum s max(0, |y - f| - epsilon)"""
 
     epsilon: float
+    most_mass: float = field(default=math.inf, compare=False)  # see `Problem`
 
     def problem(self, matrix: KernelMatrix, y: Floats, weight: Floats) -> Problem:
         spread = float(np.ptp(y))
         bound, hard = bounds(self.C, weight, matrix, spread or 1.0)
         # In a tube of no width, a row's two variables could both grow and cancel at no cost.
         epsilon = max(self.epsilon, 1e-13 * spread)
-        return replace(self._problem(matrix, y, bound, epsilon), hard_margin=hard)
+        return replace(
+            self._problem(matrix, y, bound, epsilon), hard_margin=hard, most_mass=self.most_mass
+        )
 
 
 @dataclass(frozen=True)
@@ -77,14 +85,47 @@ class NuRegression(_Regression):
     def solve(
         self, matrix: KernelMatrix, part: Subproblem, settings: Settings, warm: WarmStart | None
     ) -> Solved:
-        """A tube of no width leaves huge variables that cancel, so an SVR then finishes the fit."""
+        """The tube has no width if the SVR without one has a sum of |coef| below C nu S.
+
+        This problem then has huge variables that cancel, and that SVR is far easier. So where C is
+        large, the SVR goes first, for as long as its sum stays below.
+        """
+        plain = EpsilonRegression(self.C, 0.0, self.C * self.nu * float(part.weight.sum()))
+        had_tube = warm and replace(self, C=warm.cost)._has_tube(warm.coef, part.weight)
+        # One coefficient at its bound then moves its own row further than the targets vary.
+        large = self.C * part.weight.mean() * matrix.diagonal.mean() > _LARGE * part.y.std()
+        first = None
+        if (
+            large
+            and not had_tube
+            and matrix.size > _FEW_ROWS
+            and not isinstance(matrix, LowRankMatrix)
+        ):
+            first = plain.solve(matrix, part, settings, warm)
+            if not self._has_tube(first.by_row(last=True), part.weight):
+                return first
+            warm = first.warm_start()
+            settings = replace(
+                settings, max_steps=settings.max_steps - first.solution.iterate.steps
+            )
         solved = super().solve(matrix, part, settings, warm)
         certificate = solved.solution.certificate
+        if first:
+            solved.solution.iterate.steps += first.solution.iterate.steps
         exact = certificate.converged and certificate.gap <= settings.tol
-        if exact or certificate.reason in CUT_SHORT or self._has_tube(solved.by_row(), part.weight):
+        if (
+            exact
+            or first
+            or certificate.reason in CUT_SHORT
+            or self._has_tube(solved.by_row(), part.weight)
+        ):
             return solved
-        again = EpsilonRegression(self.C, 0.0).solve_at(matrix, part, settings)
-        return solved if self._has_tube(again.by_row(), part.weight) else again
+        again = plain.solve_at(matrix, part, settings)
+        worse = (
+            again.solution.certificate.primal > certificate.primal
+            and not again.solution.certificate.converged
+        )
+        return solved if worse or self._has_tube(again.by_row(last=True), part.weight) else again
 
     def _has_tube(self, coef: Floats, weight: Floats) -> bool:
         """Coefficients fall short of their sum only if parts of a row's two variables cancel."""

@@ -130,10 +130,16 @@ def _share_of(settings: Settings, done: int, count: int) -> Settings:
 
 
 def _warm_start(model: Model, part: Subproblem, numbers: Indices) -> WarmStart | None:
-    if not isinstance(model, Classifier):
-        return WarmStart(model.coefficients(numbers), model.costs[0])
-    first, second = (model.position.get(label, -1) for label in part.labels)
-    if not 0 <= first < second:
-        return None
-    coef = model.sign * model.coefficients(numbers, np.where(part.y > 0, second - 1, first))
-    return WarmStart(coef, model.costs[pairs.index(first, second, len(model.classes))])
+    if isinstance(model, Classifier):
+        first, second = (model.position.get(label, -1) for label in part.labels)
+        if not 0 <= first < second:
+            return None
+        function = pairs.index(first, second, len(model.classes))
+        coef = model.sign * model.coefficients(numbers, np.where(part.y > 0, second - 1, first))
+    else:
+        function, coef = 0, model.coefficients(numbers)
+    if last := (model.last_iterates or {}).get(function):
+        every = np.zeros(max(model.shape_fit[0], int(numbers.max()) + 1))
+        every[last[0]] = last[1]
+        coef = every[numbers]
+    return WarmStart(coef, model.costs[function])

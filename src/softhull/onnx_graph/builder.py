@@ -33,7 +33,9 @@ class Graph:
     def constant(self, values: ArrayLike, dtype: DTypeLike = np.int64) -> "Tensor":
         return self.node("Constant", value=numpy_helper.from_array(np.asarray(values, dtype)))
 
-    def scan(self, step: Callable[..., "Tensor"], state: "Tensor", shape: list[int], *sequences: Operand) -> "Tensor":
+    def scan(
+        self, step: Callable[..., "Tensor"], state: "Tensor", shape: list[int], *sequences: Operand
+    ) -> "Tensor":
         """The last of state = step(body, state, *items), for the items along the first axes.
 
         Each row's part of the state has this `shape`.

@@ -56,7 +56,9 @@ def outputs(model: Model, decisions: Tensor, style: Style) -> dict[str, Output]:
     label = graph.node("Gather", graph.constant(labels, labels.dtype), winner)
     if len(model.prob_a) and not style.raw_scores:
         scores = Output(_probabilities(model, for_first), [count])
-    elif count == 2 and style.wrapped and not style.raw_scores:  # which rise with f, past 1 / 2 at 0
+    elif (
+        count == 2 and style.wrapped and not style.raw_scores
+    ):  # which rise with f, past 1 / 2 at 0
         scores = Output(decisions / (abs(decisions) + 1) * [-0.5, 0.5] + 0.5, [2])
     elif count == 2:  # ONNX's own SVM operator gives (f, -f).
         scores = Output(decisions * ([-1, 1] if style.raw_scores else [1, -1]), [2])
@@ -102,7 +104,11 @@ def _probabilities(model: Classifier, for_first: Tensor) -> Tensor:
         return matrix - (matrix @ column - unit) * (pivot_row / (pivot_row @ column))
 
     solved = graph.scan(
-        eliminate, augmented, [count, count + 1], identity[:, None], np.eye(count, count + 1)[..., None]
+        eliminate,
+        augmented,
+        [count, count + 1],
+        identity[:, None],
+        np.eye(count, count + 1)[..., None],
     )
     p = graph.node("Max", (solved @ np.eye(count + 1)[:, count:]).reshaped(count), 1e-16)
     return p / p.sum(count)

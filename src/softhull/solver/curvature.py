@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from softhull import _core, _threads
+from softhull import _linalg
 from softhull._arrays import Floats
 from softhull.kernels.matrix import KernelMatrix
 
@@ -28,4 +28,4 @@ def is_negative(matrix: KernelMatrix, beta: Floats, least_curvature: float) -> b
     block -= block.mean(axis=0)
     block -= block.mean(axis=1, keepdims=True)
     block[np.diag_indices(len(sample))] += allowance * math.sqrt(len(sample)) or 1.0
-    return not _core.cholesky(block[None], _threads.count())
+    return not _linalg.cholesky(block)

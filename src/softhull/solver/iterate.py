@@ -1,10 +1,13 @@
 """The solver's current point, and how far its residuals can be trusted."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from softhull import _core, _threads
 from softhull._arrays import EPSILON, SINGLE_EPSILON, Floats, Indices, Reals
 from softhull.kernels.matrix import Normal
+from softhull.kernels.points import Points
 from softhull.solver.momentum import Momentum
 from softhull.solver.problem import Problem
 
@@ -20,6 +23,15 @@ _PROBE_FROM = 1e6
 _PROBE_LARGEST, _PROBE_SPREAD = 64, 192
 
 
+@dataclass
+class SharedWork:
+    """What the problems on one matrix have found out about it."""
+
+    grams: dict[object, Reals] = field(default_factory=dict)  # the whole matrix, by dtype
+    factor: Points | None = None  # V with K = V V'
+    rank_above: int = 0
+
+
 class Iterate:
     """A feasible point with the residual of every variable.
 
@@ -29,6 +41,7 @@ class Iterate:
 
     beta: Floats
     residual: Floats
+    feasible = True  # False for a subsample's model that stands in when time runs out
 
     def __init__(
         self, problem: Problem, previous: "Iterate | None" = None, start: Floats | None = None
@@ -37,7 +50,7 @@ class Iterate:
         self.problem = problem
         large = len(problem.target) >= _FLOAT32_FROM
         self.matrix = problem.matrix.as_float32() if large else problem.matrix
-        self.grams: dict[object, Reals] = previous.grams if previous else {}  # whole, by dtype
+        self.shared: SharedWork = previous.shared if previous else SharedWork()
         self.steps = 0
         self.work = 0.0  # nominal nanoseconds
         self.least_curvature = self.first_violation = 0.0
@@ -80,6 +93,11 @@ class Iterate:
     def note_rounding(self, amount: float) -> None:
         self._rounding += self.epsilon * amount
 
+    @property
+    def error(self) -> float:
+        """The most that a residual which `verify` has not recomputed may be off."""
+        return _SAFETY * self._rounding * self.matrix.greatest_magnitude
+
     def normal(self) -> Normal | None:
         """The model's normal vector, if it is held apart from the variables."""
         return self._base_normal and self._base_normal.plus(*self._change_from(self._base))
@@ -89,7 +107,7 @@ class Iterate:
         problem = self.problem
         self.leave_float32()
         verified = False
-        while _SAFETY * self._rounding * self.matrix.greatest_magnitude > negligible:
+        while self.error > negligible:
             doubt = (self._rounding - self._rounding_when_exact) * self.matrix.magnitude * _SAFETY
             margin = np.empty(len(doubt))
             state = self.beta, problem.lower, problem.upper, self.residual, problem.split
@@ -121,7 +139,7 @@ class Iterate:
         return moved, change[moved]
 
     def _product(self, columns: Indices, coef: Floats) -> Floats:
-        if (gram := self.grams.get(self.matrix.dtype)) is None:
+        if (gram := self.shared.grams.get(self.matrix.dtype)) is None:
             return self.matrix.product(self.problem.everything, columns, coef)
         out = np.empty(len(gram))
         _core.stored_product(gram, self.problem.everything, columns, _threads.count(), coef, out)

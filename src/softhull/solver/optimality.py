@@ -25,6 +25,9 @@ _SWAMPING_TOLERANCES, _SWAMPING_SHARE = 100, 1e-3
 CLEARANCE = 8
 # So the violation is never resolved better than twice that, with a factor of two to spare.
 INCLUSIVE_RESOLUTION = 4 * CLEARANCE
+# Where all rows lie on the boundary, it may give way by this share of their score: enough for their
+# rounding to float32, unless they lie a hundred times their spread from the origin.
+_ROOM_WITHOUT_SCALE = 1e-5
 _LEAST_OBJECTIVE = 1e5  # times the noise, at which the clearance alone gives a gap of 1e-4
 
 
@@ -115,7 +118,7 @@ def assess(
     violation = 0.0
     for multiplier, (top, bottom) in zip(chosen, extremes, strict=True):
         violation = max(violation, top - bottom)
-        if multipliers:
+        if multipliers or problem.inclusive:
             violation = max(violation, top - multiplier, multiplier - bottom)
 
     # tol is absolute, as in LIBSVM, unless the model is smaller than 1 or too large for that.
@@ -124,6 +127,9 @@ def assess(
     if problem.inclusive:  # All rows may lie on the boundary, which leaves no scale but rounding.
         loosest = max(tol, _FINEST * abs(chosen[0]))
         tolerance = max(tolerance, min(INCLUSIVE_RESOLUTION * noise, loosest))
+        if multipliers and scale <= 2 * tolerance:
+            size = max(abs(chosen[0]), -least, greatest)
+            tolerance = max(tolerance, min(_ROOM_WITHOUT_SCALE * size, tol))
         least_size = _LEAST_OBJECTIVE * noise * float(beta.sum())
     objective, spread = squared_norm / 2 - linear, greatest - least
     gap += normal.squared_slip(beta) / 2 if normal else 0.0

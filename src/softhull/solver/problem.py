@@ -41,6 +41,7 @@ class Problem:
     inclusive: bool = False
     hard_margin: bool = False  # the nonzero bounds stand in for infinite ones
     negligible: float = -math.inf  # once beta' K beta is this small, the model is trivial
+    most_mass: float = math.inf  # once the sum of |beta| exceeds this, the caller has no use for it
 
     def __post_init__(self) -> None:
         self.everything = np.arange(len(self.target))
@@ -49,6 +50,11 @@ class Problem:
     def groups(self) -> list[slice]:
         size = len(self.target)
         return [slice(0, self.split), slice(self.split, size)][: 1 + (self.split < size)]
+
+    @property
+    def starts_constant(self) -> bool:
+        """Whether K start = 0, since the start is zero or each row's variables cancel."""
+        return not np.bincount(self.matrix.distinct()[1], self.start).any()
 
     def snapped(self, beta: Floats) -> Floats:
         """With the variables that miss a bound only by rounding put on it."""

@@ -59,7 +59,7 @@ class _ActiveSet:
             beta, lower, upper, residual = (array[variables] for array in self.state[:4])
             self.state = beta, lower, upper, residual, int(variables.searchsorted(problem.split))
         self.beta, self.lower, self.upper, self.residual, _ = self.state
-        self.gram: Reals | None = iterate.grams.get(matrix.dtype) if self.all else None
+        self.gram: Reals | None = iterate.shared.grams.get(matrix.dtype) if self.all else None
         self.recent = self.variables[:0]  # the last working set, newest members first
 
     def violation(self) -> float:
@@ -235,7 +235,7 @@ def _make_store(iterate: Iterate, active: _ActiveSet, settings: Settings) -> Non
         active.gram, active.matrix = active.matrix.gram(active.variables), matrix
         iterate.work += matrix.block_work(count, count)
         if active.all:
-            iterate.grams[matrix.dtype] = active.gram
+            iterate.shared.grams[matrix.dtype] = active.gram
     elif active.gram is None and active.matrix is matrix:
         costly = (
             matrix.cost > _CACHE_FROM and matrix.local and not isinstance(matrix, LowRankMatrix)

@@ -3,19 +3,16 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from softhull._arrays import Floats
-from softhull.kernels.base import overflow
 from softhull.kernels.matrix import Normal
-from softhull.solver import curvature
+from softhull.solver import conclusion, curvature
 from softhull.solver.certificate import Certificate, Reason
 from softhull.solver.iterate import Iterate
-from softhull.solver.low_rank import direct_cost, try_interior_point
 from softhull.solver.method import Limits, Method
-from softhull.solver.optimality import CLEARANCE, Optimality, assess, best_multipliers
+from softhull.solver.optimality import Optimality
 from softhull.solver.problem import Problem, Settings
-from softhull.solver.smo import block_smo
+from softhull.solver.rescue import direct_cost, try_interior_point
+from softhull.solver.smo import ONE_BLOCK, block_smo
 from softhull.solver.stopping import StoppingPolicy
 from softhull.solver.subsample import subsample_start
 
@@ -23,6 +20,10 @@ from softhull.solver.subsample import subsample_start
 # bounds the loss where it does not help. On top come nominal nanoseconds that nobody would notice,
 # or, as the last resort, that anybody would wait.
 _RESCUE_FACTOR, _UNNOTICED_WORK, _LAST_RESORT_WORK = 4, 1e7, 1e9
+# Steps on a large problem are costly, so they are seen to crawl before their window is over: when
+# the work of so many passes over the whole matrix, and no less than this, leaves such a wide gap.
+_PASSES, _LEAST_WAIT, _FAR = 3, 1e8, 0.1
+_WORK_PER_HALVING, _MOST_HALVINGS = 3, 16  # tuned on mid-size fits that crawl
 
 
 class Solution(NamedTuple):
@@ -31,7 +32,7 @@ class Solution(NamedTuple):
     normal: Normal | None  # for a linear kernel, if more accurate than `beta` can give it
     optimality: Optimality
     certificate: Certificate
-    iterate: Iterate
+    iterate: Iterate  # the last one, from which to go on, though an earlier model may be better
     negative_curvature: bool
 
 
@@ -60,34 +61,52 @@ def _solve_sample(problem: Problem, settings: Settings) -> tuple[Iterate, float]
 class _Solver:
     def __init__(self, iterate: Iterate, settings: Settings, warm: bool) -> None:
         self.iterate, self.problem, self.settings = iterate, iterate.problem, settings
-        self.policy = StoppingPolicy(iterate, settings)
+        self.policy, self.warm = StoppingPolicy(iterate, settings), warm
         self.main: Method = block_smo
         self.reserve: Method | None = try_interior_point  # which runs at most once
+        self.best: tuple[float, Floats | None] = math.inf, None  # by its primal objective
+        self.violation = math.inf  # the least when the reserve was considered
         # Where the reserve is the first choice, it gains nothing from a warm start. So pair steps
         # then get half its cost in which to finish first.
-        self.reserve_at = direct_cost(self.problem.matrix) / 2
-        if not warm and self.reserve_at < math.inf:
+        self.reserve_at = direct_cost(iterate) / 2
+        self.first_choice = self.reserve_at < math.inf
+        if self.first_choice and not warm:
             self._rescue(math.inf)
+        elif not self.first_choice and len(iterate.beta) > ONE_BLOCK:
+            rows = iterate.matrix.distinct()[0].size
+            self.reserve_at = max(_PASSES * iterate.matrix.block_work(rows, rows), _LEAST_WAIT)
 
     def run(self) -> Solution:
         iterate, policy = self.iterate, self.policy
         while True:
-            optimality = self._assess(iterate.beta, iterate.residual, iterate.normal())
-            if not policy.should_stop(optimality):
-                self._advance(optimality)
+            point = iterate.beta, iterate.residual, iterate.normal()
+            last = conclusion.judged(self.problem, self.settings.tol, *point)
+            if not policy.should_stop(last.optimality):
+                self._remember(last.optimality)
+                self._advance(last.optimality)
             elif iterate.verify(policy.negligible_error):
                 policy.note_setback(lambda: self._rescue(_LAST_RESORT_WORK))
             else:
-                return self._conclude(optimality)
+                return self._conclude(last)
+
+    def _remember(self, optimality: Optimality) -> None:
+        if not self.problem.hard_margin and (self.iterate.steps or self.warm):
+            primal = conclusion.worst_primal(self.problem, optimality)
+            if primal < self.best[0]:
+                self.best = primal, self.iterate.beta.copy()
 
     def _advance(self, optimality: Optimality) -> None:
         iterate, policy = self.iterate, self.policy
         if iterate.work > self.reserve_at:
-            self.reserve_at = math.inf
-            self._rescue(math.inf)
+            far = not self.first_choice and optimality.relative_gap > _FAR
+            self.reserve_at = 2 * iterate.work if far else math.inf
+            if self.first_choice or far:
+                self._rescue(math.inf if self.first_choice else self._work_ahead(optimality))
         elif policy.window_is_over:
-            policy.open_window(optimality, rescue_left=self.reserve is not None)
-            self._rescue(_UNNOTICED_WORK)
+            rescued = self._rescue(
+                _LAST_RESORT_WORK if policy.is_swamped(optimality) else _UNNOTICED_WORK
+            )
+            policy.open_window(optimality, rescued, rescue_left=self.reserve is not None)
         else:
             if optimality.noise > optimality.tolerance:  # Only fresh residuals can show success.
                 iterate.note_rounding(
@@ -97,6 +116,17 @@ class _Solver:
                 iterate.verify(policy.negligible_error)
                 policy.note_setback(lambda: self._rescue(_LAST_RESORT_WORK))
 
+    def _work_ahead(self, optimality: Optimality) -> float:
+        """A low estimate of what pair steps still need, if the violation has ceased to fall.
+
+        Each factor of two that is left then takes at least a few times the work so far.
+        """
+        before, self.violation = self.violation, min(self.violation, optimality.violation)
+        if optimality.violation < before / 2 or self.policy.is_swamped(optimality):
+            return 0.0
+        halvings = math.log2(max(optimality.violation / optimality.tolerance, 1))
+        return _WORK_PER_HALVING * min(halvings, _MOST_HALVINGS) * self.iterate.work
+
     def _rescue(self, allowance: float) -> bool:
         """Try the reserve method, and say whether it ran."""
         work = min((1 + _RESCUE_FACTOR) * self.iterate.work + allowance, self.settings.max_work)
@@ -105,41 +135,23 @@ class _Solver:
             self.reserve = None
         return ran
 
-    def _assess(
-        self,
-        beta: Floats,
-        residual: Floats,
-        normal: Normal | None,
-        multipliers: list[float] | None = None,
-    ) -> Optimality:
-        found = assess(self.problem, beta, residual, self.settings.tol, normal, multipliers)
-        if not math.isfinite(found.gap + found.objective):
-            raise overflow()
-        return found
-
-    def _conclude(self, optimality: Optimality) -> Solution:
+    def _conclude(self, last: conclusion.Candidate) -> Solution:
         problem, iterate, settings = self.problem, self.iterate, self.settings
-        beta, residual, normal = iterate.beta, iterate.residual, iterate.normal()
-        if not optimality.met:
-            multipliers = best_multipliers(problem, residual)
-            multipliers[0] += CLEARANCE * optimality.noise if problem.inclusive else 0.0
-            optimality = self._assess(beta, residual, normal, multipliers)
-        elif optimality.relative_gap > settings.tol and not problem.start.any():
-            # A huge C magnifies the least shortfall of a margin. Stretching the model by more than
-            # the violation and the noise removes those, and adds little to |w|^2.
-            stretch = 1 + 2 * optimality.violation + 32 * optimality.noise
-            stretched = (
-                stretch * beta,
-                problem.target - stretch * (problem.target - residual),
-                normal and Normal(normal.matrix, stretch * normal.vector),
-            )
-            if (np.clip(stretched[0], problem.lower, problem.upper) == stretched[0]).all():
-                better = self._assess(*stretched)
-                if better.gap < optimality.gap and better.met:
-                    optimality, (beta, residual, normal) = better, stretched
+        reason = last.optimality.reason(problem, last.beta, self.policy.gave_up or Reason.VIOLATED)
+        if last.optimality.met and not last.optimality.rounding_dominated:
+            model = conclusion.stretched(problem, settings.tol, last)
+        elif reason in (Reason.TRIVIAL, Reason.UNBOUNDED):
+            model = conclusion.with_best_multipliers(problem, settings.tol, last)
+        else:
+            promising = self.best[0] < conclusion.worst_primal(problem, last.optimality)
+            earlier = self.best[1] if promising else None
+            error = min(iterate.error, self.policy.negligible_error)
+            model = conclusion.best_unfinished(problem, settings.tol, last, earlier, error)
+        beta, residual, normal, optimality = model
+        if not iterate.feasible:
+            optimality = conclusion.with_feasible_dual(problem, optimality)
         matrix = problem.matrix
         negative = settings.polish and curvature.is_negative(matrix, beta, iterate.least_curvature)
-        reason = optimality.reason(problem, beta, self.policy.gave_up or Reason.VIOLATED)
         convex = not negative and matrix.definite != "no"
         certificate = optimality.certificate(problem, settings.tol, reason, convex)
         return Solution(beta, residual, normal, optimality, certificate, iterate, negative)

@@ -7,6 +7,9 @@ without `max_time` repeats exactly.
 import math
 from collections.abc import Callable
 
+import numpy as np
+
+from softhull._arrays import EPSILON
 from softhull.solver.certificate import Reason
 from softhull.solver.iterate import Iterate
 from softhull.solver.method import Limits
@@ -26,6 +29,9 @@ _FIRST_WINDOW, _LONGEST_WINDOW = (5000, 20), (1_000_000, 200)
 # A fit has stalled when so many of the longest windows in a row leave more than this share of both
 # the gap and the violation. At that pace three more digits would take sixty windows.
 _MOST_IDLE_WINDOWS, _PROGRESS = 3, 0.7
+# Noise is a pessimistic figure, but no fit is certified with this many tolerances of it unless its
+# decision values are huge. Such a fit gets no patience: its first idle window ends it.
+_SWAMPED = 1000
 _MOST_SETBACKS = 8  # A sound fit has one or two, when it leaves float32.
 _MULTIPLIER_ERROR = 1e-15  # four epsilons of the multipliers, between which a violation lies
 _NEGLIGIBLE = 100  # An error of one part in so many of the aim cannot change the verdict.
@@ -35,22 +41,30 @@ class StoppingPolicy:
     def __init__(self, iterate: Iterate, settings: Settings) -> None:
         self._iterate, self._settings, count = iterate, settings, len(iterate.beta)
         self.gave_up: Reason | None = None
-        self._aim = 0.0
+        self._aim = self._violation = 0.0
         self._polish_until = math.inf if settings.polish else 0.0
         self._window_ends = _FIRST_WINDOW[0] + _FIRST_WINDOW[1] * count
         self._longest_window = max(_LONGEST_WINDOW[0], _LONGEST_WINDOW[1] * count)
         self._least_gap = self._least_violation = math.inf
         self._idle_windows = self._setbacks = 0
+        self._bound_noise: float | None = None
 
     def should_stop(self, optimality: Optimality) -> bool:
         iterate, settings = self._iterate, self._settings
-        self._aim = self._aim_for(optimality)
+        self._aim, self._violation = self._aim_for(optimality), optimality.violation
+        if math.isinf(self._least_gap):
+            self._least_gap, self._least_violation = optimality.gap, optimality.violation
         if iterate.steps >= settings.max_steps:
             self.gave_up = Reason.MAX_ITER
-        elif iterate.steps and settings.out_of_time():
+        elif not iterate.feasible or (iterate.steps and settings.out_of_time()):
             self.gave_up = Reason.MAX_TIME
         elif iterate.steps and iterate.work > settings.max_work:
             self.gave_up = Reason.STALLED
+        elif (
+            iterate.problem.most_mass < math.inf
+            and np.abs(iterate.beta).sum() > iterate.problem.most_mass
+        ):
+            self.gave_up = Reason.INFEASIBLE
         trivial = abs(optimality.squared_norm) <= iterate.problem.negligible
         return bool(self.gave_up) or trivial or optimality.violation <= self._aim
 
@@ -79,6 +93,8 @@ class StoppingPolicy:
     @property
     def negligible_error(self) -> float:
         """An inclusive multiplier decides on which side rows fall, so there every error counts."""
+        if self.gave_up == Reason.MAX_TIME and self._violation > _NEGLIGIBLE * self._iterate.error:
+            return self._violation / _NEGLIGIBLE  # Checking all violators would take a whole pass.
         return 0.0 if self._iterate.problem.inclusive else self._aim / _NEGLIGIBLE
 
     def limits(self, optimality: Optimality, most_work: float) -> Limits:
@@ -99,17 +115,36 @@ class StoppingPolicy:
     def window_is_over(self) -> bool:
         return self._iterate.steps >= self._window_ends
 
-    def open_window(self, optimality: Optimality, rescue_left: bool) -> None:
-        """Judge the window that is over. Without `rescue_left`, only pair steps remain."""
+    def is_swamped(self, optimality: Optimality) -> bool:
+        """Whether rounding far exceeds the tolerance, or would with a variable at its bound."""
+        problem = self._iterate.problem
+        if self._bound_noise is None:
+            each = problem.matrix.magnitude**2 * (problem.upper - problem.lower)
+            self._bound_noise = EPSILON * float(np.median(each))
+        return max(optimality.noise, self._bound_noise) > _SWAMPED * optimality.tolerance
+
+    def open_window(self, optimality: Optimality, rescued: bool, rescue_left: bool) -> None:
+        """Judge the window that is over, unless another method has since `rescued` the fit."""
         steps, gap, violation = self._iterate.steps, optimality.gap, optimality.violation
-        if gap < _PROGRESS * self._least_gap or violation < _PROGRESS * self._least_violation:
+        self._window_ends = steps + min(steps, self._longest_window)
+        idle = not (
+            gap < _PROGRESS * self._least_gap or violation < _PROGRESS * self._least_violation
+        )
+        swamped, problem = self.is_swamped(optimality), self._iterate.problem
+        if swamped and problem.starts_constant:  # whose scale is known from the start
+            # The gap is then mostly rounding, and only a falling violation shows progress. Nor is
+            # that of use while the rounding exceeds the model's whole scale.
+            scale = problem.scale(optimality.multipliers, self._iterate.residual, 0.0)
+            idle = violation >= _PROGRESS * self._least_violation or optimality.noise > scale
+        if not idle:
             self._least_gap = min(self._least_gap, gap)
             self._least_violation = min(self._least_violation, violation)
             self._idle_windows = 0
         elif steps >= self._longest_window:
             self._idle_windows += 1
-        self._window_ends = steps + min(steps, self._longest_window)
-        if not rescue_left and violation < optimality.noise:
+        if rescued:
+            return
+        if (idle and swamped) or (not rescue_left and violation < optimality.noise):
             self.gave_up = Reason.PRECISION
         elif self._idle_windows >= _MOST_IDLE_WINDOWS:
             self.gave_up = Reason.STALLED

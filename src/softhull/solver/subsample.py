@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from softhull import _threads
 from softhull._arrays import Floats, Indices
 from softhull.kernels.matrix import LowRankMatrix
 from softhull.solver.iterate import Iterate
@@ -36,7 +37,10 @@ def subsample_start(problem: Problem, settings: Settings, solve: Solver) -> Iter
     """An iterate near the optimum, or else at the problem's own start."""
     count = len(problem.target)
     # The way to the guess passes no usable model, so it is not for a fit that may be cut short.
-    limited = settings.deadline < np.inf or settings.max_steps < _STEPS * count
+    # But a start that is no constant costs a pass over all its support vectors before any model.
+    limited = settings.max_steps < _STEPS * count or (
+        settings.deadline < np.inf and problem.starts_constant
+    )
     if (
         count < _FROM
         or limited
@@ -44,38 +48,68 @@ def subsample_start(problem: Problem, settings: Settings, solve: Solver) -> Iter
         or isinstance(problem.matrix, LowRankMatrix)
     ):
         return Iterate(problem)
-    matrix = problem.matrix.as_float32()
-    allowance = min(settings.max_work, matrix.block_work(count, count) / 4)
+    allowance = min(settings.max_work, problem.matrix.as_float32().block_work(count, count) / 4)
     loose = replace(
         settings, tol=max(settings.tol, _LOOSE_TOL), polish=False, progress=None, max_work=allowance
     )
 
     sample = np.flatnonzero(problem.everything * _PLASTIC_RATIO % 1 < 1 / _THINNING)
-    small = _part(problem, sample, problem.target[sample], problem.start)
+    # Where the sums set the model's scale, the target shrinks with them.
+    mass = 0.0 if problem.starts_constant else np.abs(problem.start).sum()
+    share = np.abs(problem.start[sample]).sum() / mass if mass else 1.0
+    small = _part(problem, sample, share * problem.target[sample], problem.start)
     if small is None:
         return Iterate(problem)
     first, tolerance = solve(small, loose)
-    runs, coef = [first], first.beta
-    support, free = coef.nonzero()[0], np.count_nonzero((coef > small.lower) & (coef < small.upper))
-    beta = problem.start
-    if free < _MOST_FREE * len(support):
-        residual = problem.target - matrix.product(
-            problem.everything, sample[support], coef[support]
-        )
-        beta, doubt = _at_bounds(problem, residual)
-        predicted = _BAND_FOR_FREE * _THINNING * int(free)
-        width = min(max(int(np.count_nonzero(beta)) // 2, predicted, _LEAST_BAND), count // 2)
-        band = np.sort(np.argpartition(doubt, width)[:width])
-        settled = np.setdiff1d(beta.nonzero()[0], band, assume_unique=True)
-        target = problem.target[band] - matrix.product(band, settled, beta[settled])
-        if inner := _part(problem, band, target, beta):
-            runs.append(Iterate(inner))
-            block_smo(runs[-1], Limits(tolerance, _STEPS * width, allowance), loose)
-            beta[band] = runs[-1].beta
-    iterate = Iterate(problem, start=beta)
+    runs = [first]
+    try:
+        with _threads.until(settings.deadline):
+            beta = _guess(problem, sample, share, runs, Limits(tolerance, 0, allowance), loose)
+            iterate = Iterate(problem, start=beta)
+    except _threads.OutOfTime:
+        iterate = Iterate(problem, start=_enlarged(problem, sample, first.beta))
+        iterate.feasible = False
     iterate.steps += sum(run.steps for run in runs)
     iterate.work += sum(run.work for run in runs)
     return iterate
+
+
+def _guess(
+    problem: Problem,
+    sample: Indices,
+    share: float,
+    runs: list[Iterate],
+    limits: Limits,
+    settings: Settings,
+) -> Floats:
+    """From the subsample's solution in `runs`, to which that of the band is added."""
+    coef, small, matrix = runs[0].beta, runs[0].problem, problem.matrix.as_float32()
+    support, free = coef.nonzero()[0], np.count_nonzero((coef > small.lower) & (coef < small.upper))
+    if not free < _MOST_FREE * len(support):
+        return problem.start
+    residual = share * problem.target
+    residual -= matrix.product(problem.everything, sample[support], coef[support])
+    beta, doubt = _at_bounds(problem, residual)
+    predicted = _BAND_FOR_FREE * _THINNING * int(free)
+    width = min(max(int(np.count_nonzero(beta)) // 2, predicted, _LEAST_BAND), len(beta) // 2)
+    band = np.sort(np.argpartition(doubt, width)[:width])
+    settled = np.setdiff1d(beta.nonzero()[0], band, assume_unique=True)
+    target = problem.target[band] - matrix.product(band, settled, beta[settled])
+    if inner := _part(problem, band, target, beta):
+        runs.append(Iterate(inner))
+        block_smo(runs[-1], limits._replace(steps=_STEPS * width), settings)
+        beta[band] = runs[-1].beta
+    return beta
+
+
+def _enlarged(problem: Problem, sample: Indices, coef: Floats) -> Floats:
+    """The subsample's variables, each standing for the rows that were left out beside it."""
+    beta = np.zeros(len(problem.target))
+    beta[sample] = coef
+    for group in problem.groups:
+        if held := beta[group].sum():
+            beta[group] *= problem.start[group].sum() / held
+    return beta
 
 
 def _part(problem: Problem, variables: Indices, target: Floats, beta: Floats) -> Problem | None:

@@ -1,0 +1,34 @@
+"""Dense linear algebra in the core.
+
+BLAS is avoided, since its results depend on a thread count that only the whole process can set.
+"""
+
+from softhull import _core, _threads
+from softhull._arrays import Floats, spans
+
+_ROWS = 192  # to eliminate in one call, which Ctrl-C cannot stop
+
+
+def add_product(a: Floats, b: Floats, out: Floats, sign: float = 1, upper: bool = False) -> None:
+    """out += sign * a.T @ b, or only its upper triangle."""
+    _core.add_product(a, b, float(sign), upper, _threads.count(), out)
+
+
+def cholesky(matrices: Floats) -> bool:
+    """Overwrite the upper triangle of a matrix, or of each, with the U of A = U'U.
+
+    Returns False unless all are positive definite. Further columns B become the X of U'X = B.
+    """
+    stack = matrices if matrices.ndim == 3 else matrices[None]
+    for rows in spans(stack.shape[1], _ROWS):
+        _threads.checkpoint()
+        if not _core.cholesky(stack, rows.start, rows.stop, _threads.count()):
+            return False
+    return True
+
+
+def solved(factors: Floats, vectors: Floats) -> Floats:
+    """The x of U'U x = b, for one factor and vector or for a stack of each."""
+    out = vectors.copy()
+    _core.cholesky_solve(*((factors, out) if out.ndim == 2 else (factors[None], out[None])))
+    return out
