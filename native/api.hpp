@@ -91,6 +91,52 @@ struct View {
   Index count, width, stride;
 };
 
+// The rows of a linear model, in the user's own types: dense if `starts` is null, else CSR.
+struct Design {
+  const void *values, *columns;
+  const Index* starts;
+  Index count, width, stored;
+  bool single, long_columns;  // whether values are float32, and columns int64
+};
+
+// A row's loss is its cost times its value's distance from [low, high], or the square of that.
+struct IntervalLoss {
+  const double *low, *high, *cost;
+  bool squared;
+};
+
+// Crammer and Singer's. `live` marks each row's classes that shrinking has left.
+struct JointLoss {
+  const Index* label;
+  const double* cost;
+  bool* live;
+  Index classes;
+};
+
+// A run of sweeps over the first `count` of `working`, which it shuffles and shrinks.
+struct Sweeps {
+  Index* working;
+  Index count;
+  std::uint64_t seed;
+  double depth;  // inside its bound, beyond which an item is dropped
+  double goal, gap;  // the duality gap to stop at, and the last sweep's estimate of it
+  double most_entries, entries;
+};
+
+// See design.hpp and sweeps.hpp, and src/softhull/_core.pyi for the meaning of each.
+struct LinearRoutines {
+  void (*project)(const Design&, Indices rows, const double* weights, Index outputs, int threads, double* out);
+  void (*combine)(const Design&, Indices rows, const double* coef, bool squares, double* out);
+  void (*add_outer_rows)(const Design&, double bias, Indices rows, const double* root, double* out);
+  void (*squared_norms)(const Design&, int threads, double* out);
+  bool (*count_columns)(const Design&, Index* counts, Index* last_row);
+  void (*transpose)(const Design&, const std::int32_t* place, Index* next, Index room, double* values, std::int32_t* rows);
+  void (*dual_sweeps)(const Design&, double bias, const double* norms, IntervalLoss, double* beta, double* w, Sweeps&);
+  void (*joint_sweeps)(const Design&, double bias, const double* norms, JointLoss, double* beta, double* w, Sweeps&);
+  void (*primal_sweeps)(const Design& columns, const double* cost, double* slack, double* w, Sweeps&);
+  double (*lasso_sweeps)(const double* hessian, Index size, double* pull, double* z, Index sweeps, double goal);
+};
+
 struct Isa {
   Routines<float> single;
   Routines<double> full;
@@ -98,6 +144,7 @@ struct Isa {
   void (*add_product)(View a, View b, double sign, bool upper, double* out, Index stride, int threads);
   bool (*cholesky)(double* a, Index rows, Index width, Index begin, Index end, int threads);
   void (*cholesky_solve)(const double* factor, Index size, double* b);
+  LinearRoutines linear;
 };
 
 extern const Isa isa_baseline, isa_avx2, isa_avx512;

@@ -19,14 +19,41 @@ using Array = nb::ndarray<T, nb::ndim<dimensions>, nb::c_contig, nb::device::cpu
 using Doubles = Array<const double>;
 using IndexArray = Array<const Index>;
 
+const Isa& isa();  // the one in use
+void define_linear_models(nb::module_& m);
+
+// Releases the GIL, unless the work (in nanoseconds, roughly) is less than winning it back.
+class Unlocked {
+ public:
+  explicit Unlocked(double work = std::numeric_limits<double>::infinity())
+      : saved_(work > 2e4 ? PyEval_SaveThread() : nullptr) {}
+  Unlocked(const Unlocked&) = delete;
+  ~Unlocked() {
+    if (saved_) PyEval_RestoreThread(saved_);
+  }
+
+ private:
+  PyThreadState* saved_;
+};
+
+// Defines a function that takes its arguments as they are: a converted output would be lost.
+template <class Result, class... Arguments>
+void define(nb::module_& m, const char* name, Result (*function)(Arguments...)) {
+  m.def(name, function, (void(sizeof(Arguments)), nb::arg().noconvert())...);
+}
+
 inline void require(bool holds, const char* otherwise) {
   if (!holds) refuse(otherwise);
 }
 
 template <class I>
 void require_below(const I* at, Index count, Index limit) {
-  bool inside = true;
-  for (Index i = 0; i < count; i++) inside &= (at[i] >= 0) & (at[i] < limit);
+  // An index is in range if neither it nor last - index has its sign bit set, which vectorises.
+  using Bits = std::make_unsigned_t<I>;
+  const Bits last = Bits(std::min<Index>(limit - 1, std::numeric_limits<I>::max()));
+  Bits signs = 0;
+  for (Index i = 0; i < count; i++) signs |= Bits(at[i]) | (last - Bits(at[i]));
+  const bool inside = I(signs) >= 0;
   require(inside, "an index is out of range");
 }
 

@@ -10,7 +10,7 @@
 #include <string>
 
 #include "boundary.hpp"
-#include "linear.hpp"
+#include "rows.hpp"
 #include "select.hpp"
 #include "survey.hpp"
 #include "tally.hpp"
@@ -24,14 +24,6 @@ namespace {
 
 using namespace nb::literals;
 using FormulaTuple = std::tuple<std::string, std::string, int>;
-
-// Releases the GIL, unless the work (in nanoseconds, roughly) is less than winning it back.
-struct Unlocked {
-  std::optional<nb::gil_scoped_release> released;
-  explicit Unlocked(double work = endless) {
-    if (work > 2e4) released.emplace();
-  }
-};
 
 // The instruction sets that this CPU can run, slowest first.
 const std::vector<std::pair<std::string, const Isa*>> isas = [] {
@@ -52,8 +44,8 @@ std::atomic<std::size_t> current{isas.size() - 1};
 
 template <class T>
 const Routines<T>& routines() {
-  if constexpr (std::is_same_v<T, float>) return isas[current].second->single;
-  else return isas[current].second->full;
+  if constexpr (std::is_same_v<T, float>) return isa().single;
+  else return isa().full;
 }
 
 void set_isa(const std::string& name) {
@@ -202,12 +194,6 @@ std::tuple<Fault, Index, Index> read_rows(nb::bytes text, Index leading, Index l
   return {fault, reader.at - first, out.count};
 }
 
-// Defines a function that takes its arguments as they are: a converted output would be lost.
-template <class Result, class... Arguments>
-void define(nb::module_& m, const char* name, Result (*function)(Arguments...)) {
-  m.def(name, function, (void(sizeof(Arguments)), nb::arg().noconvert())...);
-}
-
 template <class T>
 void define_typed(nb::module_& m, const char* points) {
   nb::class_<Points<T>>(m, points)
@@ -266,7 +252,7 @@ void define_cholesky(nb::module_& m) {
     const Index count = a.shape(0), rows = a.shape(1), width = b.shape(1);
     const View left{a.data(), count, rows, rows}, right{sized(b, count * width), count, width, width};
     Unlocked unlocked;
-    isas[current].second->add_product(left, right, sign, upper, sized(out, rows * width), width, threads);
+    isa().add_product(left, right, sign, upper, sized(out, rows * width), width, threads);
   });
   define(m, "cholesky", +[](Array<double, 3> matrices, Index begin, Index end, int threads) {
     const Index count = matrices.shape(0), rows = matrices.shape(1), width = matrices.shape(2);
@@ -275,7 +261,7 @@ void define_cholesky(nb::module_& m) {
     Unlocked unlocked;
     parallel_for(count, rows < 32 ? 1 : threads, 1. * count * rows * rows * rows, [&](Index i) {
       double* matrix = matrices.data() + i * rows * width;
-      if (!isas[current].second->cholesky(matrix, rows, width, begin, end, count == 1 ? threads : 1)) definite = false;
+      if (!isa().cholesky(matrix, rows, width, begin, end, count == 1 ? threads : 1)) definite = false;
     });
     return definite.load();
   });
@@ -284,28 +270,14 @@ void define_cholesky(nb::module_& m) {
     const double* each = sized(factors, count * size * size);
     Unlocked unlocked;
     for (Index i = 0; i < count; i++)
-      isas[current].second->cholesky_solve(each + i * size * size, size, vectors.data() + i * size);
-  });
-}
-
-void define_linear(nb::module_& m) {
-  define(m, "combine", +[](const Points<double>& x, IndexArray rows, Doubles coef, Array<double> out) {
-    Unlocked unlocked;
-    combine(x.rows, indices(rows, x.rows.count), sized(coef, rows.size()), sized(out, x.rows.width));
-  });
-  define(m, "project", +[](const Points<double>& x, IndexArray rows, Doubles direction, int threads, Array<double> out) {
-    Unlocked unlocked;
-    project(x.rows, indices(rows, x.rows.count), sized(direction, x.rows.width), threads, sized(out, rows.size()));
-  });
-  define(m, "add_outer_products", +[](const Points<double>& x, IndexArray rows, Doubles weight, Array<double, 2> out) {
-    require(x.rows.starts, "the points must be sparse");
-    Unlocked unlocked;
-    add_outer_products(x.rows, indices(rows, x.rows.count), sized(weight, rows.size()),
-                       sized(out, x.rows.width * x.rows.width));
+      isa().cholesky_solve(each + i * size * size, size, vectors.data() + i * size);
   });
 }
 
 }  // namespace
+
+const Isa& isa() { return *isas[current].second; }
+
 }  // namespace softhull
 
 NB_MODULE(_core, m) {
@@ -324,7 +296,7 @@ NB_MODULE(_core, m) {
   define_typed<double>(m, "Points64");
   define_typed<float>(m, "Points32");
   define_cholesky(m);
-  define_linear(m);
+  define_linear_models(m);
   define_survey(m);
   define(m, "tally", tally_into);
   define(m, "select", select_into);

@@ -19,6 +19,7 @@ LAYERS = [
     "kernels",
     "devices",
     "solver",
+    "linear",
     "models",
     "onnx_graph",
     "estimators",

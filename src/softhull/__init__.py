@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from softhull.estimators.adoption import from_sklearn
     from softhull.estimators.audit import certify
     from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
+    from softhull.estimators.linear import LinearSVC, LinearSVR, l1_min_c
     from softhull.estimators.novelty import SVDD, OneClassSVM
     from softhull.estimators.regressors import SVR, NuSVR
     from softhull.exporting import to_onnx
@@ -27,6 +28,8 @@ __all__ = [
     "SVR",
     "BudgetSVC",
     "Certificate",
+    "LinearSVC",
+    "LinearSVR",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
@@ -34,6 +37,7 @@ __all__ = [
     "TableModel",
     "certify",
     "from_sklearn",
+    "l1_min_c",
     "load",
     "read_libsvm_model",
     "save",
@@ -45,6 +49,7 @@ __all__ = [
 _HOMES = {
     "estimators.classifiers": ("SVC", "NuSVC", "BudgetSVC"),
     "estimators.regressors": ("SVR", "NuSVR"),
+    "estimators.linear": ("LinearSVC", "LinearSVR", "l1_min_c"),
     "estimators.novelty": ("OneClassSVM", "SVDD"),
     "estimators.audit": ("certify",),
     "estimators.adoption": ("from_sklearn",),

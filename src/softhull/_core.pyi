@@ -189,18 +189,87 @@ def compress(
 ) -> None:
     """Fill `values` and `columns` with points - centre as CSR."""
 
-def combine(points: Points64, rows: _Indices, coef: _Doubles, out: _Doubles, /) -> None:
-    """out += coef @ points[rows]"""
+class Design:
+    """Rows of float32 or float64: dense, or CSR with int32 or int64 columns in any order."""
 
-def project(
-    points: Points64, rows: _Indices, direction: _Doubles, threads: int, out: _Doubles, /
-) -> None:
-    """out = points[rows] @ direction"""
+    def __init__(
+        self,
+        values: _Reals,
+        count: int,
+        width: int,
+        columns: NDArray[np.int32 | np.int64] | None,
+        starts: _Indices | None,
+    ) -> None: ...
 
-def add_outer_products(
-    points: Points64, rows: _Indices, weight: _Doubles, out: _Doubles, /
+def project(x: Design, rows: _Indices, weights: _Doubles, threads: int, out: _Doubles, /) -> None:
+    """out = x[rows] @ weights, which are both matrices."""
+
+def combine(x: Design, rows: _Indices, coef: _Doubles, squares: bool, out: _Doubles, /) -> None:
+    """out += coef @ x[rows], or with the squares of its entries."""
+
+def add_outer_rows(
+    x: Design, bias: float, rows: _Indices, root: _Doubles, out: _Doubles, /
 ) -> None:
-    """The upper triangle of out += P.T @ diag(weight) @ P, for sparse P = points[rows]."""
+    """The upper triangle of out += Z.T @ Z, for Z = root[:, None] * [x[rows], bias]."""
+
+def squared_norms(x: Design, threads: int, out: _Doubles, /) -> None: ...
+def count_columns(x: Design, counts: _Indices, /) -> bool:
+    """Add each column's number of entries. Return whether a row has two in one column."""
+
+def transpose(
+    x: Design, wanted: _Indices, starts: _Indices, values: _Doubles, rows: NDArray[np.int32], /
+) -> None:
+    """Fill `values` and `rows` with x[:, wanted] as CSC."""
+
+class Sweeps:
+    """A run of coordinate descent, which shuffles `working` and keeps `count` of it in play."""
+
+    count: int
+    depth: float  # inside its bound, beyond which an item is dropped
+    gap: float  # the duality gap, as the last sweep estimated it
+    entries: float  # that the last call visited
+    def __init__(self, working: _Indices, seed: int, depth: float, goal: float) -> None: ...
+
+def dual_sweeps(
+    x: Design,
+    bias: float,
+    norms: _Doubles,
+    low: _Doubles,
+    high: _Doubles,
+    cost: _Doubles,
+    squared: bool,
+    beta: _Doubles,
+    w: _Doubles,
+    sweeps: Sweeps,
+    entries: float,
+    /,
+) -> None:
+    """Improve `beta` and `w` in place, in whole sweeps, up to the goal or about so many entries."""
+
+def joint_sweeps(
+    x: Design,
+    bias: float,
+    norms: _Doubles,
+    labels: _Indices,
+    cost: _Doubles,
+    live: NDArray[np.bool_],
+    beta: _Doubles,
+    w: _Doubles,
+    sweeps: Sweeps,
+    entries: float,
+    /,
+) -> None:
+    """The same for Crammer and Singer's loss. `w` has a row for each class."""
+
+def primal_sweeps(
+    columns: Design, cost: _Doubles, slack: _Doubles, w: _Doubles, sweeps: Sweeps, entries: float, /
+) -> None:
+    """The same for the L1 penalty. A row of `columns` is a feature times the labels."""
+
+def lasso_sweeps(
+    hessian: _Doubles, pull: _Doubles, z: _Doubles, sweeps: int, goal: float, /
+) -> float:
+    """Lower z H z / 2 - b z + |z|_1, where `pull` is b - H z. Return the last violation."""
 
 def add_product(
     a: _Doubles, b: _Doubles, sign: float, upper: bool, threads: int, out: _Doubles, /

@@ -3,10 +3,19 @@
 BLAS is avoided, since its results depend on a thread count that only the whole process can set.
 """
 
+from collections.abc import Callable
+
 from softhull import _core, _threads
-from softhull._arrays import Floats, spans
+from softhull._arrays import EPSILON, Floats, spans
 
 _ROWS = 192  # to eliminate in one call, which Ctrl-C cannot stop
+# Collinear rows or features leave a system singular. Its diagonal grows by the least of these
+# shares that lets it be factorised: from rounding, up to about half the digits.
+_RIDGES = 4 * EPSILON, 1e-14, 1e-12, 1e-9
+
+
+class Breakdown(ArithmeticError):
+    """A system cannot be solved in float64."""
 
 
 def add_product(a: Floats, b: Floats, out: Floats, sign: float = 1, upper: bool = False) -> None:
@@ -25,6 +34,17 @@ def cholesky(matrices: Floats) -> bool:
         if not _core.cholesky(stack, rows.start, rows.stop, _threads.count()):
             return False
     return True
+
+
+def ridged_factor(system: Callable[[], Floats]) -> Floats:
+    """The `cholesky` factor of a matrix that is semidefinite at least, made afresh for each try."""
+    for ridge in _RIDGES:
+        matrix = system()
+        matrix.reshape(-1)[:: len(matrix) + 1] *= 1 + ridge
+        if cholesky(matrix):
+            return matrix
+        del matrix
+    raise Breakdown
 
 
 def solved(factors: Floats, vectors: Floats) -> Floats:

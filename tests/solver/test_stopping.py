@@ -13,7 +13,7 @@ from softhull.solver.stopping import StoppingPolicy
 
 def policy_for(count=1000, **settings):
     matrix, bounds = SimpleNamespace(magnitude=np.ones(count)), np.ones(count)
-    problem = SimpleNamespace(negligible=-math.inf, inclusive=False, most_mass=math.inf)
+    problem = SimpleNamespace(negligible=-math.inf, inclusive=False, exceeds_mass=lambda _: False)
     vars(problem).update(matrix=matrix, lower=-bounds, upper=bounds)
     iterate = SimpleNamespace(
         beta=np.zeros(count), steps=1, work=1.0, problem=problem, feasible=True

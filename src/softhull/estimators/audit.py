@@ -51,7 +51,7 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
         fitted = model._model
     else:  # scikit-learn counts only the rows with weight, and predicts with no normal vector
         support = np.flatnonzero(weight)[model.support_]
-        fitted = replace(model_of(model), support=support, normals=None)
+        fitted = replace(model_of(model), support=support, held_normals=None)
     settings = Settings(float(twin.tol), cache_bytes=twin.cache_size * 2**20)
     with computing(twin.n_jobs):
         fitted = replace(fitted, kernel=inputs.kernel_for(twin, data, fitted.kernel.gamma))

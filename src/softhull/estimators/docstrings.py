@@ -46,6 +46,28 @@ kernel : str or callable, default="rbf"
     device : str or torch.device, default="cpu"
         Where built-in kernels are computed: "cpu", "dask" for the current Dask cluster, or a
         PyTorch device such as "cuda". See docs/scaling.md.""",
+    "{linear parameters}": """\
+C : float, default=1.0
+        The cost of a unit of loss.
+    tol : float, default=1e-4
+        The greatest relative duality gap to accept.
+    fit_intercept : bool, default=True
+    intercept_scaling : float, default=1
+        The intercept is this times the weight of a further feature that always has this value.
+        That weight is penalised like the others, so a larger value frees the intercept more.
+    dual : bool or "auto", default="auto"
+        Has no effect, since the method follows from the data.
+    random_state : int or RandomState, default=None
+        Seeds the folds of `probability`, where there is one. Nothing else is random.
+    max_iter : int, default=1000
+        The most iterations for each problem. Later ones take more steps, so the default suffices.
+    verbose, warm_start, max_time, n_jobs
+        As for `SVC`.""",
+    "{linear attributes}": """\
+certificate_ : Certificate
+        The evidence that the fit is optimal, with a part for each problem.
+    coef_, intercept_, n_iter_, n_features_in_, feature_names_in_
+        As in scikit-learn.""",
     "{classifier parameters}": """\
 probability : bool, default=False
         Whether to calibrate probabilities for `predict_proba`, by cross-validation.

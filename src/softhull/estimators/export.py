@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,15 @@ def alike(kind: Any, estimator: Any) -> Any:
     """An estimator of this kind, with the parameters that the two share and the same features."""
     names = kind().get_params().keys() & estimator.get_params(deep=False).keys()
     other = kind(**{name: getattr(estimator, name) for name in names})
-    for name in vars(estimator).keys() & {"n_features_in_", "feature_names_in_"}:
-        setattr(other, name, copy.deepcopy(getattr(estimator, name)))
-    return other
+    return with_attributes(other, estimator, ("n_features_in_", "feature_names_in_"))
+
+
+def with_attributes(estimator: Any, source: Any, names: Iterable[str]) -> Any:
+    """With copies of those of these attributes that the source has."""
+    vars(estimator).update(
+        {n: copy.deepcopy(getattr(source, n)) for n in names if hasattr(source, n)}
+    )
+    return estimator
 
 
 def standard_form(estimator: Any) -> Model:
@@ -32,9 +39,9 @@ def standard_form(estimator: Any) -> Model:
     if not hasattr(type(estimator), "_standard_name"):
         raise TypeError(f"Expected one of softhull's estimators, not {type(estimator).__name__}.")
     model: Model = estimator._model.standard_form()
-    if model.normals is not None:
+    if model.held_normals is not None:
         vectors: Any = model.support_vectors[:100]
-        exact = dense(vectors @ model.normals.T)
+        exact = dense(vectors @ model.held_normals.T)
         slip = np.abs(dense(vectors @ model.summed_normals().T) - exact).max(initial=0)
         if slip > 1e-4 * max(1.0, float(exact.std()) if exact.size else 0):
             warnings.warn(

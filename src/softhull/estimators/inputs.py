@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d, validate_data
 
-from softhull._arrays import Floats, Rows, count_rows, take_rows
+from softhull._arrays import Floats, Matrix, Rows, count_rows, take_rows
 from softhull.devices.base import Device
 from softhull.devices.lazy import in_memory
 from softhull.kernels import kernel_of, kernel_type
@@ -51,9 +51,7 @@ def table(estimator: Any, X: Any, kernel: type[Kernel], fitting: bool) -> Any:
         return X.tocsr() if sp.issparse(X) else X
     if kernel.pairwise and sp.issparse(X):
         raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
-    if sp.issparse(X) and X.format in ("csr", "csc"):
-        # SciPy's own loops would read out of bounds on a damaged matrix.
-        type(X)((X.data, X.indices, X.indptr), shape=X.shape).check_format()
+    _check_indices(X)
     if (
         _is_clean(X)
         and not hasattr(estimator, "feature_names_in_")
@@ -69,6 +67,36 @@ def table(estimator: Any, X: Any, kernel: type[Kernel], fitting: bool) -> Any:
         X = X.astype(np.float64)  # a copy, so the caller's stays as it is
         X.sum_duplicates()
     return X
+
+
+def design_rows(estimator: Any, X: Any, fitting: bool, whole: bool = False) -> Matrix:
+    """X as a float array or a CSR matrix, where it lies if possible, for a `Design` to check.
+
+    Unless `whole`, its values and the order of its columns go unchecked.
+    """
+    usable = type(X) is np.ndarray or (sp.issparse(X) and X.format == "csr")
+    usable = usable and X.ndim == 2 and X.dtype in _FLOATS and 0 not in X.shape
+    if whole or not usable or hasattr(estimator, "feature_names_in_"):
+        _check_indices(X)
+    elif fitting or X.shape[1] == getattr(estimator, "n_features_in_", X.shape[1]):
+        if fitting:
+            estimator.n_features_in_ = X.shape[1]
+        return cast(Matrix, X)
+    return cast(
+        Matrix, validate_data(estimator, X, reset=fitting, accept_sparse="csr", dtype=_FLOATS)
+    )
+
+
+def not_finite(estimator: Any, X: Matrix) -> ValueError:
+    """For sums over X that are not finite. Raises scikit-learn's error if X itself is not."""
+    assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
+    return ValueError("Sums over X overflow float64: its values are too large. Scale the data.")
+
+
+def _check_indices(X: Any) -> None:
+    """SciPy's own loops would read out of bounds on a damaged matrix."""
+    if sp.issparse(X) and X.format in ("csr", "csc"):
+        type(X)((X.data, X.indices, X.indptr), shape=X.shape).check_format()
 
 
 def _is_table(X: Any) -> bool:
@@ -109,9 +137,19 @@ def targets(estimator: Any, y: Any, count: int, dtype: Any) -> Any:
     else:
         y = column_or_1d(y, dtype=dtype, warn=True)
         assert_all_finite(y, input_name="y")
-    if len(y) != count:
-        raise ValueError(f"X and y have inconsistent numbers of samples: {count} and {len(y)}.")
+    check_count(y, count)
     return y
+
+
+def check_count(y: Any, count: int) -> None:
+    if (given := y.shape[0]) != count:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {count} and {given}.")
+
+
+def has_columns(y: Any) -> bool:
+    """Whether y is a matrix of more than one column."""
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+    return len(shape) == 2 and shape[1] > 1
 
 
 def weights(sample_weight: Any, count: int) -> Floats:

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import is_classifier
 
 from softhull.estimators import inputs
 from softhull.kernels import kernel_of
@@ -14,7 +16,7 @@ from softhull.models.classifier import Classifier
 from softhull.models.model import Model
 from softhull.models.novelty import Ball, Detector
 
-FORMAT = 1
+FORMAT = 2
 
 # The entry for each field of a model, but for its kernel. docs/formats.md says what each means.
 _NAMED_ALIKE = (
@@ -25,8 +27,8 @@ PUBLIC = {name: f"{name}_" for name in _NAMED_ALIKE.split()} | {
     "prob_a": "probA_",
     "prob_b": "probB_",
 }
-ENTRIES = PUBLIC | {name: f"_{name}" for name in ("normals", "costs", "shifts", "diagonal")}
-ENTRIES |= {"kept_rows": "_kept"}
+ENTRIES = PUBLIC | {name: f"_{name}" for name in ("costs", "shifts", "diagonal")}
+ENTRIES |= {"kept_rows": "_kept", "held_normals": "_normals"}
 _IF_SET = {
     "precedence": "_precedence",
     "first_index": "_open_width",
@@ -35,6 +37,8 @@ _IF_SET = {
 ENTRIES |= _IF_SET
 PRIVATE = {"_kernel", *(entry for entry in ENTRIES.values() if entry[0] == "_")}
 FITTED = {*ENTRIES.values(), "_kernel", "gamma_", "n_features_in_", "feature_names_in_"}
+FITTED_LINEAR = {"coef_", "intercept_", "classes_", "probA_", "probB_", "certificate_", "n_iter_"}
+FITTED_LINEAR |= {"n_features_in_", "feature_names_in_", "_matrix"}
 
 
 def attributes(model: Model) -> dict[str, Any]:
@@ -60,24 +64,61 @@ def require(holds: Any, name: str) -> None:
         raise ValueError(f"The model is inconsistent: {name} is missing or does not fit the rest.")
 
 
+def _array(
+    fitted: Mapping[str, Any],
+    name: str,
+    shape: tuple[int, ...],
+    dtype: Any = np.float64,
+    sparse: bool = False,
+) -> Any:
+    value: Any = fitted.get(name)
+    values = value.data if sparse and sp.issparse(value) else value
+    require(isinstance(values, np.ndarray) and np.shape(value) == shape, name)
+    assert isinstance(values, np.ndarray)
+    require(dtype is None or (values.dtype == dtype and np.isfinite(values).all()), name)
+    return value
+
+
+def _number(
+    fitted: Mapping[str, Any], name: str, kind: type, least: float, most: float = 1e308
+) -> Any:
+    require(isinstance(fitted.get(name), kind) and least <= fitted[name] <= most, name)
+    return fitted[name]
+
+
+def _width(fitted: Mapping[str, Any]) -> int:
+    width: int = _number(fitted, "n_features_in_", int, 1, 2**62)
+    if "feature_names_in_" in fitted:
+        names = _array(fitted, "feature_names_in_", (width,), None)
+        require(all(isinstance(name, str) for name in names), "feature_names_in_")
+    return width
+
+
+def check_linear(estimator: Any, fitted: Mapping[str, Any]) -> None:
+    inputs.check_parameters(estimator)
+    array, width, matrix = partial(_array, fitted), _width(fitted), fitted.get("_matrix")
+    require(
+        matrix is None or (isinstance(matrix, str) and matrix in ("dense", "sparse")), "_matrix"
+    )
+    require(is_classifier(estimator) == ("classes_" in fitted), "classes_")
+    if "classes_" in fitted:
+        count = np.size(fitted["classes_"])
+        require(len(set(array("classes_", (count,), None).tolist())) == count > 1, "classes_")
+        count = 1 if count == 2 and not matrix else count
+    else:
+        count = (*np.shape(fitted.get("coef_", ())), 0)[0] if matrix else 1
+    shape = (count, width) if matrix or "classes_" in fitted else (width,)
+    require(count > 0 and array("coef_", shape, sparse=len(shape) == 2) is not None, "coef_")
+    if not (isinstance(fitted.get("intercept_"), float) and fitted["intercept_"] == 0):
+        array("intercept_", (count,))
+    for name in ("probA_", "probB_") if fitted.keys() & {"probA_", "probB_"} else ():
+        array(name, (count,))
+    _number(fitted, "n_iter_", int, 0)
+    require(len(fitted.get("certificate_", ())) in (1, count), "certificate_")
+
+
 def check(estimator: Any, fitted: Mapping[str, Any]) -> None:
-    """Raise a ValueError unless the estimator's parameters and this state form a usable model."""
-    kind = estimator._model_type
-
-    def array(
-        name: str, shape: tuple[int, ...], dtype: Any = np.float64, sparse: bool = False
-    ) -> Any:
-        value: Any = fitted.get(name)
-        values = value.data if sparse and sp.issparse(value) else value
-        require(isinstance(values, np.ndarray) and np.shape(value) == shape, name)
-        assert isinstance(values, np.ndarray)
-        require(dtype is None or (values.dtype == dtype and np.isfinite(values).all()), name)
-        return value
-
-    def number(name: str, kind: type, least: float, most: float = 1e308) -> Any:
-        require(isinstance(fitted.get(name), kind) and least <= fitted[name] <= most, name)
-        return fitted[name]
-
+    kind, array, number = estimator._model_type, partial(_array, fitted), partial(_number, fitted)
     inputs.check_parameters(estimator)
     require(isinstance(fitted.get("_kernel"), tuple) and len(fitted["_kernel"]) == 3, "_kernel")
     argument, degree, coef0 = fitted["_kernel"]
@@ -122,15 +163,12 @@ def check(estimator: Any, fitted: Mapping[str, Any]) -> None:
 
     if callable(argument):
         return
-    width = number("n_features_in_", int, 1, 2**62)
-    if "feature_names_in_" in fitted:
-        names = array("feature_names_in_", (width,), None)
-        require(all(isinstance(name, str) for name in names), "feature_names_in_")
+    width = _width(fitted)
     if kernel.pairwise:
         require(support.max(initial=0) < width, "support_")
     else:
         array("support_vectors_", (count, width), sparse=True)
-    if isinstance(kernel, Linear) and sums:
+    if isinstance(kernel, Linear) and sums and fitted.get("_normals") is not None:
         array("_normals", (sums, width), sparse=True)
     else:
         require(fitted.get("_normals", 0) is None, "_normals")

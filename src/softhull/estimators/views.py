@@ -81,17 +81,21 @@ def current(estimator: object) -> Model:
     return fitted
 
 
+def sparse_kind() -> Any:
+    """The class of CSR matrix that scikit-learn is configured for."""
+    return sp.csr_array if sklearn.get_config()["sparse_interface"] == "sparray" else sp.csr_matrix
+
+
 def in_sklearn_layout(model: Model) -> Model:
-    """A model of sparse rows has sparse arrays, of the kind that scikit-learn is configured for."""
+    """A model of sparse rows has sparse arrays."""
     if not sp.issparse(model.support_vectors):
         return model
-    as_array = sklearn.get_config()["sparse_interface"] == "sparray"
-    kind = sp.csr_array if as_array else sp.csr_matrix
+    kind = sparse_kind()
     return replace(
         model,
         dual_coef=kind(every_entry_stored(model.dual_coef)),
         support_vectors=kind(model.support_vectors),
-        normals=None if model.normals is None else kind(model.normals),
+        held_normals=None if model.held_normals is None else kind(model.held_normals),
     )
 
 

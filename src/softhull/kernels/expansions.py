@@ -24,12 +24,12 @@ from softhull._arrays import (
     dot,
 )
 from softhull.kernels.base import BuiltInKernel, PreparedPoints
-from softhull.kernels.builtin import Linear
 from softhull.kernels.computed import pieces
+from softhull.kernels.design import Design
 from softhull.kernels.frame import keep_columns
-from softhull.kernels.points import Points
 
 VALUES_PER_BATCH = 2**20  # 8 MB of float64, which the last cache can hold
+_MOST_WEIGHTS = 2**25  # that sparse normals may take as an array, for speed: 256 MB
 _FLOAT32_FROM = 1e7  # multiply-adds; with fewer, its error bound costs more than float32 saves
 
 # Given the sums, and factors for each sum and each row whose product bounds a sum's error, it
@@ -55,7 +55,7 @@ class Expansion(ABC):
 
 class ComputedExpansion(Expansion):
     def __init__(self, kernel: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse) -> None:
-        self._kernel, self._frame = kernel, kernel.frame(vectors)
+        self._kernel, self._frame = kernel, kernel.frame(vectors, movable=False)
         self._support = PreparedPoints(kernel, self._frame.place(vectors))
         self._coef: Floats = coef_matrix.data
         self._outputs = coef_matrix.indices.astype(np.int64)
@@ -123,38 +123,21 @@ class LinearExpansion(Expansion):
     """The sums are inner products with normal vectors, the rows of `normals`."""
 
     def __init__(self, normals: Matrix) -> None:
-        self._used = None
-        if not isinstance(
-            normals, np.ndarray
-        ):  # only the columns in use, to take no O(width) memory
-            self._used = np.unique(normals.indices).astype(np.int64)
-            normals = keep_columns(normals, self._used).T.tocsr()
-        else:
-            normals = np.ascontiguousarray(normals.T)
-        self._normals = normals
-        self.batch = max(256, VALUES_PER_BATCH // (normals.shape[1] + min(normals.shape[0], 1024)))
+        (count, width), self._used = normals.shape, None
+        self.in_place = isinstance(normals, np.ndarray) or count * width <= _MOST_WEIGHTS
+        if self.in_place:
+            self._weights: Matrix = np.ascontiguousarray(dense(normals).T)
+        else:  # only the columns in use, to take no memory in proportion to the width
+            self._used = np.unique(cast(Sparse, normals).indices).astype(np.int64)
+            self._weights = keep_columns(cast(Sparse, normals), self._used).T.tocsr()
+        self.batch = max(256, VALUES_PER_BATCH // (count + (not self.in_place) * 1024))
 
     def sums(self, X: Rows) -> Floats:
         X = cast(Matrix, X)
-        if self._used is not None:
-            X = X[:, self._used] if isinstance(X, np.ndarray) else keep_columns(X, self._used)
-        if not (isinstance(X, np.ndarray) and isinstance(self._normals, np.ndarray)):
-            return np.ascontiguousarray(dense(X @ self._normals).T)  # type: ignore[operator]
-        # Dense products avoid BLAS, whose results depend on the threads that the process gives it.
-        X, count = np.ascontiguousarray(X, np.float64), self._normals.shape[1]
-        if count == 1:
-            return np.asarray(np.einsum("ij,j->i", X, self._normals[:, 0])[None])
-        out, rows = np.empty((count, len(X))), np.arange(len(X))
-        points = Points.dense(X).native(np.zeros(len(X)))
-        _core.block(
-            Linear().formula, points, rows, self._native, np.arange(count), _threads.count(), out, 0
-        )
-        return out
-
-    @cached_property
-    def _native(self) -> _core.Points64:
-        normals = Points.dense(dense(self._normals).T)
-        return normals.native(np.zeros(normals.count))
+        if self._used is None:
+            return np.ascontiguousarray(Design(X).times(cast(Floats, self._weights)).T)
+        X = X[:, self._used] if isinstance(X, np.ndarray) else keep_columns(X, self._used)
+        return np.ascontiguousarray(dense(X @ self._weights).T)  # type: ignore[operator]
 
 
 class DistanceExpansion(Expansion):

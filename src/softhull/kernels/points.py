@@ -7,8 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from softhull import _core, _linalg, _threads
-from softhull._arrays import Floats, Indices, Sparse, spans
+from softhull import _core
+from softhull._arrays import Floats, Indices, Sparse
+from softhull.kernels.design import Design, compressed
 
 
 @dataclass(frozen=True)
@@ -68,20 +69,18 @@ class Points:
         return _core.Points32(values, rounded, self.width, self.columns, self.starts)
 
     @cached_property
-    def _unbiased(self) -> _core.Points64:
-        return self.native(np.zeros(self.count))
+    def _design(self) -> Design:
+        if self.starts is None:
+            return Design(self.values.reshape(self.count, self.width))
+        return Design(compressed(self.values, self.columns, self.starts, self.width))
 
     def combine(self, rows: Indices, coef: Floats) -> Floats:
         """coef @ P[rows]"""
-        out = np.zeros(self.width)
-        _core.combine(self._unbiased, rows, coef, out)
-        return out
+        return self._design.combine(coef, rows)[:-1]
 
     def project(self, rows: Indices, direction: Floats) -> Floats:
         """P[rows] @ direction"""
-        out = np.empty(len(rows))
-        _core.project(self._unbiased, rows, direction, _threads.count(), out)
-        return out
+        return self._design.times(direction[:, None], rows).reshape(-1)
 
     def with_unit_columns(self, rows: Indices) -> "Points | None":
         """P[rows] with each column scaled to a greatest size of 1, if they can be copied."""
@@ -96,27 +95,4 @@ class Points:
 
     def scatter(self, rows: Indices, weight: Floats) -> Floats:
         """A matrix with the upper triangle of P[rows].T @ diag(weight) @ P[rows]."""
-
-        def add(part: slice) -> Floats:
-            out = np.zeros((self.width, self.width))
-            for strip in spans(
-                part.stop - part.start,
-                256 if self.starts is None and self.width > 64 else max(256, 2**17 / self.filled),
-            ):
-                _threads.checkpoint()
-                some, their = rows[part][strip], weight[part][strip]
-                if self.starts is None:
-                    root = self.values.reshape(self.count, self.width)[some]
-                    root *= np.sqrt(their)[:, None]
-                    _linalg.add_product(root, root, out, upper=True)
-                else:
-                    _core.add_outer_products(self._unbiased, some, their, out)
-            return out
-
-        # The cuts depend on the data alone, so the sum does not depend on the threads.
-        work = len(rows) * self.filled**2 * (1 if self.starts is None else 16)
-        parts = max(1, min(8, int(work / 2e7), 2**22 // self.width**2))
-        if not self.filled:
-            return np.zeros((self.width, self.width))
-        sums = _threads.side_by_side(add, list(spans(len(rows), -(-len(rows) // parts))))
-        return sum(sums, np.zeros((self.width, self.width)))
+        return self._design.scatter(rows, weight)[:-1, :-1]

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from softhull.kernels.builtin import DistanceKernel
 from softhull.models.formulation import DecisionFunction, Formulation, Training
-from softhull.solver.certificate import Reason
+from softhull.solver.certificate import Certificate, Reason
+from softhull.solver.problem import Settings
 
 # A converged fit warns of a gap above this and `tol`. With a violation below the second figure it
 # does not, since the model is then exact for targets that are moved by so little.
@@ -43,27 +44,40 @@ _INDEFINITE = (
 )
 
 
+def unfinished_warnings(
+    certificates: Sequence[Certificate],
+    settings: Settings,
+    remedy: str,
+    unit: str | None,
+    **parameters: object,
+) -> list[str]:
+    """One for each reason, with the figures of its worst case. `unit` names several problems."""
+    quoted = parameters | vars(settings) | {"max_iter": settings.max_steps, "remedy": remedy}
+    messages = []
+    for reason, advice in _ADVICE.items():
+        if parts := [part for part in certificates if part.reason == reason]:
+            worst = max(parts, key=lambda part: part.gap)
+            kkt = f" and the KKT violation {worst.violation:.2g}" * (worst.violation != worst.gap)
+            where = f" in the worst of {len(parts)} such {unit}" if unit else ""
+            messages.append(
+                f"{advice.format(**quoted)} The relative duality gap is {worst.gap:.2g}{kkt}{where}."
+            )
+    return messages
+
+
 def convergence_warnings(
     formulation: Formulation, functions: Sequence[DecisionFunction], training: Training
 ) -> list[str]:
     """One message for each kind of trouble, with the figures of its worst case."""
     kernel, over_rows, _, settings = training
-    quoted = vars(formulation) | vars(settings) | {"max_iter": settings.max_steps}
-    quoted |= {"remedy": formulation.remedy, "gamma": kernel.gamma}
-    certificates = [function.certificate for function in functions]
+    certificates, remedy = [function.certificate for function in functions], formulation.remedy
     messages = [_INDEFINITE] if any(f.negative_curvature for f in functions) else []
-    for reason in _ADVICE:
-        parts = [part for part in certificates if part.reason == reason]
-        if parts and reason not in formulation.explained:
-            worst = max(parts, key=lambda part: part.gap)
-            where = f" in the worst of {len(parts)} such pairs" if len(functions) > 1 else ""
-            messages.append(
-                f"{_ADVICE[reason].format(**quoted)} The relative duality gap is {worst.gap:.2g} "
-                f"and the KKT violation {worst.violation:.2g}{where}."
-            )
+    unexplained = [c for c in certificates if c.reason not in formulation.explained]
+    unit = "pairs" if len(functions) > 1 else None
+    messages += unfinished_warnings(unexplained, settings, remedy, unit, **vars(formulation))
     gap = max((c.gap for c in certificates if c.converged and c.violation > _EXACT), default=0)
     if settings.polish and gap > max(settings.tol, _WIDE):
-        messages.append(_WIDE_GAP.format(gap=gap, **quoted))
+        messages.append(_WIDE_GAP.format(gap=gap, remedy=remedy))
     if isinstance(kernel, DistanceKernel) and 0 < over_rows.reach < _LEAST_REACH:
-        messages.append(_TINY_GAMMA.format(**quoted))
+        messages.append(_TINY_GAMMA.format(gamma=kernel.gamma))
     return messages + formulation.remarks(functions, training)

@@ -44,8 +44,8 @@ def audit(
                 intercept = -float(model.offset[0]) - dot(summed, summed)
             else:
                 normal = summed + coef.sum() * frame.centre
-                if model.normals is not None:
-                    normal = sign * frame.direction(model.normals[[k]])
+                if model.held_normals is not None:
+                    normal = sign * frame.direction(model.held_normals[[k]])
                 intercept += dot(normal, frame.centre)
         stray = bool(np.count_nonzero(every) > np.count_nonzero(coef))
         solved = formulation.as_solved(model, k, coef, part.weight)

@@ -19,7 +19,7 @@ class HeldOut:
     weight: Floats
 
 
-def _expit(z: Floats) -> Floats:
+def expit(z: Floats) -> Floats:
     """SciPy's takes a tenth of a second to import."""
     return np.asarray(1 / (1 + np.exp(np.minimum(-z, 700))))
 
@@ -80,7 +80,7 @@ def fit_sigmoids(pairs: Sequence[HeldOut], classes: int) -> tuple[Floats, Floats
     slope, bias = np.ones(len(pairs)), np.log(prior / (1 - prior))
     best = loss(slope, bias)
     for _ in range(100):
-        p = _expit(spread(slope) * f + spread(bias))
+        p = expit(spread(slope) * f + spread(bias))
         error, curve = weight * (p - target), weight * p * (1 - p)
         g_slope, g_bias = total(error * f), total(error)
         h_slope, h_both, h_bias = (
@@ -109,7 +109,7 @@ def probabilities(logits: Floats, classes: int) -> Floats:
     With r[i, j] = P(i | i or j), they minimise the sum of (r[j, i] p[i] - r[i, j] p[j])^2, the
     second method of Wu, Lin and Weng. That is p' Q p, so p is proportional to (Q + 1)^-1 1.
     """
-    wins = np.clip(_expit(logits.T), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+    wins = np.clip(expit(logits.T), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
     if classes == 2:
         return np.hstack([wins, 1 - wins])
     r = np.zeros((len(wins), classes, classes))

@@ -1,6 +1,5 @@
 """A fitted model. It predicts, and it is what gets saved and exported."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +18,7 @@ from softhull._arrays import (
     count_rows,
     dense,
     spans,
+    stored_values,
     take_rows,
 )
 from softhull.devices.base import CPU, Device
@@ -28,12 +28,16 @@ from softhull.kernels.expansions import Expansion, LinearExpansion
 from softhull.kernels.frame import widened
 from softhull.kernels.supplied import SuppliedKernel
 from softhull.models import pairs
-from softhull.solver.certificate import Certificate, Reason
+from softhull.solver.certificate import IMPORTED, Certificate
 
 Value = TypeVar("Value", bound=np.generic)
 
 NO_VECTORS = np.empty((0, 0))
-_IMPORTED = Certificate(False, math.inf, -math.inf, math.inf, math.inf, str(Reason.IMPORTED))
+_MOST_NORMALS = 2**23  # values that are summed for predictions. Beyond that, kernel values serve.
+
+
+class NotFinite(ValueError):
+    """Of decision values."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,7 +57,9 @@ class Model:
     certificate: Certificate
     shape_fit: tuple[int, ...]
     costs: Floats  # each function's bound on a coefficient of unit weight, for warm starts
-    normals: Matrix | None = None  # for the linear kernel, which predicts with them
+    # For the linear kernel, which predicts with them. They are left out where they would be large,
+    # and the sum over the support vectors is as accurate.
+    held_normals: Matrix | None = None
     kept_rows: Rows | None = None  # for a kernel function
     n_iter: int | NDArray[np.int32] = 0
     fit_status: int = 0
@@ -75,7 +81,7 @@ class Model:
         if isinstance(fields["kernel"], SuppliedKernel):
             fields["support_vectors"] = NO_VECTORS
         model = cls(
-            certificate=replace(_IMPORTED, parts=(_IMPORTED,) * max(sums, 1)),
+            certificate=replace(IMPORTED, parts=IMPORTED.parts * max(sums, 1)),
             costs=np.full(sums, cost),
             **fields,
         )
@@ -83,23 +89,46 @@ class Model:
 
     def after_edit(self, of_sums: bool) -> Self:
         """With the fields brought up to date that follow from the intercepts, or from the sums."""
-        summed = of_sums and isinstance(self.kernel, Linear)
-        return replace(self, normals=self.summed_normals()) if summed else self
+        if not (of_sums and isinstance(self.kernel, Linear)):
+            return self
+        small = normals_are_small(self.support_vectors, len(self.n_support))
+        return replace(self, held_normals=self.summed_normals() if small else None)
+
+    @cached_property
+    def normals(self) -> Matrix | None:
+        """The linear kernel's normal vectors, a row for each function."""
+        summed = (
+            self.held_normals is None and isinstance(self.kernel, Linear) and len(self.intercept)
+        )
+        return self.summed_normals() if summed else self.held_normals
+
+    @cached_property
+    def reads_in_place(self) -> bool:
+        """Whether it predicts through a `Design`, which needs no canonical or finite rows."""
+        if not (isinstance(self.kernel, Linear) and len(self.intercept)):
+            return False
+        expansion = self._expansion_on(CPU)
+        return isinstance(expansion, LinearExpansion) and expansion.in_place
 
     def widened(self, width: int) -> Self:
         """A sparse model for rows with more features, in which all support vectors are zero."""
         if self.kernel.pairwise:
             return self
-        normals = None if self.normals is None else widened(cast(Sparse, self.normals), width)
+        held = self.held_normals
+        normals = None if held is None else widened(cast(Sparse, held), width)
         vectors = widened(cast(Sparse, self.support_vectors), width)
-        return replace(self, support_vectors=vectors, normals=normals)
+        return replace(self, support_vectors=vectors, held_normals=normals)
 
     def as_warm_start(self, numbers: Indices) -> Self:
         """Only what a later fit needs, with each training row known by its number."""
-        bare: dict[str, Any] = {"support_vectors": NO_VECTORS, "normals": None, "kept_rows": None}
+        bare: dict[str, Any] = {
+            "support_vectors": NO_VECTORS,
+            "held_normals": None,
+            "kept_rows": None,
+        }
         bare["last_iterates"] = None
         support = numbers[self.support].astype(np.int32)
-        return replace(self, support=support, certificate=_IMPORTED, **bare)
+        return replace(self, support=support, certificate=IMPORTED, **bare)
 
     def standard_form(self) -> "Model":
         """The same decision functions, as one of the five models that other libraries have."""
@@ -143,15 +172,12 @@ class Model:
         """
         if not len(self.intercept):
             raise ValueError("The model has only one class, and so no decision function.")
-        if device.name not in self._expansions:
-            device.check(type(self.kernel))
-            self._expansions[device.name] = self._expansion(device)
-        expansion, count = self._expansions[device.name], count_rows(X)
+        expansion, count = self._expansion_on(device), count_rows(X)
         for batch in spans(count, expansion.batch):
             rows = X if count <= expansion.batch else take_rows(X, batch)
             decisions = self._decisions(expansion, rows, for_votes)
             if not np.isfinite(decisions).all():
-                raise ValueError(
+                raise NotFinite(
                     "Decision values overflow float64: X has values too large for this model."
                 )
             result = finish(decisions)
@@ -164,9 +190,18 @@ class Model:
     def _expansions(self) -> dict[object, Expansion]:
         return {}
 
+    def _expansion_on(self, device: Device) -> Expansion:
+        if device.name not in self._expansions:
+            device.check(type(self.kernel))
+            self._expansions[device.name] = self._expansion(device)
+        return self._expansions[device.name]
+
     def _expansion(self, device: Device) -> Expansion:
-        if self.normals is not None:
-            return LinearExpansion(self.normals)
+        if isinstance(self.kernel, Linear):
+            size = _size_of_normals(self.support_vectors, len(self.n_support))
+            if self.held_normals is not None or size <= _MOST_NORMALS:
+                return LinearExpansion(cast(Matrix, self.normals))
+            return CPU.expansion(self.kernel, self.support_vectors, self.coef_matrix())
         if isinstance(self.kernel, SuppliedKernel):
             kept, support = cast(Rows, self.kept_rows), self.support.astype(np.int64)
             return self.kernel.expansion(kept, support, self.coef_matrix())
@@ -181,3 +216,16 @@ class Model:
         sums = expansion.sums_for_labels(X, in_doubt) if for_votes else expansion.sums(X)
         sums += self.intercept[:, None]
         return sums
+
+
+def _size_of_normals(vectors: Matrix, classes: int) -> int:
+    """The most values that they can have. A support vector adds to those of its class's pairs."""
+    functions, each = max(classes * (classes - 1) // 2, 1), max(classes - 1, 1)
+    full = functions * vectors.shape[1]
+    return full if isinstance(vectors, np.ndarray) else min(full, each * vectors.nnz)
+
+
+def normals_are_small(vectors: Matrix, classes: int) -> bool:
+    """Whether they add at most a quarter to the support vectors and their coefficients."""
+    rest = stored_values(vectors).size + vectors.shape[0] * max(classes - 1, 1)
+    return 4 * _size_of_normals(vectors, classes) <= int(rest)

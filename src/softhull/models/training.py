@@ -3,8 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,28 +17,24 @@ from softhull.models.advice import convergence_warnings
 from softhull.models.classifier import Classifier
 from softhull.models.data import Subproblem, TrainingData
 from softhull.models.formulation import DecisionFunction, Formulation, Solved, Training, WarmStart
+from softhull.models.jobs import Fit, each_problem, share_of
+from softhull.models.linear import LinearData
+from softhull.models.linear_training import train_linear
 from softhull.models.model import Model
 from softhull.solver.problem import Settings
-
-
-class Fit(NamedTuple):
-    model: Model
-    warnings: list[str]
-    work: float  # of the hardest subproblem
-    seconds: float  # on its own subproblems, summed over the threads
 
 
 def train(
     formulations: Sequence[Formulation],
     kernel: Kernel,
-    data: TrainingData,
+    data: TrainingData | LinearData,
     settings: Settings,
     device: Device = CPU,
     warm_starts: Sequence[Model | None] = (),
     numbers: Indices | None = None,
     observe: Callable[[Solved, DecisionFunction], None] | None = None,
     skip_late: bool = False,
-) -> Iterator[Fit]:
+) -> Iterator[Fit[Any]]:
     """Fit formulations of one kind on one kernel. Each model is put together when it is asked for.
 
     A subproblem is solved for all formulations in turn, while its kernel values are at hand. Each
@@ -47,14 +42,20 @@ def train(
     matched with that model's by their `numbers`, and a wrong match costs only time. `observe` sees
     each solution. With `skip_late`, formulations that the deadline finds unbegun are left off.
     """
+    earlier = warm_starts or [None] * len(formulations)
+    numbers = data.rows if numbers is None else numbers[data.rows]
+    if isinstance(data, LinearData):  # whose formulations and models hold weights, and no kernel
+        return iter(
+            train_linear(
+                cast(Any, formulations), data, settings, cast(Any, earlier), numbers, skip_late
+            )
+        )
     for formulation in formulations:
         formulation.check(data)
     movable = formulations[0].movable
     over_rows = device.training_kernel(kernel, data.X, data.rows, movable, settings.cache_bytes)
     training = Training(kernel, over_rows, data, settings)
     formulations[0].check_kernel(training)
-    numbers = data.rows if numbers is None else numbers[data.rows]
-    earlier = warm_starts or [None] * len(formulations)
 
     def job(
         part: Subproblem, matrix: KernelMatrix, own: Settings
@@ -65,7 +66,7 @@ def train(
                 break
             started = time.perf_counter()
             warm = model and _warm_start(model, part, numbers[part.rows])
-            share = _share_of(own, len(found), len(formulations))
+            share = share_of(own, len(found), len(formulations))
             solved = formulation.solve(
                 matrix, part, share, warm or (solved and solved.warm_start())
             )
@@ -75,7 +76,9 @@ def train(
             found.append((function, time.perf_counter() - started))
         return found
 
-    def fit(formulation: Formulation, results: Sequence[tuple[DecisionFunction, float]]) -> Fit:
+    def fit(
+        formulation: Formulation, results: Sequence[tuple[DecisionFunction, float]]
+    ) -> Fit[Model]:
         functions, seconds = zip(*results, strict=True)
         model, work = formulation.model(functions, training), max(f.work for f in functions)
         return Fit(
@@ -96,37 +99,18 @@ def each_subproblem(
     settings: Settings,
 ) -> list[Result]:
     """Run the job on each subproblem and its part of the matrix, and report the joint progress."""
-    report, count, total = settings.progress, len(data.subproblems), 0.0
-    shares = [0.0] * count
+    count = len(data.subproblems)
     # Subproblems run side by side if there are enough to keep the threads evenly busy, and each
     # has 10 million multiply-adds. Tinier ones are mostly Python, over which threads only contend.
     rows = matrix.size / math.sqrt(count / 2)  # in a pair of classes
     large = rows**2 * (matrix.cost + 60) > 1e7 * data.fits_per_subproblem
     together = count >= 3 * _threads.count() and large and matrix.thread_safe
 
-    def run(index: int) -> Result:
+    def run(index: int, own: Settings) -> Result:
         part = data.subproblems[index]
-        if report is None:
-            return job(part, matrix.subset(part.rows), settings)
+        return job(part, matrix.subset(part.rows), own)
 
-        def advance(share: float) -> None:
-            nonlocal total
-            total += max(share - shares[index], 0)
-            shares[index] = max(share, shares[index])
-            report(total / count)
-
-        result = job(part, matrix.subset(part.rows), replace(settings, progress=advance))
-        advance(1.0)
-        return result
-
-    return _threads.side_by_side(run, range(count)) if together else [run(i) for i in range(count)]
-
-
-def _share_of(settings: Settings, done: int, count: int) -> Settings:
-    """The settings for one of `count` equal steps of the progress."""
-    if (report := settings.progress) is None:
-        return settings
-    return replace(settings, progress=lambda share: report((done + share) / count))
+    return each_problem(run, count, together, settings)
 
 
 def _warm_start(model: Model, part: Subproblem, numbers: Indices) -> WarmStart | None:

@@ -1,5 +1,6 @@
 """The evidence that a fit leaves. Pickles name this module, so `Certificate` stays in it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
@@ -64,3 +65,9 @@ def combined(parts: Sequence[Certificate]) -> Certificate:
     return Certificate(
         worst.converged, worst.primal, worst.dual, worst.gap, violation, worst.reason, tuple(parts)
     )
+
+
+# Of a model that another library fitted.
+IMPORTED = combined(
+    [Certificate(False, math.inf, -math.inf, math.inf, math.inf, str(Reason.IMPORTED))]
+)

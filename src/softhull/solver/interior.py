@@ -14,7 +14,8 @@ import numpy as np
 
 from softhull import _threads
 from softhull._arrays import Floats, Mask, dot
-from softhull.solver.newton import Breakdown, NewtonSystem
+from softhull._linalg import Breakdown
+from softhull.solver.newton import NewtonSystem
 from softhull.solver.problem import Problem
 
 MOST_STEPS = 150  # six times what a usual problem takes

@@ -8,23 +8,14 @@ positive weights W and a `pull` on each variable, a step solves
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 import numpy as np
 
 from softhull import _linalg
-from softhull._arrays import EPSILON, Floats, Indices, Mask, dot
+from softhull._arrays import Floats, Indices, Mask, dot
 from softhull.kernels.matrix import KernelMatrix
 from softhull.kernels.points import Points
 from softhull.solver.problem import Problem
-
-# Collinear rows or features leave a system singular. Its diagonal grows by the least of these
-# shares that lets it be factorised: from rounding, up to about half the digits.
-_RIDGES = 4 * EPSILON, 1e-14, 1e-12, 1e-9
-
-
-class Breakdown(ArithmeticError):
-    """The system cannot be solved in float64."""
 
 
 class NewtonSystem(ABC):
@@ -68,16 +59,6 @@ class NewtonSystem(ABC):
         return np.array([values[group].sum() for group in self.groups])
 
 
-def _factor(system: Callable[[], Floats]) -> Floats:
-    for ridge in _RIDGES:
-        matrix = system()
-        matrix[np.diag_indices(len(matrix))] *= 1 + ridge
-        if _linalg.cholesky(matrix):
-            return matrix
-        del matrix
-    raise Breakdown
-
-
 class LowRankSystem(NewtonSystem):
     """For K = V V' with V = points[row_of]. v is the normal vector, and f(v) = V v.
 
@@ -106,7 +87,7 @@ class LowRankSystem(NewtonSystem):
         for k, group in enumerate(self.groups, rank):
             matrix[:rank, k] = self._points.combine(self.rows, self._by_row(weight, group))
             matrix[k, k] = weight[group].sum() or 1.0
-        self._weight, self._factor = weight, _factor(matrix.copy)
+        self._weight, self._factor = weight, _linalg.ridged_factor(matrix.copy)
 
     def step(self, u: Floats, beta: Floats, pull: Floats) -> tuple[Floats, Floats]:
         aimed = beta + self._weight * pull
@@ -144,7 +125,7 @@ class DenseSystem(NewtonSystem):
 
         self._weight, self._total = weight, self._by_row(weight)
         self._factor = self._from = np.empty(0)  # which frees the last factor first
-        self._factor, self._to_multipliers = _factor(system), []
+        self._factor, self._to_multipliers = _linalg.ridged_factor(system), []
         for group in self.groups:
             indicator = np.zeros(len(weight))
             indicator[group] = 1
@@ -167,7 +148,9 @@ class DenseSystem(NewtonSystem):
         change, values = self._response(pull, self._unmet[self.rows])
         slopes = np.array([self._sums(response) for response, _ in self._to_multipliers])
         slopes[np.diag_indices(len(slopes))] += slopes.diagonal() == 0  # for a group that is held
-        multipliers = _linalg.solved(_factor(slopes.copy), self._sums(beta + change) - self._wanted)
+        multipliers = _linalg.solved(
+            _linalg.ridged_factor(slopes.copy), self._sums(beta + change) - self._wanted
+        )
         for multiplier, (response, their) in zip(multipliers, self._to_multipliers, strict=True):
             change, values = change - multiplier * response, values - multiplier * their
         dv = self._unmet.copy()

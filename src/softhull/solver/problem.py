@@ -41,7 +41,7 @@ class Problem:
     inclusive: bool = False
     hard_margin: bool = False  # the nonzero bounds stand in for infinite ones
     negligible: float = -math.inf  # once beta' K beta is this small, the model is trivial
-    most_mass: float = math.inf  # once the sum of |beta| exceeds this, the caller has no use for it
+    most_mass: float = math.inf  # beyond this sum of rows' |coefficients|, the caller has no use for it
 
     def __post_init__(self) -> None:
         self.everything = np.arange(len(self.target))
@@ -54,7 +54,13 @@ class Problem:
     @property
     def starts_constant(self) -> bool:
         """Whether K start = 0, since the start is zero or each row's variables cancel."""
-        return not np.bincount(self.matrix.distinct()[1], self.start).any()
+        return not self._by_row(self.start).any()
+
+    def exceeds_mass(self, beta: Floats) -> bool:
+        return self.most_mass < math.inf and np.abs(self._by_row(beta)).sum() > self.most_mass
+
+    def _by_row(self, beta: Floats) -> Floats:
+        return np.asarray(np.bincount(self.matrix.distinct()[1], beta), np.float64)
 
     def snapped(self, beta: Floats) -> Floats:
         """With the variables that miss a bound only by rounding put on it."""

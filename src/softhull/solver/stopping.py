@@ -60,10 +60,7 @@ class StoppingPolicy:
             self.gave_up = Reason.MAX_TIME
         elif iterate.steps and iterate.work > settings.max_work:
             self.gave_up = Reason.STALLED
-        elif (
-            iterate.problem.most_mass < math.inf
-            and np.abs(iterate.beta).sum() > iterate.problem.most_mass
-        ):
+        elif iterate.problem.exceeds_mass(iterate.beta):
             self.gave_up = Reason.INFEASIBLE
         trivial = abs(optimality.squared_norm) <= iterate.problem.negligible
         return bool(self.gave_up) or trivial or optimality.violation <= self._aim

@@ -1,0 +1,151 @@
+"""What all estimators share: they check the input, call `train`, and show the model."""
+
+import copy
+import math
+import time
+import warnings
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval
+
+from softhull._pickling import PickledByPublicName
+from softhull.devices.base import Device
+from softhull.estimators import converter, inputs, state
+from softhull.estimators.running import computing, progress_bar
+from softhull.kernels.base import Kernel
+from softhull.models.training import train
+from softhull.solver.certificate import Certificate, combined
+from softhull.solver.problem import Settings
+
+Task = tuple[Kernel, Any, Settings, Device]  # what `train` takes after the formulations
+
+
+class Estimator(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
+    _standard_name: ClassVar[str]  # of the estimator in sklearn.svm that can hold its model
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "tol": [Interval(Real, 0, None, closed="neither")],
+        "verbose": ["verbose"],
+        "max_iter": [Interval(Integral, -1, None, closed="left")],
+        "warm_start": ["boolean"],
+        "max_time": [Interval(Real, 0, None, closed="right"), None],
+        "n_jobs": [
+            Interval(Integral, 1, None, closed="left"),
+            Interval(Integral, None, -1, closed="right"),
+            None,
+        ],
+    }
+
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """Takes a constructor's locals()."""
+        for name in self._parameter_constraints.keys() & arguments.keys():
+            setattr(self, name, arguments[name])
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        converter.register(cls)
+
+    @abstractmethod
+    def _formulation(self) -> Any: ...
+
+    @abstractmethod
+    def _task(self, X: Any, y: Any, sample_weight: Any, settings: Settings) -> Task:
+        """Check the data, and complete the settings."""
+
+    @abstractmethod
+    def _show(self, model: Any) -> None:
+        """Make the model this estimator's fit."""
+
+    @property
+    @abstractmethod
+    def _model(self) -> Any:
+        """The fit, with any edits of its attributes."""
+
+    @abstractmethod
+    def _stored(self) -> dict[str, Any]:
+        """The attributes as pickles and model files hold them."""
+
+    @abstractmethod
+    def _restore(self, stored: dict[str, Any]) -> None: ...
+
+    @abstractmethod
+    def _check_stored(self, stored: dict[str, Any]) -> None:
+        """Raise a ValueError unless the parameters and this state form a usable model."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If that fails or is interrupted, an earlier fit stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            For kernel="precomputed", the Gram matrix.
+        y : array-like of shape (n_samples,)
+            Labels or targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k acts as k copies of the row, and 0 as leaving it out.
+        """
+        former = self.__dict__.copy()
+        earlier = self._model if "certificate_" in former and self.warm_start else None
+        try:
+            with self._training(X, y, sample_weight) as task:
+                (fit,) = train([self._formulation()], *task, warm_starts=[earlier])
+            self._show(fit.model)
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(former)
+            raise
+        for message in fit.warnings:
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    @contextmanager
+    def _training(self, X: Any, y: Any, sample_weight: Any) -> Iterator[Task]:
+        """Check everything, set up the threads and the progress bar, and give `train` its input."""
+        started = time.monotonic()
+        inputs.check_parameters(self)
+        settings = Settings(
+            tol=float(self.tol),
+            max_steps=math.inf if self.max_iter == -1 else int(self.max_iter),
+            deadline=started + (self.max_time or math.inf),
+            max_time=self.max_time,
+        )
+        with computing(self.n_jobs):
+            kernel, data, settings, device = self._task(X, y, sample_weight, settings)
+            with progress_bar(f"Fitting {type(self).__name__}", self.verbose) as progress:
+                yield (
+                    kernel,
+                    data,
+                    replace(settings, progress=progress) if progress else settings,
+                    device,
+                )
+
+    def _showing(self, model: Any, **changes: Any) -> Self:
+        """A copy with this model as its fit, and these other attributes."""
+        other = copy.copy(self)
+        other.__dict__.update(changes)
+        other._show(model)
+        return other
+
+    def onnx_parser(self) -> Callable[..., None]:
+        """skl2onnx calls this for an estimator whose outputs are not read by a wrapper."""
+        return lambda scope, inputs: converter.mark_as_parsed(self, scope)
+
+    def __getstate__(self) -> dict[str, Any]:
+        stored = self._stored()
+        if "certificate_" in stored:
+            stored["certificate_"] = tuple(dict(vars(part)) for part in self.certificate_.parts)
+        return stored | {"_format": state.FORMAT}
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        stored = dict(stored)
+        if stored.pop("_format") > state.FORMAT:  # Every state of format 1 is one of format 2.
+            raise ValueError("This model was stored by a newer softhull. Upgrade to open it.")
+        if "certificate_" in stored:
+            stored["certificate_"] = combined([Certificate(**p) for p in stored["certificate_"]])
+        self._restore(stored)

@@ -1,0 +1,90 @@
+"""Checking a classifier's labels, and resolving its class weights."""
+
+import re
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import check_classification_targets
+
+from softhull._arrays import Floats, Indices, Labels, stored_values
+from softhull.estimators import inputs
+
+ONE_CLASS_LEFT = "Invalid input - all samples with positive weights belong to the same class."
+
+_WHOLE = re.compile(r"\s*[+-]?\d+\s*")
+
+
+def encoded(estimator: Any, y: Any, weight: Floats) -> tuple[Labels, Indices, Floats]:
+    """The classes, each row's position among them, and each class's factor."""
+    y = inputs.targets(estimator, y, len(weight), None)
+    if y.dtype.kind not in "biu":
+        check_classification_targets(y)
+    classes, labels = np.unique(y, return_inverse=True)
+    if y.dtype.kind in "iu" and 2 * len(classes) > len(y):
+        check_classification_targets(y)  # which warns that these look like a regression's
+    if len(classes) < 2:
+        raise ValueError("The number of classes has to be greater than one; got 1 class.")
+    totals = np.bincount(labels, weight).astype(np.float64)
+    return classes, labels, _factors(estimator.class_weight, classes.tolist(), totals)
+
+
+def label_matrix(y: Any, count: int) -> Any:
+    """A matrix of several labels as booleans, dense or CSC. None for any other y."""
+    if not inputs.has_columns(y):
+        return None
+    y = check_array(y, accept_sparse="csc", dtype=None, input_name="y")
+    inputs.check_count(y, count)
+    if y.dtype.kind not in "biuf" or not np.isin(stored_values(y), (0, 1)).all():
+        raise ValueError(
+            "A matrix y must hold only 0 and 1, with a column for each label. For several outputs "
+            "with classes of their own, use MultiOutputClassifier."
+        )
+    return y != 0
+
+
+def label_factors(estimator: Any, matrix: Any, weight: Floats) -> Floats:
+    """A row for each label, with the factors of its classes 0 and 1."""
+    ones = sp.csr_array(matrix.T) @ weight
+    totals = np.column_stack([np.maximum(weight.sum() - ones, 0), ones])
+    return np.array([_factors(estimator.class_weight, [0, 1], pair) for pair in totals])
+
+
+def _factors(class_weight: Any, labels: list[Any], totals: Floats) -> Floats:
+    """A label's key is the label itself or, for text such as "404", also that number."""
+    factors = np.ones(len(labels))
+    if class_weight == "balanced":
+        np.divide(totals.sum() / np.count_nonzero(totals), totals, out=factors, where=totals > 0)
+        return factors
+    if not class_weight:
+        return factors
+
+    def key(label: Any) -> Any:
+        number = isinstance(label, str) and label not in class_weight and _WHOLE.fullmatch(label)
+        return int(label) if number else label
+
+    keys = [key(label) for label in labels]
+    missing = [label for label, k in zip(labels, keys, strict=True) if k not in class_weight]
+    if missing and class_weight.keys() - set(keys):  # A key without a class is then a slip.
+        raise ValueError(f"The classes, {missing}, are not in class_weight")
+    factors = np.array([class_weight.get(k, 1.0) for k in keys], np.float64)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative: {class_weight}")
+    return factors
+
+
+def calibrates(estimator: Any) -> bool:
+    return estimator.probability != "deprecated" and bool(estimator.probability)
+
+
+def has_probabilities(estimator: Any) -> bool:
+    if not calibrates(estimator):
+        raise AttributeError("predict_proba is not available when probability=False.")
+    return True
+
+
+def check_calibrated(model: Any) -> None:
+    if len(model.prob_a) < len(model.intercept):
+        raise NotFittedError("predict_proba is not available when fitted with probability=False.")

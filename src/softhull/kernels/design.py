@@ -1,0 +1,142 @@
+"""The rows of a linear model, which the core reads where they lie."""
+
+from collections.abc import Callable
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any, cast
+
+import numpy as np
+
+from softhull import _core, _threads
+from softhull._arrays import Floats, Indices, Matrix, Sparse, spans
+
+_COPIED = 2**17  # values in a strip that is copied to float64, which the second cache can hold
+_WORK = 2e8  # multiply-adds in one call of the core, which Ctrl-C cannot stop
+# A sum over rows is cut into at most so many parts for the threads, each of this many entries.
+_MOST_PARTS, _PART = 8, 2e6
+
+
+class Design:
+    """The matrix [X, bias], whose last column is that constant. Weights have one for it too."""
+
+    def __init__(self, X: Matrix, bias: float = 0.0) -> None:
+        (self.count, width), self.bias = X.shape, bias
+        self.size, self.everything = width + 1, np.arange(X.shape[0])
+        self.sparse = not isinstance(X, np.ndarray)
+        if isinstance(X, np.ndarray):
+            self.X: Matrix = (X := np.require(X, requirements=["C", "A"]))
+            self.native, stored = _core.Design(X.reshape(-1), self.count, width, None, None), X.size
+        else:
+            self.X, stored = X, int(X.indptr[-1])
+            values = np.require(X.data[:stored], requirements=["C", "A"])
+            columns = np.require(X.indices[:stored], requirements=["C", "A"])
+            self.native = _core.Design(values, *X.shape, columns, X.indptr.astype(np.int64))
+        self.filled = stored / max(self.count, 1)  # values in an average row
+
+    def without_repeats(self) -> "Design":
+        """This, or a copy if a row lists a column twice. Columns may come in any order."""
+        X: Any = self.X
+        if not self.sparse or X.has_canonical_format or not self._columns[1]:
+            return self
+        X = X.astype(np.float64)
+        X.sum_duplicates()
+        return Design(X, self.bias)
+
+    @cached_property
+    def _columns(self) -> tuple[Indices, bool]:
+        counts = np.zeros(self.size - 1, np.int64)
+        return counts, _core.count_columns(self.native, counts)
+
+    @cached_property
+    def squared_norms(self) -> Floats:
+        _core.squared_norms(self.native, _threads.count(), out := np.empty(self.count))
+        return out + self.bias**2
+
+    def pass_work(self, rows: int | np.integer) -> float:
+        """Nominal nanoseconds to read so many rows once."""
+        return int(rows) * (5 + self.filled * (0.6 if self.sparse else 0.2))
+
+    def scatter_work(self, rows: int | np.integer) -> float:
+        return 3 * self.pass_work(rows) + int(rows) * self.filled**2 * (
+            0.3 if self.sparse else 0.015
+        )
+
+    def times(self, weights: Floats, rows: Indices | None = None) -> Floats:
+        """X[rows] @ weights, for a C-ordered matrix with no row for the bias."""
+        rows = self.everything if rows is None else rows
+        out, each = np.empty((len(rows), weights.shape[1])), (self.filled + 1) * weights.shape[1]
+        for part in spans(len(rows), max(_WORK / each, 96) * _threads.count()):
+            _threads.checkpoint()
+            _core.project(self.native, rows[part], weights, _threads.count(), out[part])
+        return out
+
+    def values(self, w: Floats, rows: Indices | None = None) -> Floats:
+        """The rows' decision values. If `w` has a row for each class, they have a column for each."""
+        if w.ndim == 1:
+            out = self.times(w[:-1, None], rows).reshape(-1)
+        else:
+            out = self.times(np.ascontiguousarray(w[:, :-1].T), rows)
+        out += self.bias * w[..., -1]
+        return out
+
+    def combine(self, coef: Floats, rows: Indices | None = None, squares: bool = False) -> Floats:
+        """coef @ rows, or with the squares of their entries. A column of `coef` gives a row."""
+        if coef.ndim == 2:
+            return np.array([self.combine(column, rows, squares) for column in coef.T])
+        used = (coef != 0).nonzero()[0]
+        chosen, coef = used if rows is None else rows[used], coef[used]
+
+        def add(part: slice) -> Floats:
+            out = np.zeros(self.size)
+            _core.combine(self.native, chosen[part], coef[part], squares, out[:-1])
+            return out
+
+        # The cuts depend on the data alone, so the sum does not depend on the threads.
+        parts = int(min(_MOST_PARTS, len(used) * self.filled / (_PART + 8 * self.size)))
+        out = add(slice(None)) if parts < 2 else _summed(add, len(used), parts)
+        out[-1] = self.bias ** (1 + squares) * np.add.reduce(coef)
+        return out
+
+    def scatter(self, rows: Indices, weight: Floats) -> Floats:
+        """A matrix with the upper triangle of rows' diag(weight) rows, for positive weights."""
+
+        def add(part: slice) -> Floats:
+            out, some, roots = np.zeros((self.size,) * 2), rows[part], np.sqrt(weight[part])
+            for strip in spans(len(some), max(192, _COPIED / (self.filled + 1))):
+                _threads.checkpoint()
+                _core.add_outer_rows(self.native, self.bias, some[strip], roots[strip], out)
+            return out
+
+        parts = int(min(_MOST_PARTS, self.scatter_work(len(rows)) / _PART, 2**22 / self.size**2))
+        return add(slice(0, len(rows))) if parts < 2 else _summed(add, len(rows), parts)
+
+    def transposed(self, columns: Indices, factors: Floats) -> "Design":
+        """A copy with these columns and then the bias as its rows, times a factor on each entry."""
+        X: Any = self.X
+        if not self.sparse:
+            return Design(
+                np.vstack([X.take(columns, axis=1).T, np.full(self.count, self.bias)]) * factors
+            )
+        starts = np.cumsum(np.concatenate([[0], self._columns[0][columns], [self.count]]))
+        values, rows, end = np.empty(starts[-1]), np.empty(starts[-1], np.int32), starts[-2]
+        _core.transpose(self.native, columns, starts[:-1], values[:end], rows[:end])
+        values[end:], rows[end:] = self.bias, self.everything
+        values *= factors[rows]
+        return Design(compressed(values, rows, starts, self.count))
+
+    def with_columns(self, columns: Indices) -> "Design":
+        X: Any = self.X
+        return Design(X[:, columns] if self.sparse else X.take(columns, axis=1), self.bias)
+
+
+def compressed(values: Floats, columns: object, starts: Indices, width: int) -> Sparse:
+    """The parts of a CSR matrix for the core to check and read, which SciPy would first copy."""
+    shape = len(starts) - 1, width
+    return cast(Sparse, SimpleNamespace(data=values, indices=columns, indptr=starts, shape=shape))
+
+
+def _summed(add: Callable[[slice], Floats], count: int, parts: int) -> Floats:
+    first, *others = _threads.side_by_side(add, list(spans(count, -(-count // parts))))
+    for other in others:
+        first += other
+    return first

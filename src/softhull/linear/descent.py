@@ -1,0 +1,54 @@
+"""Dual coordinate descent, for the L2 penalty. It is the fastest method while C is moderate."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from softhull._arrays import dot
+from softhull.kernels.design import Design
+from softhull.linear.losses import Loss
+from softhull.linear.method import Method, Start
+from softhull.linear.newton import Newton, newton_work
+
+# These are all tuned.
+_FIRST_DEPTH = 0.1  # of the decision values' scale
+_ROUND = 3  # A round does the work of so many passes over all rows, which repays its check of them,
+_LEAST_ROUND = 2e5  # and visits at least so many entries, which repays its Python.
+_AIM = 0.5  # of the goal, since the sweeps know the gap only roughly
+_REDUCTION = 1e-3  # Once a round has cut the gap this far, rows that it dropped may matter again.
+
+
+class DualDescent(Method):
+    def __init__(self, x: Design, loss: Loss, start: Start) -> None:
+        super().__init__(x, loss, None)
+        self.beta, self._depth = np.zeros(loss.shape), _FIRST_DEPTH * loss.scale
+        beta = start.beta
+        if beta is None and start.w is not None:
+            share = loss.share(self._values(start.w), self.beta, 0 if loss.ridge else self._depth)[
+                0
+            ]
+            beta = loss.times_cost(share)
+        if beta is not None and (beta := loss.feasible(beta)).any():
+            # Of the points between zero and this one, start from the best.
+            w, (linear, quadratic) = self._combine(beta), loss.conjugate(beta)
+            factor = min(max(linear / (dot(w, w) + 2 * quadratic or 1.0), 0.0), 1.0)
+            self.beta, self.w = np.ascontiguousarray(factor * beta), factor * w
+            self.f = self._values(self.w)
+        self._judge()
+
+    def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
+        x, before = self.x, self.bounds
+        working, run = self.loss.sweeper(x, self.f, self.beta, self.w, self._depth)
+        goal = max(_AIM * goal, _REDUCTION * before.gap)
+        entries = max(_ROUND * x.count * (x.filled + 24), _LEAST_ROUND)
+        self._depth = self._sweep(working, run, self._depth, goal, entries, interrupted)
+        self.f = self._values(self.w)
+        self._judge()
+        return self.bounds != before
+
+    def successor(self) -> Method | None:
+        """Once the sweeps have cost what Newton's method would, that wastes half the work at most."""
+        rows = int(np.count_nonzero(self.beta))
+        if self.work < newton_work(self.x, self.loss, rows):
+            return None
+        return Newton(self.x, self.loss, Start(self.w, self.beta))

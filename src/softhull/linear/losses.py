@@ -1,0 +1,188 @@
+"""The losses of the linear models, as functions of the rows' decision values f.
+
+A dual variable beta is its row's cost times a `share`. Newton's method needs a loss with a slope
+everywhere, and takes the share that is best for f less a charge for leaving an `anchor`:
+softness (share - anchor)^2 / 2. That is the augmented Lagrangian, and exact at a softness of 0.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from softhull import _core
+from softhull._arrays import Floats, Indices, Mask, dot
+from softhull.kernels.design import Design
+
+Sweeper = tuple[Indices, Callable[[_core.Sweeps, float], None]]
+
+
+@dataclass(frozen=True)
+class Loss(ABC):
+    cost: Floats  # C times each row's weight
+
+    ridge = 0.0  # the conjugate's curvature in a share
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """Of f and of beta."""
+
+    @property
+    def scale(self) -> float:
+        """Of the decision values."""
+        return 1.0
+
+    @abstractmethod
+    def total(self, f: Floats) -> float: ...
+
+    @abstractmethod
+    def conjugate(self, beta: Floats) -> tuple[float, float]:
+        """The linear and the quadratic term; the dual objective is their difference less |w|^2 / 2."""
+
+    def gap(self, f: Floats, beta: Floats, total: float) -> float:
+        """Fenchel's: the loss, plus its conjugate, less their pairing. It is never negative."""
+        linear, quadratic = self.conjugate(beta)
+        return max(total - linear + quadratic + dot(beta, f), 0.0)
+
+    @abstractmethod
+    def share(self, f: Floats, anchor: Floats, softness: float) -> tuple[Floats, Mask]:
+        """The best shares, and which of them are free to follow f."""
+
+    @abstractmethod
+    def bend(self, free: Mask, change: Floats) -> Floats:
+        """The fall of the shares for this change of f, times softness plus ridge."""
+
+    @abstractmethod
+    def feasible(self, beta: Floats) -> Floats: ...
+
+    @abstractmethod
+    def sweeper(self, x: Design, f: Floats, beta: Floats, w: Floats, depth: float) -> Sweeper:
+        """The rows within `depth` of moving, and the core's routine that sweeps them."""
+
+    def times_cost(self, share: Floats) -> Floats:
+        return (share.T * self.cost).T
+
+    def per_cost(self, beta: Floats) -> Floats:
+        return (beta.T / np.where(self.cost > 0, self.cost, 1)).T
+
+
+@dataclass(frozen=True)
+class IntervalLoss(Loss):
+    """The distance of f from [low, high], or its square. A classifier's interval has one end."""
+
+    low: Floats
+    high: Floats
+    squared: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.cost.shape
+
+    @property
+    def ridge(self) -> float:  # type: ignore[override]
+        return 0.5 * self.squared
+
+    @cached_property
+    def scale(self) -> float:
+        return float(np.abs(self._error(np.zeros(self.shape))).mean()) or 1.0
+
+    def _error(self, f: Floats) -> Floats:
+        out = np.maximum(f, self.low)
+        np.minimum(out, self.high, out=out)
+        out -= f
+        return out
+
+    def total(self, f: Floats) -> float:
+        error = self._error(f)
+        return dot(self.cost, error * error if self.squared else np.abs(error))
+
+    def conjugate(self, beta: Floats) -> tuple[float, float]:
+        used = (beta != 0).nonzero()[0]
+        beta = beta[used]
+        linear = dot(beta, np.where(beta > 0, self.low[used], self.high[used]))
+        return linear, dot(beta, beta / self.cost[used]) / 4 if self.squared else 0.0
+
+    def share(self, f: Floats, anchor: Floats, softness: float) -> tuple[Floats, Mask]:
+        share = self._error(f - softness * anchor if softness else f)
+        share *= 1 / (softness + self.ridge)
+        if self.squared:
+            return share, share != 0
+        free = (share != 0) & (np.abs(share) < 1)
+        return np.minimum(np.maximum(share, -1, out=share), 1, out=share), free
+
+    def bend(self, free: Mask, change: Floats) -> Floats:
+        return free * change
+
+    def feasible(self, beta: Floats) -> Floats:
+        bound = np.where(self.cost > 0, np.inf, 0) if self.squared else self.cost
+        return np.clip(
+            beta, np.where(self.high < np.inf, -bound, 0), np.where(self.low > -np.inf, bound, 0)
+        )
+
+    def sweeper(self, x: Design, f: Floats, beta: Floats, w: Floats, depth: float) -> Sweeper:
+        outside = np.maximum(self.low - f, f - self.high)
+        settled = (beta == 0) & (outside < -depth)
+        if not self.squared:
+            pulled = (f < self.low) == (beta > 0)
+            settled |= (np.abs(beta) == self.cost) & (outside > depth) & pulled
+        state = self.low, self.high, self.cost, self.squared, beta, w
+        run = partial(_core.dual_sweeps, x.native, x.bias, x.squared_norms, *state)
+        return np.flatnonzero(~settled & (self.cost > 0)), run
+
+
+@dataclass(frozen=True)
+class JointLoss(Loss):
+    """Crammer and Singer's: the most by which any other class comes within 1 of the row's own.
+
+    A row's shares sum to 0. Its own class has at most 1, and the others at most 0.
+    """
+
+    labels: Indices
+    classes: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.cost), self.classes
+
+    @cached_property
+    def _own(self) -> Mask:
+        return np.asarray(self.labels[:, None] == np.arange(self.classes))
+
+    def total(self, f: Floats) -> float:
+        return dot(self.cost, (f - self._own).max(axis=1) - (f[self._own] - 1))
+
+    def conjugate(self, beta: Floats) -> tuple[float, float]:
+        return float(beta[self._own].sum()), 0.0
+
+    def share(self, f: Floats, anchor: Floats, softness: float) -> tuple[Floats, Mask]:
+        # Each share's distance from its bound is a point's projection on the unit simplex.
+        point = self._own - anchor + (f - self._own) / softness
+        point -= point.max(axis=1, keepdims=True)
+        sums = np.cumsum(np.sort(point)[:, ::-1], axis=1)
+        point -= ((sums - 1) / np.arange(1, self.classes + 1)).max(axis=1, keepdims=True)
+        free = point > 0
+        return self._own - point * free, free & (free.sum(axis=1, keepdims=True) > 1)
+
+    def bend(self, free: Mask, change: Floats) -> Floats:
+        change = free * change
+        mean = change.sum(axis=1) / np.maximum(free.sum(axis=1), 1)
+        return np.asarray(change - free * mean[:, None])
+
+    def feasible(self, beta: Floats) -> Floats:
+        others = np.minimum(beta, 0) * ~self._own
+        mass = -others.sum(axis=1)
+        kept = np.minimum(mass, self.cost)
+        return np.asarray(
+            others * (kept / np.where(mass > 0, mass, 1))[:, None] + self._own * kept[:, None]
+        )
+
+    def sweeper(self, x: Design, f: Floats, beta: Floats, w: Floats, depth: float) -> Sweeper:
+        residual = self._own - f
+        live = residual <= residual.min(axis=1, keepdims=True) + depth
+        live |= beta < self.times_cost(self._own.astype(np.float64))
+        state = self.labels, self.cost, live, beta, w
+        run = partial(_core.joint_sweeps, x.native, x.bias, x.squared_norms, *state)
+        return np.flatnonzero((live.sum(axis=1) > 1) & (self.cost > 0)), run

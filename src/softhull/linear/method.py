@@ -1,0 +1,85 @@
+"""What the methods for linear models have in common. None of them decides when a fit ends."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from softhull import _core, _threads
+from softhull._arrays import Floats, Indices, dot
+from softhull.kernels.design import Design
+from softhull.linear.losses import Loss
+
+_ENTRIES = 2e7  # for one call of the core, which Ctrl-C cannot stop
+_PYTHON = 5e4  # nominal nanoseconds to judge a point, beyond the passes over the rows
+
+
+class Start(NamedTuple):
+    """Weights or dual variables, which may come from another problem."""
+
+    w: Floats | None = None
+    beta: Floats | None = None
+
+
+class Bounds(NamedTuple):
+    primal: float  # the objective of the weights
+    gap: float  # its excess over the dual objective
+
+
+class Method(ABC):
+    w: Floats
+    f: Floats  # the rows' decision values
+    beta: Floats  # feasible
+    bounds: Bounds
+
+    def __init__(self, x: Design, loss: Loss, w: Floats | None) -> None:
+        self.x, self.loss, self.work = x, loss, 0.0  # nominal nanoseconds
+        self.w, self.f = np.zeros((*loss.shape[1:], x.size)), np.zeros(loss.shape)
+        if w is not None and w.any():
+            self.w, self.f = w.copy(), self._values(w)
+
+    @abstractmethod
+    def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
+        """Take one iteration towards this gap, and renew `bounds`. False if rounding prevents it."""
+
+    def successor(self) -> "Method | None":
+        """Another method that goes on from here, if it now promises to finish sooner."""
+        return None
+
+    def _values(self, w: Floats) -> Floats:
+        self.work += self.x.pass_work(self.x.count) * (1 + self.f[0].size / 4)
+        return self.x.values(w)
+
+    def _combine(self, beta: Floats) -> Floats:
+        self.work += (
+            self.x.pass_work(np.count_nonzero(beta)) + self.w.size + 10 * beta.size + _PYTHON
+        )
+        return self.x.combine(beta)
+
+    def _judge(self) -> tuple[Floats, float]:
+        """For the L2 penalty. Returns the slip w - X' beta, and its part of the gap."""
+        slip, total = self.w - self._combine(self.beta), self.loss.total(self.f)
+        slipped = dot(slip, slip) / 2
+        gap = self.loss.gap(self.f, self.beta, total) + slipped
+        self.bounds = Bounds(dot(self.w, self.w) / 2 + total, gap)
+        return slip, slipped
+
+    def _sweep(
+        self,
+        working: Indices,
+        run: Callable[[_core.Sweeps, float], None],
+        depth: float,
+        goal: float,
+        entries: float,
+        interrupted: Callable[[], bool],
+    ) -> float:
+        """Coordinate descent until the goal, or for so many entries. Returns the next `depth`."""
+        sweeps = _core.Sweeps(working, int(self.work) % 2**63, depth, goal)
+        while True:
+            _threads.checkpoint()
+            run(sweeps, most := min(entries, _ENTRIES))
+            entries -= sweeps.entries
+            self.work += sweeps.entries * 0.5
+            if sweeps.entries < most or entries <= 0 or sweeps.gap <= goal or interrupted():
+                return sweeps.depth

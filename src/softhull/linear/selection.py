@@ -1,0 +1,146 @@
+"""The L1 penalty with the squared hinge, which selects features.
+
+Each iteration checks all features, and solves on a working set: those in use, and the worst
+violators. Coordinate descent serves for that until it has cost what Newton's method would.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from softhull import _core, _linalg
+from softhull._arrays import Floats, Indices, dot
+from softhull.kernels.design import Design
+from softhull.linear.losses import IntervalLoss
+from softhull.linear.method import Bounds, Method, Start
+from softhull.linear.systems import LARGEST, Systems
+
+# These are all tuned.
+_LEAST_NEW, _GROWTH = 100, 1.0  # Features that may join, and as a share of those in use.
+_REDUCTION = 0.01  # of the gap, at which a working set is left
+_AIM = 0.1  # of the goal, since the gap follows the worst violation and the sweeps the typical one
+_SWEEPS = 60  # over a working set, in one iteration
+_STEPS, _USUAL_STEPS = 4, 25  # of Newton's in one iteration, and in a whole fit
+_SUFFICIENT, _HALVINGS = 0.01, 40  # Armijo's share of the predicted fall, and the most tries
+_MOST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-12  # as shares of the curvature that all rows would give
+
+
+class Selection(Method):
+    loss: IntervalLoss
+
+    def __init__(self, x: Design, loss: IntervalLoss, start: Start) -> None:
+        super().__init__(x, loss, start.w)
+        self._swept, self._damping = 0.0, _LEAST_DAMPING
+        self._whole = Systems(x, loss)
+        self._appraise()
+
+    def _appraise(self) -> None:
+        """The dual asks for |X' beta| <= 1, so the variables that f gives are scaled down to that."""
+        loss = self.loss
+        beta = loss.times_cost(loss.share(self.f, self.f, 0)[0])
+        self._pull, (linear, quadratic) = self._combine(beta), loss.conjugate(beta)
+        factor = 1 / max(float(np.abs(self._pull).max()), 1e-300)
+        factor = max(min(factor, linear / (2 * quadratic or 1.0)), 0.0)
+        primal = float(np.abs(self.w).sum()) + loss.total(self.f)
+        self.beta = factor * beta
+        self.bounds = Bounds(primal, max(primal - factor * (linear - factor * quadratic), 0.0))
+
+    def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
+        x, former, columns = self.x, self.w.copy(), self._working_set()
+        goal = _AIM * max(goal, _REDUCTION * self.bounds.gap)
+        if len(columns) < LARGEST and self._swept >= self._newton_work(len(columns)):
+            whole = x.size <= min(LARGEST, max(2 * len(columns), _LEAST_NEW)) or not len(columns)
+            part = x if whole else x.with_columns(columns)
+            chosen = slice(None) if whole else np.append(columns, x.size - 1)
+            systems = self._whole if whole else Systems(part, self.loss)
+            self.w[chosen] = self._newton(part, systems, self.w[chosen], goal, interrupted)
+        else:
+            labels, chosen = np.sign(self.loss.low), np.append(columns, x.size - 1)
+            features, w, before = x.transposed(columns, labels), self.w[chosen], self.work
+            run = partial(
+                _core.primal_sweeps, features.native, self.loss.cost, 1 - labels * self.f, w
+            )
+            entries = _SWEEPS * features.count * (features.filled + 24)
+            self._sweep(features.everything.copy(), run, np.inf, goal, entries, interrupted)
+            self.w[chosen], self._swept = w, self._swept + self.work - before
+        self.f = self._values(self.w)
+        self._appraise()
+        return bool((self.w != former).any())
+
+    def _working_set(self) -> Indices:
+        used, pull = self.w[:-1] != 0, np.abs(self._pull[:-1])
+        violators = np.flatnonzero((pull > 1) & ~used)
+        most = int(max(_LEAST_NEW, _GROWTH * np.count_nonzero(used)))
+        used[violators[np.argsort(-pull[violators], kind="stable")[:most]]] = True
+        return np.flatnonzero(used)
+
+    def _newton_work(self, columns: int) -> float:
+        """Or 0 where it is the first choice: dense columns would have to be copied for sweeps."""
+        x = self.x
+        step = x.scatter_work(np.count_nonzero(self.beta)) * min(1, 4 * columns / x.size) ** 2
+        step += 3 * x.pass_work(x.count) + 20 * columns**2 + 0.01 * columns**3
+        return _USUAL_STEPS * step if x.sparse and x.size > _LEAST_NEW else 0.0
+
+    def _newton(
+        self, x: Design, systems: Systems, w: Floats, goal: float, interrupted: Callable[[], bool]
+    ) -> Floats:
+        """Proximal Newton steps (Lee, Sun and Saunders, 2014), damped as by Levenberg."""
+        loss, f = self.loss, self.f
+        full = x.combine(2 * loss.cost, squares=True)
+        objective = float(np.abs(w).sum()) + loss.total(f)
+        for step in range(_STEPS):
+            share, free = loss.share(f, f, 0)
+            pull = x.combine(loss.times_cost(share))
+            worst = _violation(pull, w)
+            if step and (worst * float(np.abs(w).sum()) <= goal or interrupted()):
+                break
+            hessian = systems.scatter(2 * loss.cost * free)
+            hessian = hessian + np.triu(hessian, 1).T + np.diag(self._damping * full)
+            d = _lasso(hessian, pull.copy(), w.copy(), _REDUCTION * worst) - w
+            change, length = x.values(d), 1.0
+            fall = dot(pull, d) + float((np.abs(w) - np.abs(w + d)).sum())
+            self.work += x.scatter_work(np.count_nonzero(free)) + 0.01 * x.size**3 + 2e5
+            for _ in range(_HALVINGS):
+                tried = float(np.abs(w + length * d).sum()) + loss.total(f + length * change)
+                # A fall below the objective's rounding cannot be seen, and is taken on trust.
+                if tried <= objective * (1 + 1e-14) - _SUFFICIENT * length * fall:
+                    break
+                length /= 2
+            else:
+                break
+            w, f, objective = w + length * d, f + length * change, tried
+            factor = 0.1 if length == 1 else 1.0 if length > 0.2 else 30.0
+            self._damping = min(max(factor * self._damping, _LEAST_DAMPING), _MOST_DAMPING)
+        return w
+
+
+def _violation(pull: Floats, w: Floats) -> float:
+    return float(np.where(w == 0, np.abs(pull) - 1, np.abs(pull - np.sign(w))).max(initial=0))
+
+
+def _lasso(hessian: Floats, pull: Floats, z: Floats, goal: float) -> Floats:
+    """Minimise a quadratic plus |z|_1, where `pull` is the quadratic's negative gradient at z.
+
+    Sweeps find the signs. With those fixed the problem is a linear system, whose solution is
+    approached until a weight reaches zero and leaves it.
+    """
+    for _ in range(_STEPS):
+        if _core.lasso_sweeps(hessian, pull, z, max(20, len(z) // 10), goal) <= goal:
+            break
+        for _ in range(min(len(z), 10 + 10**8 // len(z) ** 3)):
+            if not len(used := z.nonzero()[0]):
+                break
+            try:
+                factor = _linalg.ridged_factor(hessian[np.ix_(used, used)].copy)
+            except _linalg.Breakdown:
+                break
+            d = _linalg.solved(factor, pull[used] - np.sign(z[used]))
+            reach = np.divide(-z[used], d, out=np.ones(len(d)), where=z[used] * (z[used] + d) < 0)
+            d *= (length := reach.min())
+            pull -= np.einsum("i,ij->j", d, hessian[used])
+            z[used] += d
+            if length == 1:
+                break
+            z[used[reach.argmin()]] = 0
+    return z

@@ -1,0 +1,89 @@
+"""The loop that gives a linear model's method its iterations, and decides when the fit ends."""
+
+import math
+from typing import NamedTuple, cast
+
+from softhull import _threads
+from softhull._arrays import Floats
+from softhull.kernels.base import overflow
+from softhull.kernels.design import Design
+from softhull.linear.descent import DualDescent
+from softhull.linear.losses import IntervalLoss, Loss
+from softhull.linear.method import Method, Start
+from softhull.linear.newton import Newton, newton_work
+from softhull.linear.selection import Selection
+from softhull.solver.certificate import Certificate, Reason
+from softhull.solver.problem import Settings
+
+_AIM = 0.5  # of `tol`, so that an audit with its own dual bound agrees
+# A fit goes on to this gap, where all solvers' models agree, while its work stays under so many
+# nominal nanoseconds and it still gains.
+_POLISHED, _POLISH_WORK = 1e-15, 5e6
+# Newton's method is the first choice if it costs no more than so many passes over the rows, which
+# is what coordinate descent takes at best, plus a time that nobody would notice. Both are tuned.
+_PASSES, _UNNOTICED_WORK = 80, 2e6
+# A fit has stalled when so many steps, and as many as it took to get there, cut its gap by a tenth.
+_PATIENCE, _PROGRESS = 300, 0.9
+_STEPS_GROW_EVERY = 20  # iterations. So max_iter=1000 allows 25,000 steps, far beyond any need.
+
+
+class Solution(NamedTuple):
+    w: Floats  # the best weights, with the bias's last
+    f: Floats  # their decision values
+    last: Start  # from which to go on
+    certificate: Certificate
+    iterations: int
+    work: float
+
+
+def _first_method(x: Design, loss: Loss, l1: bool, start: Start) -> Method:
+    if l1:
+        return Selection(x, cast(IntervalLoss, loss), start)
+    descent = _PASSES * x.pass_work(x.count) + _UNNOTICED_WORK
+    return (Newton if newton_work(x, loss, x.count) < descent else DualDescent)(x, loss, start)
+
+
+def solve(x: Design, loss: Loss, l1: bool, settings: Settings, start: Start) -> Solution:
+    """Minimise |w|^2 / 2, or with `l1` |w|_1, plus the loss. `tol` bounds the relative gap."""
+    method, earlier_work = _first_method(x, loss, l1, start), 0.0
+    # The weights of zero are a model too, and the variables of zero a bound.
+    best = loss.total(0 * method.f), 0 * method.w, 0 * method.f
+    dual, steps, iterations, left = 0.0, 0, 0, 0
+    least_gap, gained_at, reason = math.inf, 0, None
+    while True:
+        _threads.checkpoint()
+        (primal, gap), work = method.bounds, earlier_work + method.work
+        if not math.isfinite(primal + gap):
+            raise overflow()
+        if primal <= best[0] * (1 + _POLISHED):  # Near the optimum, a tie goes to the later.
+            best = primal, method.w.copy(), method.f.copy()
+        dual = min(max(dual, primal - gap), best[0])
+        relative = (best[0] - dual) / (best[0] or 1.0)
+        if relative < _PROGRESS * least_gap:
+            least_gap, gained_at = relative, steps
+        polishing = settings.polish and work < _POLISH_WORK and steps < gained_at + 10
+        aim = min(_AIM * settings.tol, _POLISHED if polishing else 1.0)
+        if relative <= aim or reason:
+            break
+        if not left and iterations >= settings.max_steps:
+            reason = Reason.MAX_ITER
+        elif steps and settings.out_of_time():
+            reason = Reason.MAX_TIME
+        elif work > settings.max_work or steps > 2 * gained_at + _PATIENCE:
+            reason = Reason.STALLED
+        if reason:
+            break
+        if settings.progress and relative > settings.tol:
+            settings.progress(math.log(relative) / math.log(settings.tol))
+        if relative > settings.tol and (successor := method.successor()):
+            method, earlier_work = successor, work
+        if not left:
+            iterations, left = iterations + 1, 1 + iterations // _STEPS_GROW_EVERY
+        steps, left = steps + 1, left - 1
+        if not method.advance(aim * best[0], settings.out_of_time):
+            reason = Reason.PRECISION
+    reason = Reason.OPTIMAL if relative <= settings.tol else reason or Reason.PRECISION
+    certificate = Certificate(
+        reason == Reason.OPTIMAL, best[0], dual, relative, relative, str(reason)
+    )
+    return Solution(*best[1:], Start(method.w, method.beta), certificate, iterations, work)
