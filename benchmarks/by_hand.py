@@ -1,4 +1,4 @@
-"""The peer for a kernel that scikit-learn lacks: a Gram matrix by hand, and then its SVC."""
+"""A peer that users build themselves: a Gram matrix from BLAS, and then scikit-learn."""
 
 from typing import Any
 
@@ -6,12 +6,16 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn import svm
 from sklearn.metrics import pairwise_kernels
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputRegressor
 
 
 class SVC:
+    kind, wrapper = svm.SVC, OneVsRestClassifier
+
     def __init__(self, kernel: str = "rbf", gamma: float | None = None, **others: Any) -> None:
         self.kernel, self.gamma = kernel, gamma
-        self.svm = svm.SVC(kernel="precomputed", **others)
+        self.single = self.kind(kernel="precomputed", **others)
 
     def gram(self, X: Any) -> Any:
         if self.kernel != "tanimoto":
@@ -23,12 +27,16 @@ class SVC:
         return np.divide(shared, union, dtype=np.float64)
 
     def fit(self, X: Any, y: Any) -> "SVC":
-        self.rows = X
-        self.support_ = self.svm.fit(self.gram(X), y).support_
+        self.rows, self.svm = (
+            X,
+            self.single if y.ndim == 1 else self.wrapper(self.single, n_jobs=-1),
+        )
+        self.svm.fit(self.gram(X), y)
         return self
 
     def predict(self, X: Any) -> Any:
         return self.svm.predict(self.gram(X))
 
-    def score(self, X: Any, y: Any) -> float:
-        return float(np.mean(self.predict(X) == y))
+
+class SVR(SVC):
+    kind, wrapper = svm.SVR, MultiOutputRegressor

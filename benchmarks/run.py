@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from contestant import CONTESTANTS
-from workloads import GENERATED, KERNELS, STANDARD, WORKLOADS
+from workloads import GENERATED, GROUPS, STANDARD, WORKLOADS
 
 Results = dict[str, dict[str, float]]  # by contestant
 
@@ -19,6 +19,7 @@ COLUMNS = {
     "memory": ("peak MB", ".0f"),
     "score": ("score", ".4f"),
     "gap": ("gap", ".1e"),
+    "objective": ("objective", ".7g"),
     "support": ("SVs", "d"),
     "floors": ("floors", ".1f"),
 }
@@ -66,7 +67,7 @@ def draw(ratios: dict[str, tuple[float, float]], path: Path) -> None:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of: {', '.join(WORKLOADS)}")
+    parser.add_argument("workloads", nargs="*", help=f"any of: {', '.join([*GROUPS, *WORKLOADS])}")
     parser.add_argument(
         "--data", type=Path, help="the folder of .npz files; without it, generated data"
     )
@@ -77,7 +78,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, help="also write the measurements to this file")
     parser.add_argument("--chart", type=Path, help="also draw the ratios into this image")
     arguments = parser.parse_args()
-    arguments.workloads = arguments.workloads or list(STANDARD if arguments.data else GENERATED)
+    named = [each for name in arguments.workloads for each in GROUPS.get(name, [name])]
+    arguments.workloads = named or list(STANDARD if arguments.data else GENERATED)
     for name in arguments.workloads:
         if name not in WORKLOADS:
             parser.error(f"there is no workload {name!r}")
@@ -92,9 +94,9 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     contestants = [name for name in CONTESTANTS if name not in arguments.skip]
-    if not importlib.util.find_spec("sklearnex"):
-        print("scikit-learn-intelex is not installed, so it does not take part.")
-        contestants = [name for name in contestants if not name.startswith("intelex")]
+    for name in [n for n in contestants if not importlib.util.find_spec(CONTESTANTS[n].package)]:
+        print(f"{CONTESTANTS[name].package} is not installed, so {name} does not take part.")
+        contestants.remove(name)
     print(
         f"{'workload':20}{'contestant':11}"
         + "".join(f"{title:>10}" for title, _ in COLUMNS.values())
@@ -102,13 +104,14 @@ def main() -> int:
     table: dict[str, Results] = {name: {} for name in arguments.workloads}
     for name, results in table.items():
         for contestant in contestants:
-            if (contestant == "by_hand") != (name in KERNELS) and contestant != "softhull":
+            if contestant not in ("softhull", *WORKLOADS[name].peers):
                 continue
             r = run(contestant, name, arguments.data, arguments.timeout)
             if not isinstance(r, str):
                 results[contestant] = r
                 r = "".join(
-                    f"{r[key]:10{style}}" for key, (_, style) in COLUMNS.items() if key in r
+                    f"{r[key]:10{style}}" if key in r else " " * 10
+                    for key, (_, style) in COLUMNS.items()
                 )
             print(f"{name:20}{contestant:11}{r}", flush=True)
         if arguments.json:

@@ -28,6 +28,24 @@ class Workload:
     standardise: bool = True
     divisor: float = 1.0
     positive: int | None = None  # this label against the rest
+    unit_range: bool = False  # whether each column is scaled to [0, 1]
+    by_hand: bool = False  # whether a Gram matrix made by hand is a peer
+
+    @property
+    def linear(self) -> bool:
+        return self.estimator.startswith("Linear")
+
+    @property
+    def regression(self) -> bool:
+        return self.estimator.endswith("SVR")
+
+    @property
+    def peers(self) -> list[str]:
+        if self.linear:
+            return ["sklearn", *["liblinear", "newton", "snapml"] * (not self.regression)]
+        if self.params.get("kernel") in ("tanimoto", "laplacian"):
+            return ["by_hand"]
+        return ["sklearn", "intelex32", "intelex64", *["by_hand"] * self.by_hand]
 
     def load(self, folder: Path | None, test_rows: int = TEST_ROWS) -> Split:
         if callable(self.source):
@@ -38,15 +56,18 @@ class Workload:
         train, test = order[: self.rows], order[self.rows : self.rows + test_rows]
         if not len(test):  # all rows are fitted, so the score is a training score
             test = train[:TEST_ROWS]
-        if self.estimator.endswith("SVR"):
-            y = ((y - y[train].mean()) / y[train].std()).astype(float)
+        if self.regression:
+            y = ((y - y[train].mean(axis=0)) / y[train].std(axis=0)).astype(float)
+        elif y.ndim == 2:
+            y = y.astype(int)
         elif self.positive is None:
             y = np.unique(y, return_inverse=True)[1]
         else:
             y = (y == self.positive).astype(int)
         X, X_test = X[train], X[test]
         if self.standardise:
-            mean, deviation = X.mean(axis=0), X.std(axis=0)
+            centre, spread = (np.min, np.ptp) if self.unit_range else (np.mean, np.std)
+            mean, deviation = centre(X, axis=0), spread(X, axis=0)
             deviation[deviation == 0] = 1
             for part in (X, X_test):
                 part -= mean
@@ -80,6 +101,17 @@ def clusters(features: int, classes: int, spread: float, each: int = 4) -> Calla
         X = random.normal(size=(count, features))
         X += centres[cluster]
         return X, cluster % classes
+
+    return generate
+
+
+def blobs(features: int, classes: int, spread: float) -> Callable:
+    """One Gaussian for each class, with equally many rows in each."""
+
+    def generate(count: int) -> tuple[Any, Any]:
+        random, y = np.random.default_rng(0), np.arange(count) % classes
+        centres = spread * random.normal(size=(classes, features))
+        return centres[y] + random.normal(size=(count, features)), y
 
     return generate
 
@@ -138,10 +170,39 @@ GENERATED = {
     "waves_one_class": Workload(waves, 20_000, "OneClassSVM", {"nu": 0.1, "gamma": 0.1}),
 }
 
-# scikit-learn lacks these kernels, so its users compute the Gram matrix by hand.
-KERNELS = {
-    "molecules": Workload("hiv", 12_000, "SVC", {"C": 10.0, "kernel": "tanimoto"}, False),
-    "laplacian": Workload("magic", 12_000, "SVC", {"C": 10.0, "gamma": 0.1, "kernel": "laplacian"}),
+
+def _job(
+    source: Any, rows: int, standardise: bool = False, kind: str = "SVC", **params: Any
+) -> Workload:
+    return Workload(source, rows, kind, params, standardise, by_hand=True)
+
+
+# Wide data, many classes or labels, and tiny fits.
+JOBS = {
+    "text_svc": _job("news20", 6_000, kernel="linear"),
+    "embeddings_rbf": _job("banking77", 10_003, C=10.0, gamma=1.0),
+    "molecules": _job("hiv", 12_000, C=10.0, kernel="tanimoto"),
+    "laplacian": _job("magic", 12_000, True, C=10.0, gamma=0.1, kernel="laplacian"),
+    "many_labels": _job("bibtex", 4_880, C=10.0, gamma=0.005),
+    "gallery": _job(blobs(128, 200, 0.6), 1_000, kernel="linear"),
+    "voxels": _job(blobs(50_000, 2, 0.015), 200, kernel="linear"),
+    "searchlight": _job(blobs(33, 2, 0.15), 120, kernel="linear"),
+}
+
+LINEAR = {
+    "text_linear": _job("news20", 11_314, kind="LinearSVC"),
+    "text_l1": _job("news20", 11_314, kind="LinearSVC", penalty="l1"),
+    "embeddings_linear": _job("banking77", 10_003, kind="LinearSVC"),
+    "table_linear": _job("covtype_full", 100_000, True, "LinearSVC"),
+}
+
+# Data that the linear solvers' speed was not tuned on.
+LINEAR_UNTUNED = {
+    "usps_linear": _job("usps", 7_291, True, "LinearSVC"),
+    "hiv_linear": _job("hiv", 30_000, kind="LinearSVC", C=0.1),
+    "ijcnn1_hinge": _job("ijcnn1", 49_990, kind="LinearSVC", loss="hinge"),
+    "hiv_l1": _job("hiv", 30_000, kind="LinearSVC", C=0.1, penalty="l1"),
+    "documents": _job(text, 100_000, kind="LinearSVC"),
 }
 
 # Run only when named. The peers need minutes or hours for several of these.
@@ -154,7 +215,9 @@ EXTRA = {
     "million": _svc(clusters(20, 2, 0.78), 1_000_000, 1.0, 0.05),
     "wide": _svc(clusters(2000, 2, 0.06), 8_000, 1.0, 0.0005),
     "text": _svc(text, 10_000, 1.0, 1.0, standardise=False),
+    "covtype_full": _svc("covtype_full", 464_810, 32.0, 32.0, positive=2, unit_range=True),
     "hundred_classes": _svc(clusters(50, 100, 0.7, each=1), 20_000, 1.0, 0.02),
 }
 
-WORKLOADS = STANDARD | GENERATED | KERNELS | EXTRA
+GROUPS = {"jobs": JOBS, "linear": LINEAR, "linear_untuned": LINEAR_UNTUNED}
+WORKLOADS = STANDARD | GENERATED | JOBS | LINEAR | LINEAR_UNTUNED | EXTRA

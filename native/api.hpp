@@ -130,7 +130,8 @@ struct LinearRoutines {
   void (*add_outer_rows)(const Design&, double bias, Indices rows, const double* root, double* out);
   void (*squared_norms)(const Design&, int threads, double* out);
   bool (*count_columns)(const Design&, Index* counts, Index* last_row);
-  void (*transpose)(const Design&, const std::int32_t* place, Index* next, Index room, double* values, std::int32_t* rows);
+  void (*select_columns)(const Design&, const std::int32_t* place, Index room, double* values, std::int32_t* columns,
+                         Index* starts);
   void (*dual_sweeps)(const Design&, double bias, const double* norms, IntervalLoss, double* beta, double* w, Sweeps&);
   void (*joint_sweeps)(const Design&, double bias, const double* norms, JointLoss, double* beta, double* w, Sweeps&);
   void (*primal_sweeps)(const Design& columns, const double* cost, double* slack, double* w, Sweeps&);

@@ -15,7 +15,7 @@ INLINE Vector<double> load_as_doubles(const T* from) {
 
 // Rows are visited in random order, so the hardware cannot foresee the start of the next.
 INLINE void prefetch(const void* start, Index bytes) {
-  for (Index at = 0; at < smaller<Index>(bytes, 512); at += 64) __builtin_prefetch(static_cast<const char*>(start) + at);
+  for (Index at = 0; at < smaller<Index>(bytes, 4096); at += 64) __builtin_prefetch(static_cast<const char*>(start) + at);
 }
 
 template <class T>
@@ -208,21 +208,17 @@ bool count_columns(const Design& x, Index* counts, Index* last_row) {
   return repeated;
 }
 
-// The wanted entries of a run are listed first, without a branch that would often be mispredicted.
-void transpose(const Design& x, const std::int32_t* place, Index* next, Index room, double* values, std::int32_t* rows) {
+// Every entry is written, and kept only if it has a place: a branch would often be mispredicted.
+void select_columns(const Design& x, const std::int32_t* place, Index room, double* values, std::int32_t* columns,
+                    Index* starts) {
   with_rows(x, [&](auto row_at) {
-    constexpr Index run = 256;
-    Index wanted[run];
-    for (Index i = 0; i < x.count; i++) {
+    Index found = starts[0] = 0;
+    for (Index i = 0; i < x.count; starts[++i] = found) {
       const auto row = row_at(i);
-      for (Index begin = 0; begin < row.size; begin += run) {
-        Index found = 0;
-        for (Index a = begin; a < smaller(row.size, begin + run); a++) wanted[found] = a, found += place[row.column(a)] >= 0;
-        for (Index k = 0; k < found; k++) {
-          const Index to = next[place[row.column(wanted[k])]]++;
-          if (to >= room) refuse("the columns hold more values than there is room for");
-          values[to] = row.values[wanted[k]], rows[to] = std::int32_t(i);
-        }
+      if (found + row.size > room) refuse("the columns hold more values than there is room for");
+      _Pragma("GCC unroll 4") for (Index a = 0; a < row.size; a++) {
+        const std::int32_t to = place[row.column(a)];
+        values[found] = row.values[a], columns[found] = to, found += to >= 0;
       }
     }
   });

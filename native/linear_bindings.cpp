@@ -82,16 +82,11 @@ void define_design(nb::module_& m) {
     std::vector<Index> last_row(d.x.width, -1);
     return isa().linear.count_columns(d.x, sized(counts, d.x.width), last_row.data());
   });
-  define(m, "transpose", +[](const HeldDesign& d, IndexArray wanted, IndexArray starts, Array<double> values,
-                             Array<std::int32_t> rows) {
-    const Indices columns = indices(wanted, d.x.width);
-    require(std::max(d.x.count, columns.count) <= INT32_MAX, "there are too many rows or columns");
-    longest_row(starts, columns.count, values.size());
+  define(m, "select_columns", +[](const HeldDesign& d, Array<const std::int32_t> place, Array<double> values,
+                                  Array<std::int32_t> columns, Array<Index> starts) {
     Unlocked unlocked;
-    std::vector<Index> next(starts.data(), starts.data() + columns.count);
-    std::vector<std::int32_t> place(d.x.width, -1);
-    for (Index k = 0; k < columns.count; k++) place[columns.at[k]] = std::int32_t(k);
-    isa().linear.transpose(d.x, place.data(), next.data(), values.size(), values.data(), sized(rows, values.size()));
+    isa().linear.select_columns(d.x, sized(place, d.x.width), values.size(), values.data(), sized(columns, values.size()),
+                                sized(starts, d.x.count + 1));
   });
 }
 

@@ -7,7 +7,7 @@ namespace {
 
 // A row or feature is dropped from the sweeps once it lies deeper inside its bound than this many
 // times the root mean square of the last sweep's violations. Tuned; the caller checks all of them.
-constexpr double shrinking_depth = 3;
+constexpr double shrinking_depth = 0.7;
 constexpr double visit_cost = 24;  // in entries, for the scattered reads and the step
 
 // Fisher and Yates's shuffle, driven by Knuth's linear congruential generator.

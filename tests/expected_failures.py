@@ -8,6 +8,7 @@ EXPECTED_FAILURES = {
     "test_svm__svc_raises_error_internal_representation": _PRIVATE,
     "test_svm__probability_raises_futurewarning": _DEPRECATION,
     "test_svm__svc_nusvc_probA_probB_deprecated": _DEPRECATION,
+    "test_svm__linear_svm_convergence_warnings": "The fit converges within its max_iter=2.",
     "test_svm__bad_input": "A model fitted on dense rows predicts on sparse ones too.",
     "test_svm__svr_errors": "A kernel function of the wrong shape is refused in fit, not predict.",
     "test_estimator_checks[NuSVC(nu=0.25)-check_class_weight_classifiers]": (

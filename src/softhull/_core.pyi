@@ -216,10 +216,15 @@ def squared_norms(x: Design, threads: int, out: _Doubles, /) -> None: ...
 def count_columns(x: Design, counts: _Indices, /) -> bool:
     """Add each column's number of entries. Return whether a row has two in one column."""
 
-def transpose(
-    x: Design, wanted: _Indices, starts: _Indices, values: _Doubles, rows: NDArray[np.int32], /
+def select_columns(
+    x: Design,
+    place: NDArray[np.int32],
+    values: _Doubles,
+    columns: NDArray[np.int32],
+    starts: _Indices,
+    /,
 ) -> None:
-    """Fill `values` and `rows` with x[:, wanted] as CSC."""
+    """Fill a CSR matrix with the columns whose `place` is not -1. It needs a row to spare."""
 
 class Sweeps:
     """A run of coordinate descent, which shuffles `working` and keeps `count` of it in play."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from softhull.estimators.base import BaseSVM
+from softhull.estimators.common import Estimator
 from softhull.estimators.converter import graph_of
 
 
@@ -23,7 +23,7 @@ def to_onnx(model: Any) -> Any:
     """
     features = getattr(model, "_features", None)
     svm = model.estimator_ if features else getattr(model, "best_estimator_", model)
-    if not isinstance(svm, BaseSVM):
+    if not isinstance(svm, Estimator):
         raise TypeError(
             f"to_onnx takes one of softhull's estimators, not {type(svm).__name__}. "
             "skl2onnx.to_onnx exports pipelines and wrappers around them."

@@ -4,14 +4,16 @@ from numbers import Integral
 from typing import Any
 
 from softhull.estimators import state
-from softhull.estimators.base import BaseSVM
 from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
+from softhull.estimators.common import Estimator
+from softhull.estimators.linear import LinearSVC, LinearSVR
 from softhull.estimators.novelty import SVDD, OneClassSVM
 from softhull.estimators.regressors import SVR, NuSVR
 from softhull.io import container
 from softhull.io.atomic import Location
 
-KINDS = {kind.__name__: kind for kind in (SVC, NuSVC, BudgetSVC, SVR, NuSVR, OneClassSVM, SVDD)}
+_WITH_KERNEL = SVC, NuSVC, BudgetSVC, SVR, NuSVR, OneClassSVM, SVDD
+KINDS = {kind.__name__: kind for kind in (*_WITH_KERNEL, LinearSVC, LinearSVR)}
 
 _CERTIFICATE = {"converged": bool, "reason": str, "parts": tuple} | dict.fromkeys(
     ("primal", "dual", "gap", "violation"), float
@@ -35,15 +37,17 @@ def save(model: Any, path: Location) -> None:
         raise TypeError(
             f"save takes one of softhull's estimators, not {type(model).__name__}.{hint}"
         )
-    if callable(model._model.kernel.argument) or callable(model.kernel):
+    fitted, has_kernel = model._model, type(model) in _WITH_KERNEL
+    if has_kernel and (callable(fitted.kernel.argument) or callable(model.kernel)):
         raise ValueError(
             "A model file runs no code, so it cannot hold a kernel function. Use pickle, or "
             "kernel='precomputed'."
         )
-    known = state.FITTED | model.get_params().keys() | {"_format"}
+    known = model._fitted_names | model.get_params().keys() | {"_format"}
     stored = {name: value for name, value in model.__getstate__().items() if name in known}
-    state.check(model, stored)
-    stored["device"] = "cpu"  # so that the file opens anywhere
+    model._check_stored(stored)
+    if has_kernel:
+        stored["device"] = "cpu"  # so that the file opens anywhere
     if not isinstance(stored.get("random_state", 0), Integral):
         stored["random_state"] = None  # a generator's state is no part of the model
     container.write({"estimator": type(model).__name__, "state": stored, "table": table}, path)
@@ -74,20 +78,21 @@ def load(path: Location) -> Any:
         raise ValueError(f"{path} cannot be loaded. {error}") from None
 
 
-def _estimator(name: Any, stored: dict[Any, Any]) -> BaseSVM:
+def _estimator(name: Any, stored: dict[Any, Any]) -> Estimator:
     state.require(isinstance(name, str) and name in KINDS, "the kind of estimator")
-    model: BaseSVM = KINDS[name]()
+    model: Estimator = KINDS[name]()
     version, parts = stored.get("_format"), stored.get("certificate_")
     state.require(isinstance(version, int) and version > 0, "_format")
     if stored["_format"] <= state.FORMAT:  # or else restoring it says that it is newer
-        for key in stored.keys() - state.FITTED - model.get_params().keys() - {"_format"}:
+        for key in stored.keys() - model._fitted_names - model.get_params().keys() - {"_format"}:
             raise ValueError(f"The model is inconsistent: {name} has no attribute {key!r:.40}.")
         state.require(
             isinstance(parts, tuple) and parts and all(map(_is_part, parts)), "certificate_"
         )
-        state.require(isinstance(device := stored.get("device"), str) and device == "cpu", "device")
+        device = stored.get("device", None if type(model) in _WITH_KERNEL else "cpu")
+        state.require(isinstance(device, str) and device == "cpu", "device")
         model.__dict__.update({key: stored[key] for key in model.get_params() if key in stored})
-        state.check(model, stored)
+        model._check_stored(stored)
     model.__setstate__(stored)
     return model
 

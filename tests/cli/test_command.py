@@ -113,6 +113,30 @@ def test_flags_fix_the_model(flags, model, parameters, command):
         assert scores[measure] > scores[f"baseline_{measure}"] + 0.25
 
 
+@pytest.mark.parametrize(
+    ("flags", "measure"),
+    [
+        ("linearsvc --target bought --ignore Spent --probability", "accuracy"),
+        ("linearsvc --target city --ignore Bought --class-weight balanced", "accuracy"),
+        ("linearsvr --target spent --ignore Bought", "r2"),
+    ],
+)
+def test_the_linear_models(flags, measure, command):
+    facts = json.loads(command(f"softhull train t.csv -o m --json --report r --model {flags}").out)
+    assert facts["model"].lower() == flags[:9] and facts["certificate"]["converged"]
+    assert facts["rows"] == 150 and "certified optimal" in Path("r").read_text("utf-8")
+    assert f"Weights for {facts['features']} features" in command("softhull inspect m").out
+    assert json.loads(command("softhull evaluate m new.csv --json").out)[measure] > 0.8
+    assert len(rows(command("softhull predict m new.csv").out)) == 80
+    assert "Wrote m.onnx" in command("softhull export m -o m.onnx").out
+    for line, message in [
+        ("export m -o m.libsvm", "holds weights"),
+        ("predict m new.csv --device cuda", "--device does not apply"),
+        (f"train t.csv --gamma 1 --model {flags}", "--gamma does not apply to Linear"),
+    ]:
+        assert message in command(f"softhull {line}", 1).err
+
+
 def test_the_seed_decides_everything(command):
     results = [command(f"{TRAIN} --json --seed {seed}").out for seed in (1, 1, 2)]
     assert results[0] == results[1] != results[2]

@@ -9,6 +9,7 @@ from unittest import mock
 
 import pytest
 import sklearn.svm
+from linear_reference import OBJECTIVES
 from problems import ESTIMATORS
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
@@ -18,14 +19,22 @@ from sklearn.utils.estimator_checks import (
 
 import softhull
 
+LINEAR = [softhull.LinearSVC, softhull.LinearSVR]
+
 pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def _listed(argument):
+    return list(argument) if isinstance(argument, zip) else argument
 
 
 def _adopt(name):
     """Import a test module while `sklearn.svm` holds our classes, and collect its tests here."""
     swapped = types.ModuleType("sklearn.svm")
     swapped.__dict__.update(vars(sklearn.svm))
-    swapped.__dict__.update({kind.__name__: kind for kind in ESTIMATORS})
+    swapped.__dict__.update(
+        {kind.__name__: kind for kind in [*ESTIMATORS, *LINEAR, softhull.l1_min_c]}
+    )
     real, sys.modules["sklearn.svm"] = sys.modules["sklearn.svm"], swapped
     try:
         with mock.patch.object(sklearn, "svm", swapped):
@@ -33,20 +42,22 @@ def _adopt(name):
     finally:
         sys.modules["sklearn.svm"] = real
     for test, function in vars(module).items():
-        # The others test LinearSVC and LinearSVR alone.
         if test.startswith("test_") and re.search(
-            r"\b(Nu)?SV[CR]\b|OneClassSVM", inspect.getsource(function)
+            r"SV[CR]\b|OneClassSVM|l1_min_c", inspect.getsource(function)
         ):
+            for mark in getattr(function, "pytestmark", ()):  # pytest no longer takes iterators
+                object.__setattr__(mark, "args", tuple(map(_listed, mark.args)))
             globals()[f"{name}__{test[5:]}"] = function
     return module
 
 
-_dense, _sparse = _adopt("test_svm"), _adopt("test_sparse")
+_dense, _sparse, _bounds = map(_adopt, ["test_svm", "test_sparse", "test_bounds"])
 
 
 def test_the_suites_really_use_our_classes():
     assert _dense.svm.SVC is _sparse.svm.SVC is softhull.SVC
     assert _dense.NuSVR is softhull.NuSVR
+    assert _dense.LinearSVR is softhull.LinearSVR and _bounds.LinearSVC is softhull.LinearSVC
     assert sklearn.svm.SVC is not softhull.SVC
 
 
@@ -54,12 +65,13 @@ def test_the_suites_really_use_our_classes():
 @parametrize_with_checks(
     [softhull.NuSVC(nu=0.25) if kind is softhull.NuSVC else kind() for kind in ESTIMATORS]
     + [softhull.BudgetSVC(), softhull.SVC(kernel="linear"), softhull.SVR(kernel="precomputed")]
+    + [make() for make in OBJECTIVES.values()]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("kind", ESTIMATORS + LINEAR)
 @pytest.mark.parametrize(
     "check", [check_param_validation, check_dataframe_column_names_consistency]
 )

@@ -86,7 +86,7 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
         (lambda data: data + b"x", "oversized"),
         (lambda data: data[:16] + struct.pack("<Q", 2**60) + data[24:], "oversized"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "corrupt"),
-        (lambda data: data[:8] + b"\2" + data[9:], "newer softhull"),
+        (lambda data: data[:8] + b"\3" + data[9:], "newer softhull"),
     ],
 )
 def test_a_damaged_file_names_the_cause(damage, cause, path):
@@ -117,7 +117,7 @@ def test_an_inconsistent_file_is_refused(name, value, path):
 
 def test_a_newer_pickle_is_refused():
     with pytest.raises(ValueError, match="newer softhull"):
-        SVC().__setstate__(SVC().__getstate__() | {"_format": 2})
+        SVC().__setstate__(SVC().__getstate__() | {"_format": 3})
 
 
 def nodes(tree):

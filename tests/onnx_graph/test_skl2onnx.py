@@ -16,9 +16,21 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from user_classes import ByWidth
 
-from softhull import SVC, SVDD, SVR, BudgetSVC, NuSVC, NuSVR, OneClassSVM, SearchCV
+from softhull import (
+    SVC,
+    SVDD,
+    SVR,
+    BudgetSVC,
+    LinearSVC,
+    LinearSVR,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+    SearchCV,
+)
 
 CASES = [(SVC, 2), (SVC, 4), (NuSVC, 3), (SVR, 2), (NuSVR, 2), (OneClassSVM, 2)]
+CASES += [(LinearSVC, 2), (LinearSVC, 4), (LinearSVR, 2)]
 
 
 def in_onnx(model, X, **options):
@@ -72,6 +84,10 @@ CLASSIFIERS = {
     "search in a pipeline": lambda: make_pipeline(StandardScaler(), SearchCV(SVC(), {"C": [9]})),
     "search in a wrapper": lambda: multiclass.OneVsRestClassifier(SearchCV(SVC(), {"C": [9]})),
     "subclass": ByWidth,
+    "linear calibrated": lambda: CalibratedClassifierCV(LinearSVC()),
+    "linear ovr": lambda: multiclass.OneVsRestClassifier(LinearSVC()),
+    "linear ovo": lambda: multiclass.OneVsOneClassifier(LinearSVC()),
+    "linear search": lambda: SearchCV(LinearSVC(probability=True), {"C": [1, 9]}),
 }
 
 
@@ -95,6 +111,7 @@ def test_wrappers_of_classifiers(name, classes):
         ensemble.AdaBoostRegressor(SVR(), n_estimators=3, random_state=0),
         ensemble.VotingRegressor([("a", SVR()), ("b", NuSVR())]),
         SearchCV(SVR(), {"C": [1, 9]}),
+        ensemble.BaggingRegressor(LinearSVR(), 3, random_state=0),
     ],
     ids=lambda model: type(model).__name__,
 )

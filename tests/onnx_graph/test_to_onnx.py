@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import softhull
-from softhull import SVC, SVDD, SVR, OneClassSVM, SearchCV, to_onnx
+from softhull import SVC, SVDD, SVR, LinearSVC, LinearSVR, OneClassSVM, SearchCV, to_onnx
 
 
 def run(model, X):
@@ -41,6 +41,27 @@ def test_every_kernel(kind, kernel, sparse):
     found, expected = list(run(model, X).values()), decisions(model, X)
     assert_allclose(found[-1][:, 0], expected, atol=1e-4 * expected.std())
     assert_allclose(found[0].ravel(), model.predict(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("targets", ["two", "three", "matrix"])
+@pytest.mark.parametrize("more", [{}, {"probability": True}, {"penalty": "l1", "C": 0.03}])
+def test_linear_svc(targets, more):
+    X, y = data_for(SVC(), width=9, classes=2 + (targets != "two"))
+    y = np.c_[y == 0, y < 2].astype(int) if targets == "matrix" else np.array(list("bac"))[y]
+    model = LinearSVC(**more).fit(X := X.astype(np.float32), y)
+    found = run(model.sparsify() if "C" in more else model, X)
+    scores = model.predict_proba(X) if model.probability else model.decision_function(X)
+    assert_array_equal(found["label"], model.predict(X))
+    expected = np.c_[-scores, scores] if scores.ndim == 1 else scores
+    assert_allclose(found["probabilities"], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_linear_svr_far_from_the_origin(outputs):
+    X, _ = data_for(SVR())
+    X, y = (X + 1e4).astype(np.float32), np.squeeze(X[:, :outputs] - X[:, 3:])
+    expected = (model := LinearSVR().fit(X, y)).predict(X)
+    assert_allclose(run(model, X)["variable"], expected.reshape(-1, outputs), atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)

@@ -6,6 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from softhull.devices.base import CPU
+from softhull.kernels import kernel_of
+from softhull.models.regression import EpsilonRegression
 from softhull.solver.optimality import Optimality
 from softhull.solver.problem import Settings
 from softhull.solver.stopping import StoppingPolicy
@@ -62,3 +65,11 @@ def test_setbacks_end_the_fit_unless_it_is_rescued(rescued, reason):
         assert policy.gave_up is None
         policy.note_setback(lambda: rescued)
     assert policy.gave_up == reason
+
+
+def test_variables_that_cancel_do_not_end_the_trial_of_a_tube_without_width():
+    """NuSVR returns that trial's model if its coefficients are small, so it must be finished."""
+    matrix = CPU.training_kernel(kernel_of("rbf", 1.0, 3, 0.0), np.eye(2), np.arange(2)).matrix
+    problem = EpsilonRegression(5.0, 0.0, 3.0).problem(matrix, np.array([1.0, -1]), np.ones(2))
+    assert not problem.exceeds_mass(np.array([5.0, 4, -4, -5]))
+    assert problem.exceeds_mass(np.array([2.0, 0, 0, -2]))

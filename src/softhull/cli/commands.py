@@ -79,8 +79,9 @@ def train(a: Arguments) -> None:
     recipe = Recipe(a.model, given, a.seed, a.max_time)
     flags = {kind: getattr(a, kind) or [] for kind in ("number", "category", "date", "ignore")}
     data = dataset.load(a.data, _spelling(a), a.target, recipe.task(a.task), flags)
-    given["device"] = a.device or ("dask" if a.scheduler else "cpu")
-    with device_for(given["device"], 1).connection(a.scheduler):
+    device = a.device or ("dask" if a.scheduler else "cpu")
+    given |= {} if device == "cpu" else {"device": device}
+    with device_for(device, 1).connection(a.scheduler):
         done = study.run(data, recipe, verbose=not a.quiet)
         page = None
         if a.report:
@@ -112,9 +113,13 @@ def _table_model(a: Arguments) -> TableModel:
     model = model if isinstance(model, TableModel) else TableModel._around(model)
     if a.device == "dask":
         raise ValueError("--device dask is for train. Predictions stream through this machine.")
-    model.estimator_.set_params(device=a.device or "cpu", n_jobs=a.jobs)
-    if model.task_ == "classification":
-        model.estimator_.decision_function_shape = "ovr"
+    svm = model.estimator_.set_params(n_jobs=a.jobs)
+    if hasattr(svm, "device"):
+        svm.device = a.device or "cpu"
+    elif a.device not in (None, "cpu"):
+        raise ValueError(f"--device does not apply to {type(svm).__name__}, which runs on the CPU.")
+    if hasattr(svm, "decision_function_shape"):
+        svm.decision_function_shape = "ovr"
     return model
 
 

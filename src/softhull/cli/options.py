@@ -29,7 +29,7 @@ _POSITIVE = _check(lambda value: value > 0, "above 0")
 _NOT_NEGATIVE = _check(lambda value: 0 <= value < math.inf, "0 or more")
 
 Task = StrEnum("Task", "classification regression novelty")
-ModelName = StrEnum("ModelName", "svc nusvc svr nusvr oneclasssvm svdd")
+ModelName = StrEnum("ModelName", "svc nusvc svr nusvr oneclasssvm svdd linearsvc linearsvr")
 KernelName = StrEnum("KernelName", "rbf linear poly sigmoid laplacian chi2 intersection tanimoto")
 OffsetName = StrEnum("OffsetName", "margin midpoint min_error bayes")
 Format = StrEnum("Format", "libsvm onnx")

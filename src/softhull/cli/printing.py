@@ -64,12 +64,13 @@ def confusion(classes: list[Any], counts: list[list[int]]) -> str:
 def model(facts: dict[str, Any]) -> str:
     settings = ", ".join(f"{k}={summary.in_short(v)}" for k, v in facts["parameters"].items())
     certificate = summary.certificate_in_words(facts["certificate"])
+    count = facts["support_vectors"]
+    held = "Weights for" if count is None else f"{count:,} support vectors, with"
     parts = [
         scores(facts["held_out"], "Scores on {:,} held-out rows")
         if "rows" in facts.get("held_out", ())
         else "",
-        f"Model\n  {facts['model']}({settings})\n  {facts['support_vectors']:,} support vectors, "
-        f"with {facts['features']:,} features",
+        f"Model\n  {facts['model']}({settings})\n  {held} {facts['features']:,} features",
         "Certificate\n" + textwrap.indent(textwrap.fill(certificate, 78), "  "),
     ]
     return "\n\n".join(filter(None, parts))
@@ -80,4 +81,5 @@ def heading(facts: dict[str, Any]) -> str:
         return f"Novelty detection, on {facts['rows']:,} rows"
     target = f" of {facts['target']}" if facts.get("target") else ""
     classes = f" into {len(facts['classes'])} classes" if "classes" in facts else ""
-    return f"{facts['task'].title()}{target}{classes}, on {facts['rows']:,} rows"
+    rows = f", on {facts['rows']:,} rows" if facts["rows"] else ""
+    return f"{facts['task'].title()}{target}{classes}{rows}"

@@ -10,21 +10,24 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from softhull.estimators import state, views
-from softhull.estimators.base import BaseSVM
 from softhull.estimators.classifiers import SVC, NuSVC
 from softhull.estimators.export import SHARED, alike
+from softhull.estimators.linear import LinearSVC, LinearSVR
+from softhull.estimators.linear_base import BaseLinear, adopt_linear
 from softhull.estimators.novelty import OneClassSVM
 from softhull.estimators.regressors import SVR, NuSVR
 from softhull.kernels import kernel_of
 from softhull.kernels.supplied import FunctionKernel
 from softhull.models.model import Model
 
-TWINS: dict[type, type[BaseSVM]] = {
+TWINS: dict[type, Any] = {
     svm.SVC: SVC,
     svm.NuSVC: NuSVC,
     svm.SVR: SVR,
     svm.NuSVR: NuSVR,
     svm.OneClassSVM: OneClassSVM,
+    svm.LinearSVC: LinearSVC,
+    svm.LinearSVR: LinearSVR,
 }
 
 
@@ -48,7 +51,8 @@ def model_of(theirs: Any) -> Model:
     kernel = kernel_of(theirs.kernel, theirs._gamma, theirs.degree, theirs.coef0)
     if isinstance(kernel, FunctionKernel):
         fields["kept_rows"] = kernel.rows_to_keep(theirs._BaseLibSVM__Xfit, theirs.support_)
-    return kind.imported(kernel=kernel, **fields)
+    model: Model = kind.imported(kernel=kernel, **fields)
+    return model
 
 
 def from_sklearn(model: Any) -> Any:
@@ -56,7 +60,7 @@ def from_sklearn(model: Any) -> Any:
 
     Parameters
     ----------
-    model : fitted SVC, NuSVC, SVR, NuSVR or OneClassSVM of sklearn.svm
+    model : fitted estimator of sklearn.svm
 
     Notes
     -----
@@ -65,11 +69,12 @@ def from_sklearn(model: Any) -> Any:
     kind = next((ours for theirs, ours in TWINS.items() if isinstance(model, theirs)), None)
     if kind is None:
         raise TypeError(
-            "from_sklearn takes an SVC, NuSVC, SVR, NuSVR or OneClassSVM of scikit-learn's, not "
+            "from_sklearn takes an estimator of scikit-learn's module svm, not "
             f"{type(model).__module__}.{type(model).__name__}. For a pipeline, pass its last step."
         )
     check_is_fitted(model)
-    ours = alike(kind, model)
+    if isinstance(ours := alike(kind, model), BaseLinear):
+        return adopt_linear(ours, model)
     if is_classifier(model):
         ours.probability = bool(len(model._probA))
     return adopt(ours, model_of(model))

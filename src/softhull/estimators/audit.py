@@ -9,12 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 from softhull._arrays import shape_of
 from softhull.devices.base import CPU
 from softhull.estimators import inputs
-from softhull.estimators.adoption import TWINS, model_of
+from softhull.estimators.adoption import TWINS, from_sklearn, model_of
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.classifiers import BudgetSVC
+from softhull.estimators.linear_base import BaseLinear
 from softhull.estimators.novelty import SVDD
 from softhull.estimators.running import computing
 from softhull.models.audit import audit
+from softhull.models.linear_training import audit_linear
 from softhull.solver.certificate import Certificate
 from softhull.solver.problem import Settings
 
@@ -25,7 +27,7 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
     Parameters
     ----------
     model : fitted estimator
-        One of softhull's, or an SVC, NuSVC, SVR, NuSVR or OneClassSVM of scikit-learn's.
+        One of softhull's, or of `sklearn.svm`.
     X, y, sample_weight
         As they were passed to `fit`.
 
@@ -38,15 +40,14 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
     """
     twin = _unfitted_twin(model)
     check_is_fitted(model)
+    if isinstance(twin, BaseLinear):
+        return _certify_linear(twin, model, X, y, sample_weight)
     X = inputs.training_rows(twin, X, CPU)
     shape, weight = shape_of(X), inputs.weights(sample_weight, shape_of(X)[0])
     if shape[0] != model.shape_fit_[0] or (not callable(twin.kernel) and shape != model.shape_fit_):
         raise ValueError(f"X has shape {shape}, but the model was fitted on {model.shape_fit_}.")
     data = twin._data(X, y, weight)
-    if hasattr(data, "classes") and not np.array_equal(data.classes, model.classes_):
-        raise ValueError(
-            f"The classes with weight are {data.classes}, but the model has {model.classes_}."
-        )
+    _check_classes(model, data)
     if isinstance(model, BaseSVM):
         fitted = model._model
     else:  # scikit-learn counts only the rows with weight, and predicts with no normal vector
@@ -56,6 +57,23 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
     with computing(twin.n_jobs):
         fitted = replace(fitted, kernel=inputs.kernel_for(twin, data, fitted.kernel.gamma))
         return audit(twin._formulation(), fitted, data, settings)
+
+
+def _certify_linear(twin: BaseLinear, model: Any, X: Any, y: Any, weight: Any) -> Certificate:
+    fitted = (model if isinstance(model, BaseLinear) else from_sklearn(model))._model
+    with computing(twin.n_jobs):
+        _, data, settings, _ = twin._task(X, y, weight, Settings(float(twin.tol)))
+        _check_classes(model, data)
+        if (shape := (data.functions, twin.n_features_in_)) != fitted.coef.shape:
+            raise ValueError(f"X and y call for coef_ of shape {shape}, not {fitted.coef.shape}.")
+        return audit_linear(twin._formulation(), fitted, data, settings)
+
+
+def _check_classes(model: Any, data: Any) -> None:
+    if hasattr(model, "classes_") and not np.array_equal(data.classes, model.classes_):
+        raise ValueError(
+            f"The classes with weight are {data.classes}, but the model has {model.classes_}."
+        )
 
 
 def _unfitted_twin(model: Any) -> Any:

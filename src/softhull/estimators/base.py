@@ -19,6 +19,7 @@ from softhull.estimators.common import Estimator, Task
 from softhull.estimators.running import computing
 from softhull.estimators.views import View
 from softhull.kernels import NAMED, kernel_type
+from softhull.kernels.base import Kernel
 from softhull.kernels.frame import widened
 from softhull.models.data import TrainingData
 from softhull.models.formulation import Formulation
@@ -34,6 +35,7 @@ class BaseSVM(Estimator):
     dual_coef_, intercept_, gamma_ = View(), View(), View()
 
     _model_type: ClassVar[type[Model]] = Model
+    _fitted_names = state.FITTED
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Estimator._parameter_constraints,
         "kernel": [StrOptions(set(NAMED)), callable],
@@ -50,6 +52,9 @@ class BaseSVM(Estimator):
         tags.input_tags.pairwise, tags.input_tags.sparse = kind.pairwise, not kind.pairwise
         tags.input_tags.positive_only = kind.nonnegative
         return tags
+
+    def _kernel_type(self) -> type[Kernel]:
+        return kernel_type(self.kernel)
 
     @abstractmethod
     def _formulation(self) -> Formulation: ...
@@ -100,9 +105,7 @@ class BaseSVM(Estimator):
                 wider = self._showing(model.widened(shape[1]), n_features_in_=shape[1])
                 return wider._apply(method, X, *arguments)
         device = device_for(self.device, self.cache_size)
-        if (
-            model.reads_in_place
-        ):  # Then a bad value shows in the result, and X need not be searched.
+        if model.reads_in_place:  # A bad value then shows in the result, with no search of X.
             with computing(self.n_jobs), suppress(NotFinite):
                 return method(model, inputs.design_rows(self, X, fitting=False), device, *arguments)
         X = inputs.table(self, X, type(model.kernel), fitting=False)

@@ -29,6 +29,7 @@ Task = tuple[Kernel, Any, Settings, Device]  # what `train` takes after the form
 
 class Estimator(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
     _standard_name: ClassVar[str]  # of the estimator in sklearn.svm that can hold its model
+    _fitted_names: ClassVar[set[str]]  # that a model file may hold
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "tol": [Interval(Real, 0, None, closed="neither")],
         "verbose": ["verbose"],
@@ -50,6 +51,9 @@ class Estimator(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         converter.register(cls)
+
+    @abstractmethod
+    def _kernel_type(self) -> type[Kernel]: ...
 
     @abstractmethod
     def _formulation(self) -> Any: ...
@@ -118,12 +122,8 @@ class Estimator(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
         with computing(self.n_jobs):
             kernel, data, settings, device = self._task(X, y, sample_weight, settings)
             with progress_bar(f"Fitting {type(self).__name__}", self.verbose) as progress:
-                yield (
-                    kernel,
-                    data,
-                    replace(settings, progress=progress) if progress else settings,
-                    device,
-                )
+                settings = replace(settings, progress=progress) if progress else settings
+                yield kernel, data, settings, device
 
     def _showing(self, model: Any, **changes: Any) -> Self:
         """A copy with this model as its fit, and these other attributes."""

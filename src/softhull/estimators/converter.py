@@ -122,12 +122,15 @@ def _shapes(operator: Any) -> None:
     from skl2onnx.common.data_types import Int64TensorType, StringTensorType
 
     estimator, rows = operator.raw_operator, operator.inputs[0].get_first_dimension()
-    classes = getattr(estimator, "classes_", None)
-    operator.outputs[-1].type.shape = [rows, 1 if classes is None else len(classes)]
-    if classes is not None:
+    classes, model = getattr(estimator, "classes_", None), estimator._model
+    columns = len(model.intercept if classes is None else classes)
+    operator.outputs[-1].type.shape = [rows, columns]
+    if classes is not None and getattr(model, "matrix", None):
+        operator.outputs[0].type = Int64TensorType([rows, columns])
+    elif classes is not None:
         text = isinstance(classes[0], str)
         operator.outputs[0].type = (StringTensorType if text else Int64TensorType)([rows])
-        if len(classes) > 2 and estimator.decision_function_shape == "ovo":
+        if len(classes) > 2 and getattr(estimator, "decision_function_shape", "") == "ovo":
             operator.outputs[1].type.shape = [rows, None]
     elif len(operator.outputs) == 2:
         operator.outputs[0].type = Int64TensorType([rows, 1])

@@ -38,7 +38,12 @@ def standard_form(estimator: Any) -> Model:
     """The estimator's model, for a library that predicts from support vectors alone."""
     if not hasattr(type(estimator), "_standard_name"):
         raise TypeError(f"Expected one of softhull's estimators, not {type(estimator).__name__}.")
-    model: Model = estimator._model.standard_form()
+    if not isinstance(estimator._model, Model):
+        raise ValueError(
+            f"{type(estimator).__name__} holds weights, and this format holds support vectors. "
+            "Use ONNX, or a model with kernel='linear'."
+        )
+    model = estimator._model.standard_form()
     if model.held_normals is not None:
         vectors: Any = model.support_vectors[:100]
         exact = dense(vectors @ model.held_normals.T)

@@ -141,7 +141,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
 
     @blockwise
     def predict(self, X: Any) -> Any:
-        """The class of the greatest decision value, or after a label matrix all that are positive."""
+        """The class of the greatest decision value, or for a label matrix all positive ones."""
         model, values = self._values(X)
         found = model.predictions(values)
         return sparse_kind()(found) if sp.issparse(found) else found

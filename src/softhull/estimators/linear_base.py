@@ -16,6 +16,7 @@ from softhull.devices.base import CPU
 from softhull.estimators import export, inputs, state
 from softhull.estimators.common import Estimator, Task
 from softhull.estimators.running import computing
+from softhull.kernels.base import Kernel
 from softhull.kernels.builtin import Linear
 from softhull.kernels.design import Design
 from softhull.models.linear import LinearData
@@ -28,6 +29,7 @@ _OPTIONAL |= {"certificate": "certificate_", "n_iter": "n_iter_", "duals": "_dua
 
 
 class BaseLinear(Estimator):
+    _fitted_names = state.FITTED_LINEAR
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Estimator._parameter_constraints,
         "max_iter": [Interval(Integral, 0, None, closed="left")],
@@ -58,7 +60,7 @@ class BaseLinear(Estimator):
         """Programs may count on scikit-learn's refusals, as in a grid over these parameters."""
         if not supported:
             raise ValueError(
-                f"Unsupported set of arguments: scikit-learn has no model with penalty={penalty!r}, "
+                f"Unsupported set of arguments: scikit-learn has no model of penalty={penalty!r}, "
                 f"loss={self.loss!r}, dual={self.dual!r}. Leave dual='auto', and use the squared "
                 "hinge with the L1 penalty."
             )
@@ -109,6 +111,9 @@ class BaseLinear(Estimator):
         theirs = export.alike(getattr(svm, self._standard_name), self)
         return export.with_attributes(theirs, self, ("coef_", "intercept_", "classes_", "n_iter_"))
 
+    def _kernel_type(self) -> type[Kernel]:
+        return Linear
+
     def _stored(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_duals"}
 
@@ -122,7 +127,7 @@ class BaseLinear(Estimator):
 
 
 def adopt_linear(ours: BaseLinear, theirs: Any) -> BaseLinear:
-    export.with_attributes(ours, theirs, ("coef_", "intercept_", "classes_", "n_iter_"))
-    ours.certificate_ = IMPORTED
+    export.with_attributes(ours, theirs, ("coef_", "intercept_", "classes_"))
+    ours.certificate_, ours.n_iter_ = IMPORTED, int(getattr(theirs, "n_iter_", 0))
     ours._restore({"coef_": ours.coef_})
     return ours

@@ -16,7 +16,7 @@ import scipy.sparse as sp
 
 from softhull.io.atomic import Location, replacing
 
-FORMAT = 1
+FORMAT = 2
 LARGEST_TREE = 2**26  # bytes
 _MAGIC = b"SOFTHULL"
 _HEAD = struct.Struct("<8sIIQQ")  # magic, format, checksum, and the bytes of the tree and arrays

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
+import scipy.sparse as sp
 
 from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Matrix, Sparse, spans
@@ -52,6 +53,10 @@ class Design:
         _core.squared_norms(self.native, _threads.count(), out := np.empty(self.count))
         return out + self.bias**2
 
+    @cached_property
+    def column_norms(self) -> Floats:
+        return np.sqrt(self.combine(np.ones(self.count), squares=True))
+
     def pass_work(self, rows: int | np.integer) -> float:
         """Nominal nanoseconds to read so many rows once."""
         return int(rows) * (5 + self.filled * (0.6 if self.sparse else 0.2))
@@ -71,7 +76,7 @@ class Design:
         return out
 
     def values(self, w: Floats, rows: Indices | None = None) -> Floats:
-        """The rows' decision values. If `w` has a row for each class, they have a column for each."""
+        """The rows' decision values, with a column for each class if `w` has a row for each."""
         if w.ndim == 1:
             out = self.times(w[:-1, None], rows).reshape(-1)
         else:
@@ -110,23 +115,26 @@ class Design:
         parts = int(min(_MOST_PARTS, self.scatter_work(len(rows)) / _PART, 2**22 / self.size**2))
         return add(slice(0, len(rows))) if parts < 2 else _summed(add, len(rows), parts)
 
-    def transposed(self, columns: Indices, factors: Floats) -> "Design":
-        """A copy with these columns and then the bias as its rows, times a factor on each entry."""
-        X: Any = self.X
-        if not self.sparse:
-            return Design(
-                np.vstack([X.take(columns, axis=1).T, np.full(self.count, self.bias)]) * factors
-            )
-        starts = np.cumsum(np.concatenate([[0], self._columns[0][columns], [self.count]]))
-        values, rows, end = np.empty(starts[-1]), np.empty(starts[-1], np.int32), starts[-2]
-        _core.transpose(self.native, columns, starts[:-1], values[:end], rows[:end])
-        values[end:], rows[end:] = self.bias, self.everything
-        values *= factors[rows]
-        return Design(compressed(values, rows, starts, self.count))
-
     def with_columns(self, columns: Indices) -> "Design":
-        X: Any = self.X
-        return Design(X[:, columns] if self.sparse else X.take(columns, axis=1), self.bias)
+        """A copy of these columns, and the bias."""
+        if isinstance(self.X, np.ndarray):
+            return Design(self.X.take(columns, axis=1), self.bias)
+        place, starts = np.full(self.size - 1, -1, np.int32), np.empty(self.count + 1, np.int64)
+        place[columns] = np.arange(len(columns))
+        room = int(self._columns[0][columns].sum() + np.diff(self.X.indptr).max())
+        values, found = np.empty(room), np.empty(room, np.int32)
+        _core.select_columns(self.native, place, values, found, starts)
+        return Design(compressed(values, found, starts, len(columns)), self.bias)
+
+    def transposed(self, factors: Floats) -> "Design":
+        """A transposed copy, the bias included, of the rows times a factor for each."""
+        if isinstance(X := self.X, np.ndarray):
+            return Design(np.vstack([X.T, np.full(self.count, self.bias)]) * factors)
+        used = slice(X.indptr[-1])
+        by_column = sp.csr_array((X.data[used], X.indices[used], X.indptr), X.shape).tocsc()
+        rows = np.append(by_column.indices, self.everything.astype(by_column.indices.dtype))
+        values = np.append(by_column.data, np.full(self.count, self.bias)) * factors[rows]
+        return Design(compressed(values, rows, np.append(by_column.indptr, len(rows)), self.count))
 
 
 def compressed(values: Floats, columns: object, starts: Indices, width: int) -> Sparse:

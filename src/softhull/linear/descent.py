@@ -8,21 +8,22 @@ from softhull._arrays import dot
 from softhull.kernels.design import Design
 from softhull.linear.losses import Loss
 from softhull.linear.method import Method, Start
-from softhull.linear.newton import Newton, newton_work
+from softhull.linear.newton import second_order
 
 # These are all tuned.
 _FIRST_DEPTH = 0.1  # of the decision values' scale
-_ROUND = 3  # A round does the work of so many passes over all rows, which repays its check of them,
+_ROUND = 6  # A round does the work of so many passes over all rows, which repays its check of them,
 _LEAST_ROUND = 2e5  # and visits at least so many entries, which repays its Python.
+_HOPELESS = 0.9  # a relative gap that sound fits leave behind within four rounds
 _AIM = 0.5  # of the goal, since the sweeps know the gap only roughly
-_REDUCTION = 1e-3  # Once a round has cut the gap this far, rows that it dropped may matter again.
+_REDUCTION = 1e-2  # Once a round has cut the gap this far, rows that it dropped may matter again.
 
 
 class DualDescent(Method):
     def __init__(self, x: Design, loss: Loss, start: Start) -> None:
         super().__init__(x, loss, None)
         self.beta, self._depth = np.zeros(loss.shape), _FIRST_DEPTH * loss.scale
-        beta = start.beta
+        self._rounds, beta = 0, start.beta
         if beta is None and start.w is not None:
             share = loss.share(self._values(start.w), self.beta, 0 if loss.ridge else self._depth)[
                 0
@@ -37,7 +38,7 @@ class DualDescent(Method):
         self._judge()
 
     def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
-        x, before = self.x, self.bounds
+        x, before, self._rounds = self.x, self.bounds, self._rounds + 1
         working, run = self.loss.sweeper(x, self.f, self.beta, self.w, self._depth)
         goal = max(_AIM * goal, _REDUCTION * before.gap)
         entries = max(_ROUND * x.count * (x.filled + 24), _LEAST_ROUND)
@@ -47,8 +48,9 @@ class DualDescent(Method):
         return self.bounds != before
 
     def successor(self) -> Method | None:
-        """Once the sweeps have cost what Newton's method would, that wastes half the work at most."""
-        rows = int(np.count_nonzero(self.beta))
-        if self.work < newton_work(self.x, self.loss, rows):
-            return None
-        return Newton(self.x, self.loss, Start(self.w, self.beta))
+        """Once the sweeps have cost what a second-order method would, or sooner if hopeless."""
+        work, method = second_order(self.x, self.loss, int(np.count_nonzero(self.beta)))
+        hopeless = self.bounds.gap > _HOPELESS * self.bounds.primal and self._rounds >= 4
+        return (
+            method(Start(self.w, self.beta)) if self.work > work / (4 if hopeless else 1) else None
+        )

@@ -19,6 +19,17 @@ from softhull.kernels.design import Design
 Sweeper = tuple[Indices, Callable[[_core.Sweeps, float], None]]
 
 
+def centred(values: Floats, weight: Floats | Mask) -> Floats:
+    """Each column less its weighted mean. That of a weight which dwarfs the rest stays accurate."""
+    heaviest, top = weight[0], values[0]
+    for own, value in zip(weight[1:], values[1:], strict=True):
+        heaviest, top = np.maximum(heaviest, own), np.where(own > heaviest, value, top)
+    values = values - top
+    return np.asarray(
+        values - (weight * values).sum(axis=0) / np.maximum(weight.sum(axis=0), 1e-300)
+    )
+
+
 @dataclass(frozen=True)
 class Loss(ABC):
     cost: Floats  # C times each row's weight
@@ -40,7 +51,7 @@ class Loss(ABC):
 
     @abstractmethod
     def conjugate(self, beta: Floats) -> tuple[float, float]:
-        """The linear and the quadratic term; the dual objective is their difference less |w|^2 / 2."""
+        """A linear and a quadratic term. The dual objective is their difference less |w|^2 / 2."""
 
     def gap(self, f: Floats, beta: Floats, total: float) -> float:
         """Fenchel's: the loss, plus its conjugate, less their pairing. It is never negative."""
@@ -52,8 +63,20 @@ class Loss(ABC):
         """The best shares, and which of them are free to follow f."""
 
     @abstractmethod
-    def bend(self, free: Mask, change: Floats) -> Floats:
-        """The fall of the shares for this change of f, times softness plus ridge."""
+    def bend(self, curvature: Floats | Mask, change: Floats) -> Floats:
+        """The fall of the shares for this change of f. Newton's curvature is 1 where free."""
+
+    @abstractmethod
+    def pieces(self, f: Floats, affine: bool = True) -> Floats:
+        """A row for each affine function of which the loss is the greatest, or its linear part."""
+
+    @abstractmethod
+    def share_of(self, p: Floats) -> Floats:
+        """The shares that these weights on the pieces give."""
+
+    @abstractmethod
+    def curvature(self, ease: Floats) -> Floats:
+        """For `bend`, if each piece's weight rises with it at this rate."""
 
     @abstractmethod
     def feasible(self, beta: Floats) -> Floats: ...
@@ -113,8 +136,34 @@ class IntervalLoss(Loss):
         free = (share != 0) & (np.abs(share) < 1)
         return np.minimum(np.maximum(share, -1, out=share), 1, out=share), free
 
-    def bend(self, free: Mask, change: Floats) -> Floats:
-        return free * change
+    def bend(self, curvature: Floats | Mask, change: Floats) -> Floats:
+        return np.asarray(curvature * change)
+
+    @cached_property
+    def _lines(self) -> tuple[Floats, Floats]:
+        """The slopes and offsets of low - f and f - high, where finite, and then of 0."""
+        if np.isfinite(self.high - self.low).all():
+            slopes, offsets = (
+                np.outer([-1, 1], np.ones(self.shape)),
+                np.array([self.low, -self.high]),
+            )
+        else:
+            slopes, offsets = -np.sign(self.low)[None], np.maximum(self.low, -self.high)[None]
+        zero = (0, int(not self.squared)), (0, 0)
+        return np.pad(slopes, zero), np.pad(offsets, zero)
+
+    def pieces(self, f: Floats, affine: bool = True) -> Floats:
+        return self._lines[0] * f + self._lines[1] if affine else self._lines[0] * f
+
+    def share_of(self, p: Floats) -> Floats:
+        return np.asarray(-np.einsum("ij,ij->j", p, self._lines[0]))
+
+    def curvature(self, ease: Floats) -> Floats:
+        if self.squared:
+            return np.asarray(ease.sum(axis=0))
+        # The slopes' variance, as a sum over pairs of pieces in which nothing cancels.
+        across = 4 * ease[0] * ease[1] if len(ease) == 3 else 0.0
+        return np.asarray((across + ease[-1] * ease[:-1].sum(axis=0)) / ease.sum(axis=0))
 
     def feasible(self, beta: Floats) -> Floats:
         bound = np.where(self.cost > 0, np.inf, 0) if self.squared else self.cost
@@ -166,10 +215,17 @@ class JointLoss(Loss):
         free = point > 0
         return self._own - point * free, free & (free.sum(axis=1, keepdims=True) > 1)
 
-    def bend(self, free: Mask, change: Floats) -> Floats:
-        change = free * change
-        mean = change.sum(axis=1) / np.maximum(free.sum(axis=1), 1)
-        return np.asarray(change - free * mean[:, None])
+    def bend(self, curvature: Floats | Mask, change: Floats) -> Floats:
+        return np.asarray(curvature * centred(change.T, curvature.T).T)
+
+    def pieces(self, f: Floats, affine: bool = True) -> Floats:
+        return np.ascontiguousarray((f - self._own if affine else f).T)
+
+    def share_of(self, p: Floats) -> Floats:
+        return self._own - p.T
+
+    def curvature(self, ease: Floats) -> Floats:
+        return ease.T
 
     def feasible(self, beta: Floats) -> Floats:
         others = np.minimum(beta, 0) * ~self._own

@@ -41,7 +41,7 @@ class Method(ABC):
 
     @abstractmethod
     def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
-        """Take one iteration towards this gap, and renew `bounds`. False if rounding prevents it."""
+        """Take one step towards this gap, and renew `bounds`. False if rounding prevents it."""
 
     def successor(self) -> "Method | None":
         """Another method that goes on from here, if it now promises to finish sooner."""
@@ -64,6 +64,15 @@ class Method(ABC):
         gap = self.loss.gap(self.f, self.beta, total) + slipped
         self.bounds = Bounds(dot(self.w, self.w) / 2 + total, gap)
         return slip, slipped
+
+    def _judge_l1(self) -> Floats:
+        """The dual asks for |X' beta| <= 1, so beta counts scaled down to that. Returns X' beta."""
+        pull, (linear, quadratic) = self._combine(self.beta), self.loss.conjugate(self.beta)
+        factor = 1 / max(float(np.abs(pull).max()), 1e-300)
+        factor = max(min(factor, linear / (2 * quadratic or 1.0)), 0.0)
+        primal = float(np.abs(self.w).sum()) + self.loss.total(self.f)
+        self.bounds = Bounds(primal, max(primal - factor * (linear - factor * quadratic), 0.0))
+        return pull
 
     def _sweep(
         self,

@@ -5,31 +5,37 @@ DeCoste, 2005). Another loss is softened around an anchor, which moves to each s
 solution while the softness falls: the augmented Lagrangian method (Rockafellar, 1976).
 """
 
+import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from softhull._arrays import Floats, dot
 from softhull._linalg import Breakdown
 from softhull.kernels.design import Design
+from softhull.linear.interior import InteriorPoint, interior_work
 from softhull.linear.losses import Loss
 from softhull.linear.method import Method, Start
 from softhull.linear.systems import Systems, system_work
 
 # These are tuned.
-_USUAL_STEPS = 8, 50  # for a squared loss and for another, whose systems have fewer rows
+_USUAL_STEPS = 8, 25  # for a squared loss, and for another
 _HARDENING = 0.2  # the factor on the softness at each new anchor
 _SOLVED = 0.02  # A softened problem is solved once a step gains this share of the rest of the gap.
+_MOST_STIFFNESS = 100  # at first, of a row against the penalty, for the sake of conjugate gradients
 _FLAT, _MOST_TRIES = 0.01, 30  # A line search ends at this share of its first slope.
 _LEAST_SOFTNESS = 1e-9  # of the scale. Shares then keep seven digits.
 
 
-def newton_work(x: Design, loss: Loss, rows: int) -> float:
-    """Nominal nanoseconds for a whole fit, in which so many rows have a loss or a variable."""
-    passes = 3 * x.pass_work(x.count) + 60 * np.prod(loss.shape) + 1e5
-    if loss.ridge:
-        return float(_USUAL_STEPS[0] * (passes + system_work(x, loss, rows) / 2))
-    return float(_USUAL_STEPS[1] * (passes + system_work(x, loss, rows) / 5))
+def second_order(x: Design, loss: Loss, rows: int) -> tuple[float, Callable[[Start], Method]]:
+    """The better such method if so many rows have a loss, and its nominal nanoseconds."""
+    if not loss.ridge and (work := interior_work(x, loss)) < math.inf:
+        return work, lambda _: InteriorPoint(x, loss)
+    step = (
+        3 * x.pass_work(x.count) + 60 * math.prod(loss.shape) + 1e5 + system_work(x, loss, rows) / 2
+    )
+    return _USUAL_STEPS[not loss.ridge] * step, partial(Newton, x, loss)
 
 
 class Newton(Method):
@@ -40,10 +46,15 @@ class Newton(Method):
         if dot(self.w, self.w) / 2 + loss.total(self.f) > loss.total(0 * self.f):
             self.w, self.f = 0 * self.w, 0 * self.f
         self._systems, self._anchor = Systems(x, loss), np.zeros(loss.shape)
-        self._softness = 0.0 if loss.ridge else loss.scale
-        if start.beta is not None and self._softness:
+        self._softness, self._interior_work = (
+            0.0 if loss.ridge else loss.scale,
+            interior_work(x, loss),
+        )
+        if math.isinf(self._interior_work):
+            stiffness = float(np.mean(loss.cost * x.squared_norms))
+            self._softness = max(self._softness, stiffness / _MOST_STIFFNESS - loss.ridge)
+        if start.beta is not None:
             self._anchor = loss.per_cost(loss.feasible(start.beta))
-            self._softness *= _HARDENING
         self._respond()
 
     def _respond(self) -> None:
@@ -52,9 +63,10 @@ class Newton(Method):
         self._slip, self._slipped = self._judge()
 
     def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
-        stiffness, before = self.loss.cost / (self._softness + self.loss.ridge), self._systems.work
+        curvature = self.loss.times_cost(self._free / (self._softness + self.loss.ridge))
+        before = self._systems.work
         try:
-            d = self._systems.solve(self._free, stiffness, -self._slip, interrupted)
+            d = self._systems.solve(curvature, -self._slip, interrupted)
         except Breakdown:
             return False
         self.work += self._systems.work - before
@@ -67,7 +79,7 @@ class Newton(Method):
             self.f = self._values(self.w)
             self._respond()
         rest = self.bounds.gap - self._slipped
-        if self._softness and self.bounds.gap > goal and min(self._slipped, gain) <= _SOLVED * rest:
+        if self._softness and rest > goal / 2 and min(self._slipped, gain) <= _SOLVED * rest:
             self._anchor = self._share
             self._softness = max(_HARDENING * self._softness, _LEAST_SOFTNESS * self.loss.scale)
             reached = self.bounds, self.beta
@@ -76,8 +88,12 @@ class Newton(Method):
             return True
         return bool((self.w != former).any())
 
+    def successor(self) -> Method | None:
+        """Under a huge C that leaves the classes apart, steps may meet one new row at a time."""
+        return InteriorPoint(self.x, self.loss) if self.work > self._interior_work / 2 else None
+
     def _search(self, d: Floats, change: Floats, gain: float) -> float:
-        """The step of least objective. Its slope is piecewise linear, so Newton's method finds it."""
+        """The step of least objective, by Newton's method on its piecewise linear slope."""
         loss, weighted = self.loss, self.loss.times_cost(change)
         along, curvature = dot(self.w, d), dot(d, d)
         low, high, length = 0.0, np.inf, 1.0

@@ -9,11 +9,12 @@ from functools import partial
 
 import numpy as np
 
-from softhull import _core, _linalg
+from softhull import _core, _linalg, _threads
 from softhull._arrays import Floats, Indices, dot
 from softhull.kernels.design import Design
+from softhull.linear.interior import InteriorPoint, interior_work
 from softhull.linear.losses import IntervalLoss
-from softhull.linear.method import Bounds, Method, Start
+from softhull.linear.method import Method, Start
 from softhull.linear.systems import LARGEST, Systems
 
 # These are all tuned.
@@ -21,7 +22,9 @@ _LEAST_NEW, _GROWTH = 100, 1.0  # Features that may join, and as a share of thos
 _REDUCTION = 0.01  # of the gap, at which a working set is left
 _AIM = 0.1  # of the goal, since the gap follows the worst violation and the sweeps the typical one
 _SWEEPS = 60  # over a working set, in one iteration
+_USUAL_SWEEPS = 3000  # in a whole fit, in passes over the working set
 _STEPS, _USUAL_STEPS = 4, 25  # of Newton's in one iteration, and in a whole fit
+_RESCUE, _NEAR = 2, 0.8  # costs of the interior-point method before it runs; a pull that it keeps
 _SUFFICIENT, _HALVINGS = 0.01, 40  # Armijo's share of the predicted fall, and the most tries
 _MOST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-12  # as shares of the curvature that all rows would give
 
@@ -31,56 +34,73 @@ class Selection(Method):
 
     def __init__(self, x: Design, loss: IntervalLoss, start: Start) -> None:
         super().__init__(x, loss, start.w)
-        self._swept, self._damping = 0.0, _LEAST_DAMPING
+        self._swept, self._damping, self._interior = 0.0, _LEAST_DAMPING, False
         self._whole = Systems(x, loss)
+        if start.w is None and x.bias:
+            # The best intercept comes first. Until then, the most frequent features pull hardest.
+            pull = 2 * x.bias * dot(loss.cost, np.sign(loss.low))
+            self.w[-1] = (pull - np.clip(pull, -1, 1)) / (2 * x.bias**2 * loss.cost.sum() or 1.0)
+            self.f += x.bias * self.w[-1]
         self._appraise()
 
-    def _appraise(self) -> None:
-        """The dual asks for |X' beta| <= 1, so the variables that f gives are scaled down to that."""
-        loss = self.loss
-        beta = loss.times_cost(loss.share(self.f, self.f, 0)[0])
-        self._pull, (linear, quadratic) = self._combine(beta), loss.conjugate(beta)
-        factor = 1 / max(float(np.abs(self._pull).max()), 1e-300)
-        factor = max(min(factor, linear / (2 * quadratic or 1.0)), 0.0)
-        primal = float(np.abs(self.w).sum()) + loss.total(self.f)
-        self.beta = factor * beta
-        self.bounds = Bounds(primal, max(primal - factor * (linear - factor * quadratic), 0.0))
+    def _appraise(self, beta: Floats | None = None) -> None:
+        share = self.loss.share(self.f, self.f, 0)[0]
+        self.beta = self.loss.times_cost(share) if beta is None else beta
+        self._pull = self._judge_l1()
 
     def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
         x, former, columns = self.x, self.w.copy(), self._working_set()
         goal = _AIM * max(goal, _REDUCTION * self.bounds.gap)
-        if len(columns) < LARGEST and self._swept >= self._newton_work(len(columns)):
-            whole = x.size <= min(LARGEST, max(2 * len(columns), _LEAST_NEW)) or not len(columns)
-            part = x if whole else x.with_columns(columns)
-            chosen = slice(None) if whole else np.append(columns, x.size - 1)
+        whole = x.size <= min(LARGEST, max(2 * len(columns), _LEAST_NEW))
+        part = x if whole else x.with_columns(columns)
+        chosen = slice(None) if whole else np.append(columns, x.size - 1)
+        w, self.work = self.w[chosen], self.work + x.pass_work(x.count) * (not whole)
+        beta = None
+        if part.size <= LARGEST and (
+            self._interior or self.work > _RESCUE * interior_work(part, self.loss)
+        ):
+            w, beta = self._interior_point(part, goal, interrupted)
+        elif part.size <= LARGEST and self._swept >= self._newton_work(part):
             systems = self._whole if whole else Systems(part, self.loss)
-            self.w[chosen] = self._newton(part, systems, self.w[chosen], goal, interrupted)
+            w = self._newton(part, systems, w, goal, interrupted)
         else:
-            labels, chosen = np.sign(self.loss.low), np.append(columns, x.size - 1)
-            features, w, before = x.transposed(columns, labels), self.w[chosen], self.work
-            run = partial(
-                _core.primal_sweeps, features.native, self.loss.cost, 1 - labels * self.f, w
-            )
+            labels, before = np.sign(self.loss.low), self.work
+            features, slack = part.transposed(labels), 1 - labels * self.f
+            run = partial(_core.primal_sweeps, features.native, self.loss.cost, slack, w)
             entries = _SWEEPS * features.count * (features.filled + 24)
             self._sweep(features.everything.copy(), run, np.inf, goal, entries, interrupted)
-            self.w[chosen], self._swept = w, self._swept + self.work - before
-        self.f = self._values(self.w)
-        self._appraise()
+            self._swept += self.work - before
+        self.w[chosen], self.f = w, part.values(w)
+        self._appraise(beta)
         return bool((self.w != former).any())
+
+    def _interior_point(
+        self, x: Design, goal: float, interrupted: Callable[[], bool]
+    ) -> tuple[Floats, Floats]:
+        method, self._interior = InteriorPoint(x, self.loss, l1=True), True
+        while method.advance(goal, interrupted) and method.bounds.gap > goal and not interrupted():
+            _threads.checkpoint()
+        self.work += method.work
+        return method.w, method.beta
 
     def _working_set(self) -> Indices:
         used, pull = self.w[:-1] != 0, np.abs(self._pull[:-1])
+        if self._interior:  # which leaves all at nearly their optimal pull, and cannot resume
+            used |= (pull > _NEAR) & (pull <= 1)
         violators = np.flatnonzero((pull > 1) & ~used)
         most = int(max(_LEAST_NEW, _GROWTH * np.count_nonzero(used)))
-        used[violators[np.argsort(-pull[violators], kind="stable")[:most]]] = True
+        if len(violators) > most:  # A step on one alone gains about the square of this.
+            promise = (pull[violators] - 1) / self.x.column_norms[violators]
+            violators = violators[promise >= np.partition(promise, -most)[-most]][: 2 * most]
+        used[violators] = True
+        used[pull.argmax()] = True  # so that it is never empty
         return np.flatnonzero(used)
 
-    def _newton_work(self, columns: int) -> float:
-        """Or 0 where it is the first choice: dense columns would have to be copied for sweeps."""
-        x = self.x
-        step = x.scatter_work(np.count_nonzero(self.beta)) * min(1, 4 * columns / x.size) ** 2
-        step += 3 * x.pass_work(x.count) + 20 * columns**2 + 0.01 * columns**3
-        return _USUAL_STEPS * step if x.sparse and x.size > _LEAST_NEW else 0.0
+    def _newton_work(self, part: Design) -> float:
+        """Or 0 if that is the first choice."""
+        work = _USUAL_STEPS * (part.scatter_work(np.count_nonzero(self.beta)) + 30 * part.size**2)
+        sweeps = _USUAL_SWEEPS * part.pass_work(part.count)
+        return work if work > sweeps + 1e7 and part.sparse else 0.0
 
     def _newton(
         self, x: Design, systems: Systems, w: Floats, goal: float, interrupted: Callable[[], bool]
@@ -97,10 +117,12 @@ class Selection(Method):
                 break
             hessian = systems.scatter(2 * loss.cost * free)
             hessian = hessian + np.triu(hessian, 1).T + np.diag(self._damping * full)
-            d = _lasso(hessian, pull.copy(), w.copy(), _REDUCTION * worst) - w
+            z, factors = _lasso(hessian, pull.copy(), w.copy(), _REDUCTION * worst)
+            d = z - w
             change, length = x.values(d), 1.0
             fall = dot(pull, d) + float((np.abs(w) - np.abs(w + d)).sum())
             self.work += x.scatter_work(np.count_nonzero(free)) + 0.01 * x.size**3 + 2e5
+            self.work += factors * 0.01 * x.size**3
             for _ in range(_HALVINGS):
                 tried = float(np.abs(w + length * d).sum()) + loss.total(f + length * change)
                 # A fall below the objective's rounding cannot be seen, and is taken on trust.
@@ -119,12 +141,13 @@ def _violation(pull: Floats, w: Floats) -> float:
     return float(np.where(w == 0, np.abs(pull) - 1, np.abs(pull - np.sign(w))).max(initial=0))
 
 
-def _lasso(hessian: Floats, pull: Floats, z: Floats, goal: float) -> Floats:
+def _lasso(hessian: Floats, pull: Floats, z: Floats, goal: float) -> tuple[Floats, int]:
     """Minimise a quadratic plus |z|_1, where `pull` is the quadratic's negative gradient at z.
 
     Sweeps find the signs. With those fixed the problem is a linear system, whose solution is
-    approached until a weight reaches zero and leaves it.
+    approached until a weight reaches zero and leaves it. Also returns the number of such systems.
     """
+    factors = 0
     for _ in range(_STEPS):
         if _core.lasso_sweeps(hessian, pull, z, max(20, len(z) // 10), goal) <= goal:
             break
@@ -135,7 +158,7 @@ def _lasso(hessian: Floats, pull: Floats, z: Floats, goal: float) -> Floats:
                 factor = _linalg.ridged_factor(hessian[np.ix_(used, used)].copy)
             except _linalg.Breakdown:
                 break
-            d = _linalg.solved(factor, pull[used] - np.sign(z[used]))
+            d, factors = _linalg.solved(factor, pull[used] - np.sign(z[used])), factors + 1
             reach = np.divide(-z[used], d, out=np.ones(len(d)), where=z[used] * (z[used] + d) < 0)
             d *= (length := reach.min())
             pull -= np.einsum("i,ij->j", d, hessian[used])
@@ -143,4 +166,4 @@ def _lasso(hessian: Floats, pull: Floats, z: Floats, goal: float) -> Floats:
             if length == 1:
                 break
             z[used[reach.argmin()]] = 0
-    return z
+    return z, factors

@@ -10,18 +10,18 @@ from softhull.kernels.design import Design
 from softhull.linear.descent import DualDescent
 from softhull.linear.losses import IntervalLoss, Loss
 from softhull.linear.method import Method, Start
-from softhull.linear.newton import Newton, newton_work
+from softhull.linear.newton import second_order
 from softhull.linear.selection import Selection
 from softhull.solver.certificate import Certificate, Reason
 from softhull.solver.problem import Settings
 
 _AIM = 0.5  # of `tol`, so that an audit with its own dual bound agrees
 # A fit goes on to this gap, where all solvers' models agree, while its work stays under so many
-# nominal nanoseconds and it still gains.
-_POLISHED, _POLISH_WORK = 1e-15, 5e6
-# Newton's method is the first choice if it costs no more than so many passes over the rows, which
+# nominal nanoseconds and it still gains. That is in vain unless the work allows many passes.
+_POLISHED, _POLISH_WORK, _POLISH_PASSES = 1e-15, 5e6, 100
+# A second-order method is the first choice if it costs at most so many passes over the rows, which
 # is what coordinate descent takes at best, plus a time that nobody would notice. Both are tuned.
-_PASSES, _UNNOTICED_WORK = 80, 2e6
+_PASSES, _UNNOTICED_WORK = 80, 1e7
 # A fit has stalled when so many steps, and as many as it took to get there, cut its gap by a tenth.
 _PATIENCE, _PROGRESS = 300, 0.9
 _STEPS_GROW_EVERY = 20  # iterations. So max_iter=1000 allows 25,000 steps, far beyond any need.
@@ -40,7 +40,8 @@ def _first_method(x: Design, loss: Loss, l1: bool, start: Start) -> Method:
     if l1:
         return Selection(x, cast(IntervalLoss, loss), start)
     descent = _PASSES * x.pass_work(x.count) + _UNNOTICED_WORK
-    return (Newton if newton_work(x, loss, x.count) < descent else DualDescent)(x, loss, start)
+    work, method = second_order(x, loss, x.count)
+    return method(start) if work < descent else DualDescent(x, loss, start)
 
 
 def solve(x: Design, loss: Loss, l1: bool, settings: Settings, start: Start) -> Solution:
@@ -49,6 +50,7 @@ def solve(x: Design, loss: Loss, l1: bool, settings: Settings, start: Start) -> 
     # The weights of zero are a model too, and the variables of zero a bound.
     best = loss.total(0 * method.f), 0 * method.w, 0 * method.f
     dual, steps, iterations, left = 0.0, 0, 0, 0
+    small = settings.polish and _POLISH_PASSES * x.pass_work(x.count) < _POLISH_WORK
     least_gap, gained_at, reason = math.inf, 0, None
     while True:
         _threads.checkpoint()
@@ -61,7 +63,7 @@ def solve(x: Design, loss: Loss, l1: bool, settings: Settings, start: Start) -> 
         relative = (best[0] - dual) / (best[0] or 1.0)
         if relative < _PROGRESS * least_gap:
             least_gap, gained_at = relative, steps
-        polishing = settings.polish and work < _POLISH_WORK and steps < gained_at + 10
+        polishing = small and work < _POLISH_WORK and steps < gained_at + 10
         aim = min(_AIM * settings.tol, _POLISHED if polishing else 1.0)
         if relative <= aim or reason:
             break

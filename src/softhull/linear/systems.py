@@ -1,6 +1,8 @@
-"""Newton's systems (I + X' B X) d = g, where B has a block for each row whose shares are free."""
+"""The systems (I + X' B X) d = g of second-order methods, where B has a block for each row.
 
-import itertools
+A block is the row's curvature. With a curvature D for each class, it is diag(D) - D D' / sum(D).
+"""
+
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from softhull import _linalg, _threads
-from softhull._arrays import Floats, Indices, Mask, dot, spans
+from softhull._arrays import Floats, Indices, dense, dot, spans
 from softhull.kernels.base import PreparedPoints
 from softhull.kernels.builtin import Linear
 from softhull.kernels.computed import LinearMatrix
@@ -26,15 +28,20 @@ _STALE = 1e-4  # A sum that has fallen to this share of its peak has lost too ma
 def _costs(x: Design, loss: Loss, rows: int) -> list[float]:
     """Nominal nanoseconds for a factor over the weights, one over the rows, and iterations."""
     classes = math.prod(loss.shape[1:])
-    size, blocks = x.size * classes, classes * (classes + 1) / 2
-    by_weights = x.scatter_work(rows) + blocks * (2e4 + 3 * x.size**2) + 0.005 * size**3
+    size = x.size * classes
+    by_weights = classes * (x.scatter_work(rows) + 2e4) + 3 * size**2 + 0.005 * size**3
+    by_weights += rows * size * (0.012 * size + 1) * (classes > 1)
     by_rows = rows**2 * (x.filled * (0.15 if x.sparse else 0.02) + 0.005 * rows) + 3e4
     step = (1 + classes / 4) * 2 * x.pass_work(rows) + 5 * size + 2e4 * classes
     return [
         by_weights if size <= LARGEST else math.inf,
-        by_rows + 2 * step if classes == 1 and rows < min(LARGEST, x.size) else math.inf,
+        by_rows + 2 * step if classes == 1 and 0 < rows < min(LARGEST, x.size) else math.inf,
         _USUAL_STEPS * step,
     ]
+
+
+def _curved(curvature: Floats) -> Indices:
+    return np.flatnonzero(curvature != 0 if curvature.ndim == 1 else curvature.any(axis=1))
 
 
 def _gram(x: Design, rows: Indices) -> Floats:
@@ -56,37 +63,50 @@ def system_work(x: Design, loss: Loss, rows: int) -> float:
     return min(_costs(x, loss, rows))
 
 
+def direct_work(x: Design, loss: Loss, rows: int) -> float:
+    return min(_costs(x, loss, rows)[:2])
+
+
 class Systems:
-    """Solves each in the cheapest way. A row's block is its `stiffness` times the loss's bend."""
+    """Solves each in the cheapest way, and reuses what it can of the last."""
 
     def __init__(self, x: Design, loss: Loss) -> None:
         self._x, self._loss, self.work = x, loss, 0.0
-        self._sum: Floats | None = None  # X' diag(weight) X of the last system
+        self._sum: Floats | None = None  # X' diag(weight) X
         self._weight, self._peak = np.empty(0), 0.0
+        self._gram: tuple[Indices, Floats] | None = None
         self._slowness = 1.0  # of conjugate gradients, against the usual
 
-    def solve(
-        self, free: Mask, stiffness: Floats, g: Floats, interrupted: Callable[[], bool]
-    ) -> Floats:
-        rows = np.flatnonzero((free if free.ndim == 1 else free.any(axis=1)) & (stiffness > 0))
-        if not len(rows):
+    def solve(self, curvature: Floats, g: Floats, interrupted: Callable[[], bool]) -> Floats:
+        if not len(rows := _curved(curvature)):
             return g
-        by_weights, by_rows, iterating = _costs(self._x, self._loss, len(rows))
-        if self._slowness * iterating < min(by_weights, by_rows):
-            d, steps = self._iterate(rows, free[rows], stiffness[rows], g, interrupted)
-            self.work += iterating * steps / _USUAL_STEPS
-            self._slowness = max(self._slowness, steps / _USUAL_STEPS)
-            return d
+        *direct, iterating = _costs(self._x, self._loss, len(rows))
+        if min(direct) <= self._slowness * iterating:
+            return self.factorised(curvature)(g)
+        d, steps = self._iterate(rows, curvature[rows], g, interrupted)
+        self.work += iterating * steps / _USUAL_STEPS
+        self._slowness = max(self._slowness, steps / _USUAL_STEPS)
+        return d
+
+    def factorised(
+        self, curvature: Floats, diagonal: Floats | None = None
+    ) -> Callable[[Floats], Floats]:
+        """The function from g to d. A `diagonal` takes the identity's place."""
+        x, rows = self._x, _curved(curvature)
+        by_weights, by_rows, _ = _costs(x, self._loss, len(rows))
         self.work += min(by_weights, by_rows)
-        if by_rows < by_weights:  # Woodbury's identity
-            matrix = _gram(self._x, rows) + np.diag(1 / stiffness[rows])
-            coef = _linalg.solved(_linalg.ridged_factor(matrix.copy), self._x.values(g, rows))
-            return g - self._x.combine(coef, rows)
-        matrix = (
-            self.scatter(free * stiffness) if free.ndim == 1 else self._joint(rows, free, stiffness)
-        )
-        factor = _linalg.ridged_factor(lambda: matrix + np.eye(len(matrix)))
-        return _linalg.solved(factor, g.reshape(-1)).reshape(g.shape)
+        if by_weights <= by_rows or diagonal is not None:
+            matrix = (
+                self.scatter(curvature) if curvature.ndim == 1 else self._joint(rows, curvature)
+            )
+            own = np.ones(len(matrix)) if diagonal is None else diagonal
+            factor = _linalg.ridged_factor(lambda: matrix + np.diag(own))
+            return lambda g: _linalg.solved(factor, g.reshape(-1)).reshape(g.shape)
+        if self._gram is None or not np.array_equal(self._gram[0], rows):
+            self._gram = rows, _gram(x, rows)
+        gram = self._gram[1]  # for Woodbury's identity
+        factor = _linalg.ridged_factor(lambda: gram + np.diag(1 / curvature[rows]))
+        return lambda g: g - x.combine(_linalg.solved(factor, x.values(g, rows)), rows)
 
     def scatter(self, weight: Floats) -> Floats:
         """X' diag(weight) X, from the last one where few rows have changed."""
@@ -101,33 +121,30 @@ class Systems:
         self._weight, self._peak = weight, max(self._peak, size)
         return self._sum
 
-    def _joint(self, rows: Indices, free: Mask, stiffness: Floats) -> Floats:
-        """A row couples each two of its free classes, with its stiffness over their number."""
-        x, free, classes = self._x, free[rows], free.shape[1]
-        weight, out = stiffness[rows] / free.sum(axis=1), np.zeros((classes, x.size) * 2)
-        for a, b in itertools.combinations(range(classes), 2):
-            if (both := free[:, a] & free[:, b]).any():
-                block = x.scatter(rows[both], weight[both])
-                out[a, :, a] += block
-                out[b, :, b] += block
-                out[a, :, b] = -block - np.triu(block, 1).T
-        return out.reshape(classes * x.size, -1)
+    def _joint(self, rows: Indices, curvature: Floats) -> Floats:
+        x, (_, classes) = self._x, (curvature := curvature[rows]).shape
+        out, total = np.zeros((classes * x.size,) * 2), curvature.sum(axis=1, keepdims=True)
+        for strip in spans(len(rows), 192):
+            _threads.checkpoint()
+            features = np.pad(dense(x.X[rows[strip]]), ((0, 0), (0, 1)), constant_values=x.bias)
+            root = (curvature[strip] / np.sqrt(total[strip]))[:, :, None] * features[:, None]
+            root = np.ascontiguousarray(root.reshape(len(root), -1))
+            _linalg.add_product(root, root, out, sign=-1, upper=True)
+        for k, own in enumerate(spans(len(out), x.size)):  # Subtracting would cancel in these.
+            others = curvature[:, :k].sum(axis=1) + curvature[:, k + 1 :].sum(axis=1)
+            out[own, own] = x.scatter(rows, curvature[:, k] * others / total[:, 0])
+        return out
 
     def _iterate(
-        self,
-        rows: Indices,
-        free: Mask,
-        stiffness: Floats,
-        g: Floats,
-        interrupted: Callable[[], bool],
+        self, rows: Indices, curvature: Floats, g: Floats, interrupted: Callable[[], bool]
     ) -> tuple[Floats, int]:
         """Conjugate gradients, scaled by the diagonal."""
-        x, stiffness = self._x, stiffness if free.ndim == 1 else stiffness[:, None]
-        diagonal = 1 + x.combine(free * stiffness, rows, squares=True)
+        x = self._x
+        diagonal = 1 + x.combine(curvature, rows, squares=True)
         d, residual, direction = np.zeros(g.shape), g.copy(), g / diagonal
         first = size = dot(residual, direction)
         for step in range(1, _MOST_STEPS + 1):
-            bent = stiffness * self._loss.bend(free, x.values(direction, rows))
+            bent = self._loss.bend(curvature, x.values(direction, rows))
             image = direction + x.combine(bent, rows)
             length = size / (dot(direction, image) or 1.0)
             d += length * direction

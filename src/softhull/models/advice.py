@@ -60,7 +60,8 @@ def unfinished_warnings(
             kkt = f" and the KKT violation {worst.violation:.2g}" * (worst.violation != worst.gap)
             where = f" in the worst of {len(parts)} such {unit}" if unit else ""
             messages.append(
-                f"{advice.format(**quoted)} The relative duality gap is {worst.gap:.2g}{kkt}{where}."
+                f"{advice.format(**quoted)} The relative duality gap is "
+                f"{worst.gap:.2g}{kkt}{where}."
             )
     return messages
 

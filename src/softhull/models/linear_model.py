@@ -63,7 +63,7 @@ class LinearModel:
         )
 
     def probabilities(self, values: Floats) -> Floats:
-        """Each function's sigmoid. Unless several labels may apply, they are scaled to a sum of 1."""
+        """Each function's sigmoid. Unless several labels may apply, they are scaled to sum to 1."""
         p = np.clip(
             expit(-self.prob_a * values - self.prob_b), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY
         )

@@ -148,7 +148,7 @@ def _sigmoids(
 def audit_linear(
     formulation: LinearFormulation, model: LinearModel, data: LinearData, settings: Settings
 ) -> Certificate:
-    """Weights prove no bound by themselves, so each problem is solved from them for a dual point."""
+    """Weights prove no bound alone, so each problem is solved from them for a dual point."""
     x, count = data.design, formulation.problems(data)
 
     def judge(index: int, own: Settings) -> Certificate:

@@ -15,7 +15,7 @@ from softhull.kernels.expansions import ComputedExpansion, DistanceExpansion, Ex
 from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
 from softhull.models.assembly import assemble, normal_of
 from softhull.models.formulation import DecisionFunction, Formulation, Solved, Training, negligible
-from softhull.models.model import Model
+from softhull.models.model import Model, normals_are_small
 from softhull.solver.certificate import Reason
 from softhull.solver.optimality import Optimality, assess
 from softhull.solver.problem import Problem, fill
@@ -182,7 +182,8 @@ class SmallestBall(OneClass):
             return assemble(Ball, functions, training, None, **own)
         centre = normal_of(function, matrix) + frame.centre
         ball = assemble(Ball, [function._replace(normal=centre)], training, None, **own)
-        return replace(ball, intercept=np.array([squared - dot(centre, centre)]))
+        held = ball.held_normals if normals_are_small(ball.support_vectors, 1) else None
+        return replace(ball, intercept=np.array([squared - dot(centre, centre)]), held_normals=held)
 
     def variables(self, problem: Problem, coef: Floats) -> tuple[Floats, float]:
         factor = 1 / float(problem.start.sum())

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from softhull._arrays import Floats, Indices, Matrix, dense
 from softhull.kernels.base import INNER_PRODUCT, BuiltInKernel
 from softhull.kernels.frame import keep_columns
+from softhull.models.linear_model import LinearModel
 from softhull.models.model import Model
 from softhull.models.novelty import Ball
 from softhull.onnx_graph.builder import Graph, Tensor
@@ -25,11 +26,7 @@ def decision_values(model: Model, X: Tensor, width: int) -> Tensor:
     held = model.support_vectors if model.normals is None else model.normals
     used = np.arange(width, dtype=np.int64)
     used = used if isinstance(held, np.ndarray) else used[np.union1d(held.indices, [0])]
-    if held.shape[0] * len(used) * X.graph.dtype.itemsize > MOST_BYTES:
-        raise ValueError(
-            f"ONNX holds dense vectors of up to 2 GB in all, but this model has {held.shape[0]:,} "
-            f"with {len(used):,} features in use. Use softhull.save."
-        )
+    _check_size(held.shape[0], len(used), X)
     vectors = model.support_vectors
     frame = kernel.frame(_columns(vectors[:: vectors.shape[0] // 63 + 1], used))
     centre = frame.centre.astype(np.float32).astype(np.float64)  # which the graph holds exactly
@@ -49,6 +46,23 @@ def decision_values(model: Model, X: Tensor, width: int) -> Tensor:
     coef = np.insert(dense(model.dual_coef), empty, 0, axis=1)
     sums = _sums(values, coef, np.maximum(model.n_support, 1))
     return (sums * 2 - own if isinstance(model, Ball) else sums) + model.intercept
+
+
+def linear_values(model: LinearModel, X: Tensor) -> Tensor:
+    """Only the features that have a weight are read."""
+    count, width = model.coef.shape
+    used = np.union1d(cast(Floats, model.coef).nonzero()[1], [0]).astype(np.int64)
+    _check_size(count, len(used), X)
+    chosen = X.take(used) if len(used) < width else X
+    return chosen @ dense(model.coef[:, used]).T + model.intercept
+
+
+def _check_size(count: int, used: int, X: Tensor) -> None:
+    if count * used * X.graph.dtype.itemsize > MOST_BYTES:
+        raise ValueError(
+            f"ONNX holds dense vectors of up to 2 GB in all, but this model has {count:,} "
+            f"with {used:,} features in use. Use softhull.save."
+        )
 
 
 def _columns(matrix: Matrix, used: Indices) -> Floats:

@@ -12,11 +12,12 @@ from onnx.reference import ReferenceEvaluator
 from softhull._arrays import dense, spans
 from softhull.kernels.base import BuiltInKernel
 from softhull.models.classifier import Classifier
+from softhull.models.linear_model import LinearModel
 from softhull.models.model import Model
 from softhull.models.novelty import Detector
 from softhull.onnx_graph.builder import Graph, Tensor
-from softhull.onnx_graph.decisions import decision_values
-from softhull.onnx_graph.outputs import Output, Style, outputs
+from softhull.onnx_graph.decisions import decision_values, linear_values
+from softhull.onnx_graph.outputs import Output, Style, linear_outputs, outputs
 
 OPSETS = {"": 18, "ai.onnx.ml": 3}
 MOST_FEATURES = 2**24  # since the input is dense
@@ -29,7 +30,7 @@ _FINE, _TOLERABLE = 1e-4, 1e-3
 
 
 def add_model(
-    model: Model,
+    model: Model | LinearModel,
     width: int,
     style: Style,
     source: str,
@@ -37,12 +38,20 @@ def add_model(
     name: Callable[[], str] | None = None,
 ) -> tuple[list[Any], dict[str, Output]]:
     """The nodes and outputs for the input `source`. Warns if its type changes the answers."""
+    if width > MOST_FEATURES:
+        raise ValueError(f"An ONNX model takes dense rows of up to {MOST_FEATURES:,} features.")
+    # A linear model has no rows on which float32 could be tried.
+    single = isinstance(model, Model) and _float32_serves(model, width, style, dtype)
+    graph = Graph(np.float32 if single else np.float64, name)
+    found = _outputs(model, width, style, Tensor(graph, source), dtype)[1]
+    return _needed(graph.nodes, [output.tensor.name for output in found.values()]), found
+
+
+def _float32_serves(model: Model, width: int, style: Style, dtype: DTypeLike) -> bool:
     if not isinstance(model.kernel, BuiltInKernel):
         raise ValueError("ONNX can hold the built-in kernels, but no function or precomputed one.")
     if not len(model.intercept):
         raise ValueError("The model has only one class, and so nothing to compute.")
-    if width > MOST_FEATURES:
-        raise ValueError(f"An ONNX model takes dense rows of up to {MOST_FEATURES:,} features.")
     # A one-class boundary passes through training rows, whose side float32 sums cannot tell.
     single = np.dtype(dtype) == np.float32 and not isinstance(model, Detector)
     changed, error = _check(model, width, style, np.float32, dtype) if single else (1.0, 1.0)
@@ -55,18 +64,19 @@ def add_model(
             f"decision values move by {error:.2g} of their deviation{labels}. Centre and scale "
             "the data before it is rounded, or export for float64 input with skl2onnx.",
             UserWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
-    graph = Graph(np.float32 if single else np.float64, name)
-    found = _outputs(model, width, style, Tensor(graph, source), dtype)[1]
-    return _needed(graph.nodes, [output.tensor.name for output in found.values()]), found
+    return single
 
 
 def _outputs(
-    model: Model, width: int, style: Style, X: Tensor, dtype: DTypeLike
+    model: Model | LinearModel, width: int, style: Style, X: Tensor, dtype: DTypeLike
 ) -> tuple[Tensor, dict[str, Output]]:
-    decisions = decision_values(model, X.astype(X.graph.dtype), width)
-    found = outputs(model, decisions, style)
+    X = X.astype(X.graph.dtype)
+    if isinstance(model, LinearModel):
+        found = linear_outputs(model, decisions := linear_values(model, X), style)
+    else:
+        found = outputs(model, decisions := decision_values(model, X, width), style)
     cast = {
         n: o if o.dtype else o._replace(tensor=o.tensor.astype(dtype)) for n, o in found.items()
     }

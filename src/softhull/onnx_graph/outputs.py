@@ -8,6 +8,7 @@ from softhull._arrays import Labels
 from softhull.models import pairs
 from softhull.models.calibration import LEAST_PROBABILITY
 from softhull.models.classifier import Classifier
+from softhull.models.linear_model import LinearModel
 from softhull.models.model import Model
 from softhull.models.novelty import Detector
 from softhull.onnx_graph.builder import Graph, Tensor
@@ -56,10 +57,8 @@ def outputs(model: Model, decisions: Tensor, style: Style) -> dict[str, Output]:
     label = graph.node("Gather", graph.constant(labels, labels.dtype), winner)
     if len(model.prob_a) and not style.raw_scores:
         scores = Output(_probabilities(model, for_first), [count])
-    elif (
-        count == 2 and style.wrapped and not style.raw_scores
-    ):  # which rise with f, past 1 / 2 at 0
-        scores = Output(decisions / (abs(decisions) + 1) * [-0.5, 0.5] + 0.5, [2])
+    elif count == 2 and style.wrapped and not style.raw_scores:
+        scores = Output(_like_probabilities(decisions), [2])
     elif count == 2:  # ONNX's own SVM operator gives (f, -f).
         scores = Output(decisions * ([-1, 1] if style.raw_scores else [1, -1]), [2])
     else:
@@ -69,6 +68,37 @@ def outputs(model: Model, decisions: Tensor, style: Style) -> dict[str, Output]:
             else Output(class_scores, [count])
         )
     return {"label": Output(label, [], labels.dtype.type), "probabilities": scores}
+
+
+def linear_outputs(model: LinearModel, decisions: Tensor, style: Style) -> dict[str, Output]:
+    graph, count = decisions.graph, len(model.intercept)
+    if model.classes is None:
+        return {"variable": Output(decisions, [count])}
+    binary = count == 1 and not model.matrix
+    scores = decisions * [-1, 1] if binary else decisions
+    if model.matrix:
+        label = Output((decisions > 0).astype(np.int64), [count], np.int64)
+    else:
+        labels = _as_onnx_labels(model.classes)
+        winner = graph.node("ArgMax", scores, axis=1, keepdims=0)
+        chosen = graph.node("Gather", graph.constant(labels, labels.dtype), winner)
+        label = Output(chosen, [], labels.dtype.type)
+    if len(model.prob_a) and not style.raw_scores:
+        p = _sigmoid(decisions * -model.prob_a - model.prob_b)
+        scores = p if model.matrix else p * [-1, 1] + [1, 0] if binary else p / p.sum(count)
+    elif binary and style.wrapped and not style.raw_scores:
+        scores = _like_probabilities(decisions)
+    return {"label": label, "probabilities": Output(scores, [len(model.classes)])}
+
+
+def _like_probabilities(decisions: Tensor) -> Tensor:
+    """Two that sum to 1. The second rises with the decision value, and passes 1 / 2 at 0."""
+    return decisions / (abs(decisions) + 1) * [-0.5, 0.5] + 0.5
+
+
+def _sigmoid(logits: Tensor) -> Tensor:
+    p = logits.graph.node("Sigmoid", logits)
+    return logits.graph.node("Max", p.clip(1 - LEAST_PROBABILITY), LEAST_PROBABILITY)
 
 
 def _as_onnx_labels(classes: Labels) -> Labels:
@@ -86,8 +116,7 @@ def _as_onnx_labels(classes: Labels) -> Labels:
 def _probabilities(model: Classifier, for_first: Tensor) -> Tensor:
     """As `calibration.probabilities`. ONNX has no solver, so a scan eliminates the unknowns."""
     graph, count = for_first.graph, len(model.classes)
-    wins = graph.node("Sigmoid", for_first * -model.prob_a - model.prob_b)
-    wins = graph.node("Max", wins.clip(1 - LEAST_PROBABILITY), LEAST_PROBABILITY)
+    wins = _sigmoid(for_first * -model.prob_a - model.prob_b)
     if count == 2:
         return wins * [1, -1] + [0, 1]
     (i, j), identity = np.indices((count, count)), np.eye(count)

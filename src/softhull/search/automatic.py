@@ -10,12 +10,12 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from softhull._arrays import count_rows
+from softhull.estimators import inputs
 from softhull.search.axes import Lattice, Point
 from softhull.search.folds import Data, final_svm
 from softhull.search.trials import Trials
 
 _EXPLORE_ON = 5000  # rows; each later stage has four times as many
-_ROUGH = 0.02  # the tolerance, in units of the margin or the targets' deviation
 _PATIENCE = 12  # times the best candidate's work, beyond which a fit is abandoned
 _LEAST_WORK = 2e7  # nominal nanoseconds, which any fit may take
 _MOST_ROUNDS = 30
@@ -49,7 +49,9 @@ def _stages(data: Data, stratified: bool) -> Iterator[Data]:
     count, size = count_rows(data.X), _EXPLORE_ON
     if count >= 2 * size:
         rank = np.random.default_rng(0).random(count)
-        if stratified:  # a rare class keeps at least about 50 rows
+        if stratified and not inputs.has_columns(
+            data.y
+        ):  # a rare class keeps at least about 50 rows
             _, labels, sizes = np.unique(np.ravel(data.y), return_inverse=True, return_counts=True)
             rank *= np.minimum(sizes / 50 * size / count, 1)[labels]
         while count >= 2 * size:
@@ -66,7 +68,7 @@ class _Climb:
     def __init__(self, trials: Trials, lattice: Lattice) -> None:
         self.trials, self.lattice = trials, lattice
         self._index: dict[Point, int] = {}
-        trials.rules = replace(trials.rules, tol=_ROUGH * lattice.unit, keep=True)
+        trials.rules = replace(trials.rules, tol=lattice.rough_tol, keep=True)
 
     def start(self, point: Point) -> None:
         self.best = point

@@ -11,14 +11,18 @@ from sklearn.base import clone, is_regressor
 
 from softhull.estimators import inputs
 from softhull.estimators.classifiers import NuSVC
+from softhull.estimators.linear_base import BaseLinear
 from softhull.geometry.nu import nu_range
-from softhull.kernels import kernel_type
 from softhull.kernels.builtin import DistanceKernel, Linear
 from softhull.models.cost_path import ordinary_cost
+from softhull.models.linear import LinearData
 from softhull.models.nu_limits import largest_nu
 from softhull.search.folds import Fold
 
 Point = tuple[int, ...]  # steps along each axis
+
+_ROUGH = 0.02  # the tolerance of a trial, in units of the margin or the targets' deviation
+_ROUGH_GAP = 1e-3  # and for a linear model, whose tolerance is a relative gap
 
 
 class Axis(NamedTuple):
@@ -37,28 +41,23 @@ class Lattice:
         self._svm, self._prefix, self._fold, self._count = svm, prefix, folds, count
         fold, fixed = folds(0), fixed | ({"gamma", "C", "epsilon", "nu"} - svm.get_params().keys())
         self.axes: list[Axis] = []
-        self.unit = 1.0  # of the decision values
         probe = clone(svm)
         probe.verbose, probe.device = False, "cpu"
-        if "gamma" in kernel_type(svm.kernel).parameters and "gamma" not in fixed:
+        if "gamma" in svm._kernel_type().parameters and "gamma" not in fixed:
             typical, local = _distances(probe, fold)
             probe.gamma = _power_of_two(1 / typical)
             finer = range(7, min(round(math.log2(typical / local)), 16) + 1, 3)
-            decays = issubclass(kernel_type(svm.kernel), DistanceKernel)
+            decays = issubclass(svm._kernel_type(), DistanceKernel)
             scan = (-4, -2, 0, 2, 4, *finer) if decays else (-2, 0)
             self.axes.append(Axis("gamma", probe.gamma, 2, -16, 20, scan))
-        with probe._training(fold.X, fold.y, fold.weight) as (kernel, data, settings, device):
-            movable = probe._formulation().movable
-            over_rows = device.training_kernel(
-                kernel, data.X, data.rows, movable, settings.cache_bytes
-            )
-            cost = ordinary_cost(over_rows.matrix, data.weight)
-        if is_regressor(svm):
-            self.unit = float(np.std(data.y)) or 1.0
+        cost, unit = _cost_and_unit(probe, fold)
+        linear = isinstance(svm, BaseLinear)
+        self.rough_tol = _ROUGH_GAP if linear else _ROUGH * unit
         if hasattr(svm, "C"):
-            self.axes.append(Axis("C", _power_of_two(4 * cost * self.unit), 2, -14, 16, (-2, 0, 2)))
+            scan = (-6, -3, 0, 3, 6) if linear else (-2, 0, 2)
+            self.axes.append(Axis("C", _power_of_two(4 * cost), 2, -14, 16, scan))
         if hasattr(svm, "epsilon"):
-            self.axes.append(Axis("epsilon", _power_of_two(self.unit / 8), 0.5, -3, 8, (0,)))
+            self.axes.append(Axis("epsilon", _power_of_two(unit / 8), 0.5, -3, 8, (0,)))
         if isinstance(svm, NuSVC):
             most = min(_largest_nu(probe, folds(k)) for k in range(count))
             # Just short of the limit, which the whole data may put a little lower.
@@ -83,7 +82,7 @@ class Lattice:
     def _find_least_nu(self, gamma: float | str) -> float:
         svm = self._svm
         # Other kernels' limits are found with room to spare, and at a greater cost.
-        folds = map(self._fold, range(self._count if kernel_type(svm.kernel) is Linear else 1))
+        folds = map(self._fold, range(self._count if svm._kernel_type() is Linear else 1))
         names = "kernel", "degree", "coef0", "class_weight", "cache_size", "n_jobs"
         kernel: dict[str, Any] = {name: getattr(svm, name) for name in names} | {"gamma": gamma}
         try:
@@ -92,6 +91,21 @@ class Lattice:
             )
         except ValueError:  # an indefinite kernel has no hulls, and so no limit
             return 0.0
+
+
+def _cost_and_unit(svm: Any, fold: Fold) -> tuple[float, float]:
+    """A C at which a row can move its own decision value by about a unit, and that unit."""
+    with svm._training(fold.X, fold.y, fold.weight) as (kernel, data, settings, device):
+        formulation = svm._formulation()
+        unit = float(np.std(data.y)) or 1.0 if is_regressor(svm) else 1.0
+        if isinstance(data, LinearData):  # A squared loss grows with the unit as the penalty does.
+            size = float(np.mean(data.weight * data.design.squared_norms)) or 1.0
+            cost = 1 / (math.sqrt(size) if formulation.l1 else size)
+            return cost * (1.0 if formulation.squared else unit), unit
+        over_rows = device.training_kernel(
+            kernel, data.X, data.rows, formulation.movable, settings.cache_bytes
+        )
+        return ordinary_cost(over_rows.matrix, data.weight) * unit, unit
 
 
 def _power_of_two(value: float) -> float:

@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params
 
 from softhull._arrays import Indices, count_rows
-from softhull.estimators.base import BaseSVM
+from softhull.estimators.common import Estimator
 
 
 def final_step(estimator: Any) -> tuple[Any, str]:
@@ -20,7 +20,7 @@ def final_step(estimator: Any) -> tuple[Any, str]:
 
 
 def final_svm(estimator: Any) -> tuple[Any, str]:
-    if not isinstance(last := final_step(estimator)[0], BaseSVM):
+    if not isinstance(last := final_step(estimator)[0], Estimator):
         raise TypeError(
             "SearchCV takes one of softhull's estimators, or a Pipeline that ends in one, not "
             f"{type(last).__module__}.{type(last).__name__}."
@@ -30,7 +30,7 @@ def final_svm(estimator: Any) -> tuple[Any, str]:
 
 def fits_as_ours(model: Any) -> bool:
     """Whether `train` gives what the model's `fit` would, which a subclass may have changed."""
-    return isinstance(model, BaseSVM) and type(model).fit.__module__.startswith("softhull.")
+    return isinstance(model, Estimator) and type(model).fit.__module__.startswith("softhull.")
 
 
 @dataclass(frozen=True)

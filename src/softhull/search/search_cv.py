@@ -169,7 +169,9 @@ class SearchCV(PickledByPublicName, BaseSearchCV):
         metric = self.refit if isinstance(self.refit, str) else None
         kind: Callable[..., Trials] = Trials
         # A missing device gives one clear error here, in place of many failed fits.
-        if workers := device_for(final_svm(self.estimator)[0].device, 1).workers():
+        if workers := device_for(
+            getattr(final_svm(self.estimator)[0], "device", "cpu"), 1
+        ).workers():
             kind = partial(RemoteTrials, workers, workers.share(data.X))
         grid = None if self.param_grid is None else ParameterGrid(self.param_grid)
         if grid is not None and not len(grid):

@@ -13,6 +13,7 @@ from sklearn.base import clone
 from softhull._arrays import Indices, Reals, count_rows
 from softhull.devices.base import CPU
 from softhull.estimators import inputs
+from softhull.estimators.base import BaseSVM
 from softhull.estimators.novelty import SVDD
 from softhull.kernels import kernel_of, kernel_type
 from softhull.kernels.base import BuiltInKernel, Kernel
@@ -27,6 +28,8 @@ def is_worthwhile(svm: Any, fold: Fold) -> bool:
     """Whether the kernel is costly and its matrix fits. The rest cannot be stated by a matrix."""
     if not type(svm).__module__.startswith("softhull.") or fold.params.keys() - {"sample_weight"}:
         return False  # A subclass may expect features in any of its methods.
+    if not isinstance(svm, BaseSVM):
+        return False
     X, count = fold.X, count_rows(fold.X) + count_rows(fold.scored["test"].X)
     kernel = kernel_of(svm.kernel, 0, svm.degree, svm.coef0)
     computed = isinstance(kernel, BuiltInKernel) and kernel.definite == "proven"

@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 
 from softhull import _threads
 from softhull.estimators import inputs
-from softhull.kernels.supplied import Precomputed
+from softhull.kernels.supplied import FunctionKernel, Precomputed
 from softhull.models.model import Model
 from softhull.search import shared
 from softhull.search.chains import PATH, Outcome, Rules, failure, path_order, run_chain
@@ -228,7 +228,10 @@ class Trials:
             self._record(chain, outcomes)
 
         # The user's own code runs on the user's thread.
-        if any(not fits_as_ours(models[0]) or callable(models[0].kernel) for _, models, *_ in jobs):
+        if any(
+            not fits_as_ours(models[0]) or models[0]._kernel_type() is FunctionKernel
+            for _, models, *_ in jobs
+        ):
             for job in jobs:
                 run(job)
         else:

@@ -41,7 +41,7 @@ class Problem:
     inclusive: bool = False
     hard_margin: bool = False  # the nonzero bounds stand in for infinite ones
     negligible: float = -math.inf  # once beta' K beta is this small, the model is trivial
-    most_mass: float = math.inf  # beyond this sum of rows' |coefficients|, the caller has no use for it
+    most_mass: float = math.inf  # the sum of the rows' |coefficients| beyond which it is of no use
 
     def __post_init__(self) -> None:
         self.everything = np.arange(len(self.target))

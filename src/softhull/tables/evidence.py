@@ -7,6 +7,7 @@ from sklearn.pipeline import Pipeline
 
 from softhull._arrays import Floats, Indices
 from softhull.models import pairs
+from softhull.models.linear_model import LinearModel
 from softhull.models.model import Model
 from softhull.tables.study import FOLDS, Clock, Study, fitted, plain
 
@@ -79,14 +80,19 @@ def _doubts(model: Pipeline, X: Floats, y: Any) -> tuple[Any, Floats]:
         return predicted, -model.decision_function(X)
     if not hasattr(model, "classes_"):
         return predicted, np.abs(predicted - y)
-    # How firmly the row's own class loses its pair with the winner.
+    # How firmly the row's own class loses to the winner.
     svm, wrong = model[1], np.flatnonzero(predicted != y)
     first, second = np.sort(
         [svm.classes_.searchsorted(side[wrong]) for side in (y, predicted)], axis=0
     )
     pair = pairs.index(first, second, len(svm.classes_))
     doubt = np.zeros(len(y))
-    if len(wrong):
+    if len(wrong) and len(svm.classes_) > 2 and isinstance(svm._model, LinearModel):
+        values = model.decision_function(X[wrong])
+        doubt[wrong] = np.abs(np.subtract(*values[np.arange(len(wrong)), [first, second]])) / 2
+    elif len(wrong) and len(svm.classes_) == 2:
+        doubt[wrong] = np.abs(model.decision_function(X[wrong]))
+    elif len(wrong):
         decisions = svm._apply(Model.decision_function, model[0].transform(X[wrong]))
         doubt[wrong] = np.abs(decisions.reshape(len(wrong), -1)[np.arange(len(wrong)), pair])
     return predicted, doubt

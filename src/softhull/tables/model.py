@@ -10,7 +10,6 @@ from sklearn.base import is_classifier, is_regressor
 from softhull._arrays import Floats, Matrix
 from softhull._pickling import PickledByPublicName
 from softhull.estimators.state import require
-from softhull.kernels import kernel_type
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.encoding import KINDS, Feature, coded, encode
 from softhull.tables.files import LABEL
@@ -49,11 +48,13 @@ class TableModel(PickledByPublicName):
     @classmethod
     def _around(cls, estimator: Any) -> Self:
         """For an estimator from `save`: its columns are numbers, with their names or from 1."""
-        if estimator.n_features_in_ > MOST_COLUMNS or kernel_type(estimator.kernel).pairwise:
+        if estimator.n_features_in_ > MOST_COLUMNS or estimator._kernel_type().pairwise:
             raise ValueError(
                 f"The command takes models of up to {MOST_COLUMNS:,} columns, with a built-in "
                 "kernel. Use this one from Python, or export it for softhull-svm-predict."
             )
+        if getattr(estimator._model, "matrix", None):
+            raise ValueError("The command predicts one column, but this model has several outputs.")
         named = hasattr(estimator, "feature_names_in_")
         names = vars(estimator).pop("feature_names_in_", range(1, estimator.n_features_in_ + 1))
         features = [vars(Feature(str(name), "number", fill=math.nan)) for name in names]
@@ -117,7 +118,9 @@ def task_of(estimator: Any) -> str:
 
 def _check(estimator: Any, table: Any) -> None:
     require(isinstance(table, dict) and isinstance(table.get("features"), list), "the table")
-    require(not kernel_type(estimator.kernel).pairwise, "the table")
+    require(not estimator._kernel_type().pairwise, "the table")
+    require(not getattr(estimator._model, "matrix", None), "the table")
+    require(isinstance(table.get("rows", 0), int), "the table's rows")
     require(isinstance(table.get("target", 0), str | None), "the table's target")
     usual = table.get("baseline", ())
     require(

@@ -7,6 +7,7 @@ import numpy as np
 
 from softhull.estimators import inputs
 from softhull.estimators.classifiers import SVC, NuSVC
+from softhull.estimators.linear import LinearSVC, LinearSVR
 from softhull.estimators.novelty import SVDD, OneClassSVM
 from softhull.estimators.regressors import SVR, NuSVR
 from softhull.kernels import kernel_type
@@ -14,10 +15,14 @@ from softhull.tables.cells import category_key
 from softhull.tables.model import task_of
 from softhull.tables.sheet import listed
 
-MODELS = {kind.__name__.lower(): kind for kind in (SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVDD)}
+MODELS = {
+    kind.__name__.lower(): kind
+    for kind in (SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVDD, LinearSVC, LinearSVR)
+}
 TUNABLE = ("gamma", "C", "nu", "epsilon")
 
 _NOVELTY_NU = 0.05
+_FREE_INTERCEPT = 10.0  # Its weight is then at most a tenth of the target's deviation.
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Recipe:
             MODELS[self.model] if self.model else fitting["nu" in self.given and task != "novelty"]
         )
         model, given = kind(), dict(self.given)
-        kernel = kernel_type(given.get("kernel", model.kernel))
+        kernel = kernel_type(given["kernel"]) if "kernel" in given else model._kernel_type()
         for name in given:
             flag = "--" + name.replace("_", "-")
             if name not in model.get_params():
@@ -54,6 +59,10 @@ class Recipe:
             given.setdefault("coef0", 1.0)  # or else it has no terms of lower degree
         if task == "novelty":
             given.setdefault("nu", _NOVELTY_NU)
+        if kind is LinearSVR:  # whose intercept is penalised, while the target is not centred
+            given["intercept_scaling"] = _FREE_INTERCEPT * max(
+                abs(np.mean(y)) / (np.std(y) or 1), 1
+            )
         if task == "classification":
             given["random_state"] = self.seed
         if "class_weight" in given:
@@ -63,7 +72,7 @@ class Recipe:
 
     def tuned(self, model: Any) -> list[str]:
         """Without labels there is no score to tune by."""
-        unused = [] if "gamma" in kernel_type(model.kernel).parameters else ["gamma"]
+        unused = [] if "gamma" in model._kernel_type().parameters else ["gamma"]
         names = [n for n in TUNABLE if hasattr(model, n) and n not in [*self.given, *unused]]
         if task_of(model) == "novelty":
             return []

@@ -10,7 +10,6 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from softhull._arrays import Indices
-from softhull.kernels import kernel_type
 from softhull.kernels.base import Kernel
 from softhull.search.search_cv import SearchCV
 from softhull.tables import scores
@@ -58,7 +57,7 @@ def run(data: Dataset, recipe: Recipe, verbose: bool) -> Study:
         )
     kept, held = np.flatnonzero(fold != 0), np.flatnonzero(fold == 0)
     pipeline, search = (
-        Pipeline([("encode", _encoder(data, kernel_type(svm.kernel))), ("svm", svm)]),
+        Pipeline([("encode", _encoder(data, svm._kernel_type())), ("svm", svm)]),
         None,
     )
     if tuned := recipe.tuned(svm):
@@ -90,6 +89,7 @@ def run(data: Dataset, recipe: Recipe, verbose: bool) -> Study:
         "baseline": scores.usual(data.task, data.y),
         "notes": data.notes,
         "scores": held_out,
+        "rows": len(data.X),
     }
     return Study(data, recipe, fold, search, trial, final, TableModel(final[1], description))
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from softhull.estimators.base import BaseSVM
+from softhull.estimators.common import Estimator
 from softhull.solver.certificate import Reason
 from softhull.tables.model import TableModel, task_of
 
@@ -19,15 +20,16 @@ MEASURES = {
 }
 
 
-def facts(model: TableModel | BaseSVM) -> dict[str, Any]:
+def facts(model: TableModel | Estimator) -> dict[str, Any]:
     svm: Any = model.estimator_ if isinstance(model, TableModel) else model
+    has_kernel = isinstance(svm, BaseSVM)
     found = {
         "task": task_of(svm),
         "model": type(svm).__name__,
         "parameters": _parameters(svm),
-        "rows": int(svm.shape_fit_[0]),
+        "rows": int(svm.shape_fit_[0]) if has_kernel else None,
         "features": int(svm.n_features_in_),
-        "support_vectors": len(svm.support_),
+        "support_vectors": len(svm.support_) if has_kernel else None,
         "certificate": {k: v for k, v in vars(svm.certificate_).items() if k != "parts"},
     }
     if hasattr(svm, "classes_"):
@@ -38,16 +40,20 @@ def facts(model: TableModel | BaseSVM) -> dict[str, Any]:
     return {
         "target": model.target_,
         **found,
+        "rows": table.get("rows", found["rows"]),
         "columns": table["notes"],
         "held_out": table["scores"],
     }
 
 
 def _parameters(svm: Any) -> dict[str, Any]:
-    given, usual = svm.get_params() | {"gamma": svm.gamma_}, type(svm)().get_params()
-    names = ["kernel", *(name for name in ("C", "nu", "budget", "epsilon") if name in given)]
-    names += svm._model.kernel.parameters
-    names += [n for n in ("class_weight", "offset", "probability") if given.get(n) != usual.get(n)]
+    given, usual = svm.get_params(), type(svm)().get_params()
+    names = [n for n in ("kernel", "penalty", "loss", "C", "nu", "budget", "epsilon") if n in given]
+    if isinstance(svm, BaseSVM):
+        given["gamma"] = svm.gamma_
+        names += svm._model.kernel.parameters
+    rare = "class_weight", "offset", "probability", "multi_class", "intercept_scaling"
+    names += [name for name in rare if given.get(name) != usual.get(name)]
     return {name: given[name] for name in names}
 
 

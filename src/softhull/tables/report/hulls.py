@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from softhull._arrays import Floats
+from softhull.estimators.classification import BaseClassifier
 from softhull.geometry.description import descriptions
 from softhull.geometry.nu import nu_path, nu_range
 from softhull.geometry.polygon import corners
@@ -21,6 +22,11 @@ _EDGE = 25
 def slider(study: Study, pair: tuple[int, int]) -> dict[str, Any]:
     """For the classes at these positions. Raises a ValueError that says why there are no hulls."""
     svm, y = study.final[1], study.data.y
+    if not isinstance(svm, BaseClassifier):
+        raise ValueError(
+            "LinearSVC's problem is not that of two soft hulls. --kernel linear, with no --model, "
+            "gives a linear model that has them."
+        )
     members = [np.flatnonzero(y == svm.classes_[k]) for k in pair]
     total, random = sum(map(len, members)), np.random.default_rng(study.recipe.seed)
     share = min(1, _MOST_ROWS / total)
