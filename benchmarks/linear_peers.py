@@ -44,10 +44,8 @@ class Snap(_Peer):
 
         if self.penalty != "l2":
             raise NotImplementedError("has no L1 penalty")
-        # Its squared hinge has a factor of a half.
-        penalty = 1 / (self.C * (2 if self.loss == "squared_hinge" else 1))
         settings = {"loss": self.loss, "fit_intercept": True, "n_jobs": THREADS}
-        model = SupportVectorMachine(regularizer=penalty, **settings).fit(X, y)
+        model = SupportVectorMachine(regularizer=1 / self.C, **settings).fit(X, y)
         self.classes_, self.coef_ = np.unique(y), np.atleast_2d(model.coef_)
         self.intercept_ = np.ravel(model.intercept_)
         return self

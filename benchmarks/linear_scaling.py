@@ -16,7 +16,7 @@ def growth() -> None:
     print(f"{'documents':>10}{'penalty':>8}{'data MB':>9}{'fit s':>8}{'fit MB':>8}{'gap':>8}")
     for count in (10**4, 10**5, 10**6):
         X, y = text(count)
-        for penalty in ("l2", "l1"):
+        for penalty in ("l2", "l1")[: 1 + (count < 10**6)]:
             model = softhull.LinearSVC(penalty=penalty)
             seconds = best_time(lambda X=X, y=y, model=model: model.fit(X, y))
             tracemalloc.start()

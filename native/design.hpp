@@ -105,7 +105,7 @@ void each_strip(const Design& x, Index count, Index outputs, int threads, const 
 template <int N, int V, class RowAt>
 void project_tile(const RowAt& row_at, Indices rows, Index begin, Index end, const double* weights,
                   Index outputs, Index first, double* out) {
-  typedef double Lanes __attribute__((vector_size(N * sizeof(double)), aligned(8)));
+  typedef double Lanes __attribute__((vector_size(N * sizeof(double)), aligned(8), may_alias));
   using Row = decltype(row_at(0));
   constexpr int R = Row::together;
   Index at[V];
@@ -117,13 +117,12 @@ void project_tile(const RowAt& row_at, Indices rows, Index begin, Index end, con
     for (Index a = 0; a < row[0].size; a++) {
       const double* line = weights + row[0].column(a) * outputs;
       UNROLL for (int v = 0; v < V; v++) {
-        Lanes w;
-        __builtin_memcpy(&w, line + at[v], sizeof w);
+        const Lanes w = *reinterpret_cast<const Lanes*>(line + at[v]);
         UNROLL for (int r = 0; r < R; r++) sums[r][v] += double(row[r].values[a]) * w;
       }
     }
     UNROLL for (int r = 0; r < R; r++) UNROLL for (int v = 0; v < V; v++)
-      if (i + r < end) __builtin_memcpy(out + (i + r) * outputs + at[v], &sums[r][v], sizeof(Lanes));
+      if (i + r < end) *reinterpret_cast<Lanes*>(out + (i + r) * outputs + at[v]) = sums[r][v];
   }
 }
 

@@ -27,21 +27,22 @@ struct Visit {
 };
 
 // Sweeps in random order until the gaps met on the way add up to the goal, or the entries are spent.
+// The worst violation adds to the gap at the rate `penalty`.
 template <class Fetch, class Step>
-void sweep(Sweeps& s, const Fetch& fetch, const Step& step) {
+void sweep(Sweeps& s, const Fetch& fetch, const Step& step, double penalty = 0) {
   for (s.entries = 0; s.count && s.entries < s.most_entries;) {
     shuffle(s.working, s.count, s.seed);
-    double gap = 0, squares = 0;
+    double gap = 0, squares = 0, worst = 0;
     Index kept = 0, moved = 0;
     for (Index k = 0; k < s.count; k++) {
       fetch(s.working[smaller(k + 8, s.count - 1)], s.working[smaller(k + 2, s.count - 1)]);
       const Visit visit = step(s.working[k]);
       gap += visit.gap, squares += visit.violation * visit.violation, moved += visit.violation != 0;
-      s.entries += visit.entries + visit_cost;
+      s.entries += visit.entries + visit_cost, worst = larger(visit.violation, worst);
       s.working[kept] = s.working[k], kept += visit.keep;
     }
-    s.count = kept, s.gap = gap, s.depth = shrinking_depth * __builtin_sqrt(squares / larger<Index>(moved, 1));
-    if (!(gap > s.goal) || !moved) break;
+    s.count = kept, s.gap = gap + penalty * worst, s.depth = shrinking_depth * __builtin_sqrt(squares / larger<Index>(moved, 1));
+    if (!(s.gap > s.goal) || !moved) break;
   }
 }
 
@@ -122,9 +123,14 @@ void joint_sweeps(const Design& x, double bias, const double* norms, JointLoss l
   });
 }
 
+// GCC makes a branch of max(x, 0), which the signs of the slacks would keep mispredicting.
+INLINE double positive_part(double x) { return 0.5 * (x + __builtin_fabs(x)); }
+
 // For the L1 penalty and the squared hinge: a Newton step on each weight, halved until the objective
 // falls enough (Yuan et al., 2010). A row of `columns` is a feature times the labels, and `slack` is 1 - y f.
 void primal_sweeps(const Design& columns, const double* cost, double* slack, double* w, Sweeps& s) {
+  double penalty = 1e-300;  // The dual point shrinks by the worst violation, and loses that share of |w|_1.
+  for (Index j = 0; j < columns.count; j++) penalty += absolute(w[j]);
   with_rows(columns, [&](auto row_at) {
     sweep(s, [&](Index, Index near) INLINED { row_at(near).fetch(); }, [&](Index j) INLINED {
       const auto feature = row_at(j);
@@ -132,11 +138,11 @@ void primal_sweeps(const Design& columns, const double* cost, double* slack, dou
       for (Index a = 0; a < feature.size; a++) {
         const Index i = feature.column(a);
         const double x = feature.values[a], weighted = 2 * cost[i] * x;
-        pull += weighted * larger(slack[i], 0.), most_bend += weighted * x, bend += (slack[i] > 0) * weighted * x;
+        pull += weighted * positive_part(slack[i]), most_bend += weighted * x;
+        bend += (0.5 + __builtin_copysign(0.5, slack[i])) * (weighted * x);
       }
       const double old = w[j], excess = old == 0 ? larger(absolute(pull) - 1, 0.) : absolute(pull - (old > 0 ? 1 : -1));
-      Visit visit{excess, excess, feature.size, old != 0 || 1 - absolute(pull) <= s.depth};
-      visit.gap *= absolute(old);
+      Visit visit{0, excess, feature.size, old != 0 || 1 - absolute(pull) <= s.depth};
       double done = 0;
       // With the curvature of all rows, the quadratic lies above the loss, and the step must succeed.
       for (bend = larger(bend, 1e-3 * most_bend); excess > 0; bend = smaller(3 * bend, most_bend)) {
@@ -147,14 +153,14 @@ void primal_sweeps(const Design& columns, const double* cost, double* slack, dou
           const Index i = feature.column(a);
           const double before = slack[i] + done * feature.values[a], move = step * feature.values[a];
           slack[i] = before - move;
-          const double from = larger(before, 0.), to = larger(slack[i], 0.);
+          const double from = positive_part(before), to = positive_part(slack[i]);
           curved += cost[i] * ((to - from) * (to - from) + 2 * from * (to - slack[i]));
         }
         w[j] = now, done = step, visit.entries += feature.size;
         if (curved <= 0.9 * bend * step * step || !(bend < most_bend)) break;
       }
       return visit;
-    });
+    }, penalty);
   });
 }
 

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from problems import ESTIMATORS, data_for, decisions
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from softhull import SVC, SearchCV, _core, _threads
+from softhull import SVC, LinearSVC, SearchCV, _core, _threads
 from softhull.estimators.running import thread_count
 
 
@@ -117,6 +117,16 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_process_usable(monkeypatch, kernel, c
     assert len(calls) < 12 and threading.active_count() == threads
     assert model.shape_fit_[0] == 200
     assert_array_equal(answers(model, 200), expected)
+
+
+@pytest.mark.parametrize("classes", [2, 12])
+def test_ctrl_c_stops_a_linear_fit(monkeypatch, classes):
+    X, y = data_for(SVC(), 4000, 400, classes)
+    model, threads = LinearSVC(n_jobs=2).fit(X[:50], y[:50]), threading.active_count()
+    expected, calls = model.coef_, interrupt_at_second_call(monkeypatch, "dual_sweeps")
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    assert len(calls) < 12 and threading.active_count() == threads and model.coef_ is expected
 
 
 def test_ctrl_c_stops_a_prediction(monkeypatch):

@@ -111,15 +111,9 @@ class LinearSVC(ClassifierMixin, BaseLinear):
                 raise ValueError(
                     "A label matrix needs multi_class='ovr', since labels do not compete."
                 )
-            classes, factors = (
-                np.arange(matrix.shape[1]),
-                labels.label_factors(self, matrix, weight),
-            )
-            given, layout, members = (
-                matrix,
-                "sparse" if sp.issparse(y) else "dense",
-                [design.everything],
-            )
+            classes, given, members = np.arange(matrix.shape[1]), matrix, [design.everything]
+            factors = labels.label_factors(self, matrix, weight)
+            layout = "sparse" if sp.issparse(y) else "dense"
         else:
             classes, given, factors = labels.encoded(self, y, weight)
             present = np.bincount(given, weight) > 0

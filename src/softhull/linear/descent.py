@@ -24,11 +24,10 @@ class DualDescent(Method):
         super().__init__(x, loss, None)
         self.beta, self._depth = np.zeros(loss.shape), _FIRST_DEPTH * loss.scale
         self._rounds, beta = 0, start.beta
+        self.entry_work *= 1 + 2 * (self.beta.ndim > 1)  # for the projection and the spread weights
         if beta is None and start.w is not None:
-            share = loss.share(self._values(start.w), self.beta, 0 if loss.ridge else self._depth)[
-                0
-            ]
-            beta = loss.times_cost(share)
+            softness = 0 if loss.ridge else self._depth
+            beta = loss.times_cost(loss.share(self._values(start.w), self.beta, softness)[0])
         if beta is not None and (beta := loss.feasible(beta)).any():
             # Of the points between zero and this one, start from the best.
             w, (linear, quadratic) = self._combine(beta), loss.conjugate(beta)
@@ -51,6 +50,5 @@ class DualDescent(Method):
         """Once the sweeps have cost what a second-order method would, or sooner if hopeless."""
         work, method = second_order(self.x, self.loss, int(np.count_nonzero(self.beta)))
         hopeless = self.bounds.gap > _HOPELESS * self.bounds.primal and self._rounds >= 4
-        return (
-            method(Start(self.w, self.beta)) if self.work > work / (4 if hopeless else 1) else None
-        )
+        worthwhile = self.work > work / (4 if hopeless else 1)
+        return method(Start(self.w, self.beta)) if worthwhile else None

@@ -32,6 +32,7 @@ class Method(ABC):
     f: Floats  # the rows' decision values
     beta: Floats  # feasible
     bounds: Bounds
+    entry_work = 0.5  # nominal nanoseconds for each entry that a sweep visits
 
     def __init__(self, x: Design, loss: Loss, w: Floats | None) -> None:
         self.x, self.loss, self.work = x, loss, 0.0  # nominal nanoseconds
@@ -89,6 +90,6 @@ class Method(ABC):
             _threads.checkpoint()
             run(sweeps, most := min(entries, _ENTRIES))
             entries -= sweeps.entries
-            self.work += sweeps.entries * 0.5
+            self.work += sweeps.entries * self.entry_work
             if sweeps.entries < most or entries <= 0 or sweeps.gap <= goal or interrupted():
                 return sweeps.depth

@@ -32,9 +32,8 @@ def second_order(x: Design, loss: Loss, rows: int) -> tuple[float, Callable[[Sta
     """The better such method if so many rows have a loss, and its nominal nanoseconds."""
     if not loss.ridge and (work := interior_work(x, loss)) < math.inf:
         return work, lambda _: InteriorPoint(x, loss)
-    step = (
-        3 * x.pass_work(x.count) + 60 * math.prod(loss.shape) + 1e5 + system_work(x, loss, rows) / 2
-    )
+    passes = 3 * x.pass_work(x.count) + 60 * math.prod(loss.shape) + 1e5
+    step = passes + system_work(x, loss, rows) / 2
     return _USUAL_STEPS[not loss.ridge] * step, partial(Newton, x, loss)
 
 
@@ -46,10 +45,8 @@ class Newton(Method):
         if dot(self.w, self.w) / 2 + loss.total(self.f) > loss.total(0 * self.f):
             self.w, self.f = 0 * self.w, 0 * self.f
         self._systems, self._anchor = Systems(x, loss), np.zeros(loss.shape)
-        self._softness, self._interior_work = (
-            0.0 if loss.ridge else loss.scale,
-            interior_work(x, loss),
-        )
+        self._softness = 0.0 if loss.ridge else loss.scale
+        self._interior_work = interior_work(x, loss)
         if math.isinf(self._interior_work):
             stiffness = float(np.mean(loss.cost * x.squared_norms))
             self._softness = max(self._softness, stiffness / _MOST_STIFFNESS - loss.ridge)

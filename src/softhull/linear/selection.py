@@ -20,8 +20,9 @@ from softhull.linear.systems import LARGEST, Systems
 # These are all tuned.
 _LEAST_NEW, _GROWTH = 100, 1.0  # Features that may join, and as a share of those in use.
 _REDUCTION = 0.01  # of the gap, at which a working set is left
-_AIM = 0.1  # of the goal, since the gap follows the worst violation and the sweeps the typical one
-_SWEEPS = 60  # over a working set, in one iteration
+_AIM = 0.3  # of the goal, since a sweep sees each violation before the later steps add to it
+_RUNS, _SWEEPS = 6, 10  # An iteration has so many runs of so many sweeps over its working set,
+_HEAVY = 60  # and after each a Newton step on so many of its longest columns.
 _USUAL_SWEEPS = 3000  # in a whole fit, in passes over the working set
 _STEPS, _USUAL_STEPS = 4, 25  # of Newton's in one iteration, and in a whole fit
 _RESCUE, _NEAR = 2, 0.8  # costs of the interior-point method before it runs; a pull that it keeps
@@ -31,6 +32,7 @@ _MOST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-12  # as shares of the curvature that a
 
 class Selection(Method):
     loss: IntervalLoss
+    entry_work = 1.0
 
     def __init__(self, x: Design, loss: IntervalLoss, start: Start) -> None:
         super().__init__(x, loss, start.w)
@@ -62,17 +64,35 @@ class Selection(Method):
             w, beta = self._interior_point(part, goal, interrupted)
         elif part.size <= LARGEST and self._swept >= self._newton_work(part):
             systems = self._whole if whole else Systems(part, self.loss)
-            w = self._newton(part, systems, w, goal, interrupted)
+            w = self._newton(part, systems, w, self.f, goal, interrupted)
         else:
-            labels, before = np.sign(self.loss.low), self.work
-            features, slack = part.transposed(labels), 1 - labels * self.f
-            run = partial(_core.primal_sweeps, features.native, self.loss.cost, slack, w)
-            entries = _SWEEPS * features.count * (features.filled + 24)
-            self._sweep(features.everything.copy(), run, np.inf, goal, entries, interrupted)
+            before = self.work
+            self._descend(part, w, goal, interrupted)
             self._swept += self.work - before
         self.w[chosen], self.f = w, part.values(w)
         self._appraise(beta)
         return bool((self.w != former).any())
+
+    def _descend(self, x: Design, w: Floats, goal: float, interrupted: Callable[[], bool]) -> None:
+        """Sweeps in place. Frequent features are nearly collinear, so they take joint steps."""
+        labels, heavy = np.sign(self.loss.low), None
+        features, slack = x.transposed(labels), 1 - labels * self.f
+        run = partial(_core.primal_sweeps, features.native, self.loss.cost, slack, w)
+        entries = _SWEEPS * features.count * (features.filled + 24)
+        for _ in range(_RUNS):
+            before = self.work
+            self._sweep(features.everything.copy(), run, np.inf, goal, entries, interrupted)
+            if self.work - before < entries * self.entry_work or interrupted():
+                return
+            if heavy is None:
+                longest = np.sort(np.argsort(-features.squared_norms[:-1])[:_HEAVY])
+                heavy, places = x.with_columns(longest), np.append(longest, -1)
+                systems = Systems(heavy, self.loss)
+            moved = self._newton(
+                heavy, systems, w[places], labels * (1 - slack), np.inf, interrupted
+            )
+            slack -= labels * heavy.values(moved - w[places])
+            w[places] = moved
 
     def _interior_point(
         self, x: Design, goal: float, interrupted: Callable[[], bool]
@@ -103,10 +123,16 @@ class Selection(Method):
         return work if work > sweeps + 1e7 and part.sparse else 0.0
 
     def _newton(
-        self, x: Design, systems: Systems, w: Floats, goal: float, interrupted: Callable[[], bool]
+        self,
+        x: Design,
+        systems: Systems,
+        w: Floats,
+        f: Floats,
+        goal: float,
+        interrupted: Callable[[], bool],
     ) -> Floats:
         """Proximal Newton steps (Lee, Sun and Saunders, 2014), damped as by Levenberg."""
-        loss, f = self.loss, self.f
+        loss = self.loss
         full = x.combine(2 * loss.cost, squares=True)
         objective = float(np.abs(w).sum()) + loss.total(f)
         for step in range(_STEPS):

@@ -1,6 +1,7 @@
 """The loop that gives a linear model's method its iterations, and decides when the fit ends."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, cast
 
 from softhull import _threads
@@ -44,12 +45,30 @@ def _first_method(x: Design, loss: Loss, l1: bool, start: Start) -> Method:
     return method(start) if work < descent else DualDescent(x, loss, start)
 
 
+class _Resumed(Method):
+    """Judges a start as it stands, since a method keeps only the weights or only the variables."""
+
+    def __init__(self, x: Design, loss: Loss, l1: bool, w: Floats, beta: Floats) -> None:
+        super().__init__(x, loss, w)
+        self.beta, self._l1 = loss.feasible(beta), l1
+        (self._judge_l1 if l1 else self._judge)()
+
+    def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
+        return False
+
+    def successor(self) -> Method:
+        return _first_method(self.x, self.loss, self._l1, Start(self.w, self.beta))
+
+
 def solve(x: Design, loss: Loss, l1: bool, settings: Settings, start: Start) -> Solution:
     """Minimise |w|^2 / 2, or with `l1` |w|_1, plus the loss. `tol` bounds the relative gap."""
-    method, earlier_work = _first_method(x, loss, l1, start), 0.0
+    if start.w is None or start.beta is None:
+        method = _first_method(x, loss, l1, start)
+    else:
+        method = _Resumed(x, loss, l1, start.w, start.beta)
     # The weights of zero are a model too, and the variables of zero a bound.
     best = loss.total(0 * method.f), 0 * method.w, 0 * method.f
-    dual, steps, iterations, left = 0.0, 0, 0, 0
+    dual, earlier_work, steps, iterations, left = 0.0, 0.0, 0, 0, 0
     small = settings.polish and _POLISH_PASSES * x.pass_work(x.count) < _POLISH_WORK
     least_gap, gained_at, reason = math.inf, 0, None
     while True:
@@ -77,7 +96,8 @@ def solve(x: Design, loss: Loss, l1: bool, settings: Settings, start: Start) -> 
             break
         if settings.progress and relative > settings.tol:
             settings.progress(math.log(relative) / math.log(settings.tol))
-        if relative > settings.tol and (successor := method.successor()):
+        undone = relative > settings.tol * (1 if steps else _AIM)
+        if undone and (successor := method.successor()):
             method, earlier_work = successor, work
         if not left:
             iterations, left = iterations + 1, 1 + iterations // _STEPS_GROW_EVERY
@@ -88,4 +108,4 @@ def solve(x: Design, loss: Loss, l1: bool, settings: Settings, start: Start) -> 
     certificate = Certificate(
         reason == Reason.OPTIMAL, best[0], dual, relative, relative, str(reason)
     )
-    return Solution(*best[1:], Start(method.w, method.beta), certificate, iterations, work)
+    return Solution(*best[1:], Start(best[1], method.beta), certificate, iterations, work)

@@ -70,14 +70,11 @@ class OneAgainstRest(LinearFormulation):
 
     def loss(self, data: LinearData, index: int) -> Loss:
         positive, factors = data.column(index), cast(Floats, data.class_weight)
-        pair = (
-            factors[index]
-            if data.matrix
-            else factors
-            if data.functions == 1
-            else (1, factors[index])
-        )
-        cost = self.C * data.weight * np.where(positive, pair[1], pair[0])
+        if data.matrix or data.functions == 1:
+            other, own = factors[index] if data.matrix else factors
+        else:
+            other, own = 1.0, factors[index]
+        cost = self.C * data.weight * np.where(positive, own, other)
         low, high = np.where(positive, 1.0, -np.inf), np.where(positive, np.inf, -1.0)
         return IntervalLoss(cost, low, high, self.squared)
 

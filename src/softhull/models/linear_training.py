@@ -152,13 +152,10 @@ def audit_linear(
     x, count = data.design, formulation.problems(data)
 
     def judge(index: int, own: Settings) -> Certificate:
-        loss, w = (
-            formulation.loss(data, index),
-            _weights(model, data, index if count > 1 else slice(None)),
-        )
-        primal = (float(np.abs(w).sum()) if formulation.l1 else dot(w, w) / 2) + loss.total(
-            x.values(w)
-        )
+        loss = formulation.loss(data, index)
+        w = _weights(model, data, index if count > 1 else slice(None))
+        penalty = float(np.abs(w).sum()) if formulation.l1 else dot(w, w) / 2
+        primal = penalty + loss.total(x.values(w))
         finer = replace(own, tol=_AUDIT_TOL * own.tol)
         dual = min(solve(x, loss, formulation.l1, finer, Start(w)).certificate.dual, primal)
         gap = (primal - dual) / (primal or 1.0)
