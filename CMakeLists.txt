@@ -21,7 +21,7 @@ if(SOFTHULL_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-nanobind_add_module(_core NOMINSIZE native/module.cpp native/linear_bindings.cpp native/pool.cpp)
+nanobind_add_module(_core NOMINSIZE native/module.cpp native/batch_bindings.cpp native/linear_bindings.cpp native/pool.cpp)
 target_compile_options(_core PRIVATE -Wall -Wextra -fno-trapping-math)
 target_link_libraries(_core PRIVATE Threads::Threads)
 

@@ -59,6 +59,18 @@ struct Variables {
   Index count, split;
 };
 
+// The rows of a Gram matrix, each followed by padding. Without `slots` they lie in order. With them,
+// row i lies at slots[i], and if that is negative then fetch(context, i) puts it in place.
+template <class T>
+struct GramRows {
+  const T* base;
+  Index stride;
+  const Index* slots;
+  const T* diagonal;
+  void (*fetch)(void* context, Index i);
+  void* context;
+};
+
 struct StepLimits {
   double goal;      // stop at this violation,
   double fraction;  // or at this share of the first one,
@@ -82,7 +94,7 @@ struct Routines {
   void (*stored_product)(const T* matrix, Index stride, Indices rows, Indices columns,
                          const double* coef, int threads, double* out);
   // Pair steps on the ascending variables `chosen`, whose padded Gram matrix is given.
-  StepReport (*smo)(const T* gram, Index stride, const Variables&, Indices chosen, StepLimits);
+  StepReport (*smo)(const GramRows<T>&, const Variables&, Indices chosen, StepLimits);
 };
 
 // Rows of a dense matrix.

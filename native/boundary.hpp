@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <limits>
 #include <optional>
+#include <string>
+#include <tuple>
 #include <vector>
 
 #include "api.hpp"
@@ -18,9 +20,11 @@ template <class T, int dimensions = 1>
 using Array = nb::ndarray<T, nb::ndim<dimensions>, nb::c_contig, nb::device::cpu>;
 using Doubles = Array<const double>;
 using IndexArray = Array<const Index>;
+using FormulaTuple = std::tuple<std::string, std::string, int>;
 
 const Isa& isa();  // the one in use
 void define_linear_models(nb::module_& m);
+void define_batches(nb::module_& m);
 
 // Releases the GIL, unless the work (in nanoseconds, roughly) is less than winning it back.
 class Unlocked {
@@ -44,6 +48,12 @@ void define(nb::module_& m, const char* name, Result (*function)(Arguments...)) 
 
 inline void require(bool holds, const char* otherwise) {
   if (!holds) refuse(otherwise);
+}
+
+inline Formula formula_of(const FormulaTuple& formula) {
+  const auto& [accumulation, shape, degree] = formula;
+  require(degree >= 0, "the degree is negative");
+  return {accumulation.c_str(), shape.c_str(), degree};
 }
 
 template <class I>

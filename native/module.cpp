@@ -23,7 +23,6 @@ void refuse(const char* reason) { throw std::invalid_argument(reason); }
 namespace {
 
 using namespace nb::literals;
-using FormulaTuple = std::tuple<std::string, std::string, int>;
 
 // The instruction sets that this CPU can run, slowest first.
 const std::vector<std::pair<std::string, const Isa*>> isas = [] {
@@ -59,10 +58,8 @@ Entries<T> entries(const FormulaTuple& formula, const Points<T>& targets, const 
                    const Points<T>& sources, const IndexArray& columns, int threads) {
   require(targets.rows.width == sources.rows.width, "the points differ in width");
   require(!targets.rows.starts == !sources.rows.starts, "the points differ in layout");
-  const auto& [accumulation, shape, degree] = formula;
-  require(degree >= 0, "the degree is negative");
   return {targets.rows, sources.rows, indices(rows, targets.rows.count),
-          indices(columns, sources.rows.count), {accumulation.c_str(), shape.c_str(), degree}, threads};
+          indices(columns, sources.rows.count), formula_of(formula), threads};
 }
 
 template <class T>
@@ -128,7 +125,8 @@ std::pair<Index, double> smo(Array<const T, 2> gram, IndexArray chosen, Array<do
   require(gram.shape(0) == chosen.size() && gram.shape(1) >= chosen.size() + gram_padding,
           "the Gram matrix has the wrong shape");
   Unlocked unlocked;
-  const StepReport report = routines<T>().smo(gram.data(), gram.shape(1), x, set, {goal, fraction, steps});
+  const GramRows<T> rows{gram.data(), Index(gram.shape(1)), nullptr, nullptr, nullptr, nullptr};
+  const StepReport report = routines<T>().smo(rows, x, set, {goal, fraction, steps});
   return {report.steps, report.least_curvature};
 }
 
@@ -297,6 +295,7 @@ NB_MODULE(_core, m) {
   define_typed<float>(m, "Points32");
   define_cholesky(m);
   define_linear_models(m);
+  define_batches(m);
   define_survey(m);
   define(m, "tally", tally_into);
   define(m, "select", select_into);

@@ -81,7 +81,11 @@ struct Group {
 };
 
 template <class T>
-StepReport smo(const T* gram, Index stride, const Variables& x, Indices chosen, StepLimits limits) {
+StepReport smo(const GramRows<T>& gram, const Variables& x, Indices chosen, StepLimits limits) {
+  const auto row = [&](Index i) INLINED {
+    if (gram.slots && gram.slots[i] < 0) gram.fetch(gram.context, i);
+    return gram.base + (gram.slots ? gram.slots[i] : i) * gram.stride;
+  };
   StepReport report{0, 0};
   Index split = 0;
   while (split < chosen.count && chosen.at[split] < x.split) split++;
@@ -118,7 +122,7 @@ StepReport smo(const T* gram, Index stride, const Variables& x, Indices chosen, 
     for (Index k = 0; k < group.count; k++) {
       const double scaled = (x.residual[chosen.at[group.first + k]] - middle[g]) / unit;
       group.residual[k] = T(smaller(larger(scaled, -1e30), 1e30));
-      group.diagonal[k] = gram[(group.first + k) * (stride + 1)];
+      group.diagonal[k] = gram.slots ? gram.diagonal[group.first + k] : gram.base[(group.first + k) * (gram.stride + 1)];
       mark(group, k);
     }
     for (Index k = group.count; k < padded; k++) {
@@ -128,7 +132,7 @@ StepReport smo(const T* gram, Index stride, const Variables& x, Indices chosen, 
   }
 
   const T enough = T(larger(larger(limits.goal / unit, limits.fraction), 16. * epsilon<T>));
-  const T *raised = gram, *lowered = gram;
+  const T *raised = row(0), *lowered = raised;
   for (double step = 0; report.steps < limits.steps; report.steps++) {
     groups[0].update(raised, lowered, T(step / unit));
     if (groups[1].count) groups[1].update(raised, lowered, T(step / unit));
@@ -136,12 +140,12 @@ StepReport smo(const T* gram, Index stride, const Variables& x, Indices chosen, 
     if (!(group.violation > enough)) break;
 
     const Index i = group.riser;
-    raised = gram + (group.first + i) * stride;
+    raised = row(group.first + i);
     const T own = group.diagonal[i];
     const T flattest = epsilon<T> * larger(own, -own) + T(is_single<T> ? 1e-30 : 1e-290);
     const Index j = group.partner(raised, flattest);
     if (j < 0) break;
-    lowered = gram + (group.first + j) * stride;
+    lowered = row(group.first + j);
     const double curvature = double(own) + group.diagonal[j] - 2. * raised[group.first + j];
     report.least_curvature = smaller(curvature, report.least_curvature);
 

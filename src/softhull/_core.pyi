@@ -105,6 +105,31 @@ def smo(
 ) -> tuple[int, float]:
     """Improve beta[chosen] in place. Return the steps taken and the least curvature met."""
 
+def solve_batch(
+    own: _Reals,
+    cross: _Reals,
+    places: _Indices | None,
+    magnitude: _Doubles,
+    exact: tuple[tuple[str, str, int], Points64, bool] | None,
+    starts: _Indices,
+    rows: _Indices,
+    split: _Indices,
+    target: _Doubles,
+    lower: _Doubles,
+    upper: _Doubles,
+    terms: _Doubles,
+    aims: tuple[float, ...],
+    threads: int,
+    beta: _Doubles,
+    residual: _Doubles,
+    figures: _Doubles,
+    /,
+) -> None:
+    """Solve small problems from `beta`; see `Grams`, `Problems` and `Aims` in native/batch.hpp.
+
+    A row of `terms` has a problem's two sums, its scale and the growth of its bounds.
+    """
+
 def extremes(
     beta: _Doubles, lower: _Doubles, upper: _Doubles, residual: _Doubles, split: int, /
 ) -> list[tuple[float, float]]:

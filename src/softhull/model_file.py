@@ -15,10 +15,6 @@ from softhull.io.atomic import Location
 _WITH_KERNEL = SVC, NuSVC, BudgetSVC, SVR, NuSVR, OneClassSVM, SVDD
 KINDS = {kind.__name__: kind for kind in (*_WITH_KERNEL, LinearSVC, LinearSVR)}
 
-_CERTIFICATE = {"converged": bool, "reason": str, "parts": tuple} | dict.fromkeys(
-    ("primal", "dual", "gap", "violation"), float
-)
-
 
 def save(model: Any, path: Location) -> None:
     """Write a fitted model to a file that holds only data. If that fails, an old file stays whole.
@@ -81,21 +77,14 @@ def load(path: Location) -> Any:
 def _estimator(name: Any, stored: dict[Any, Any]) -> Estimator:
     state.require(isinstance(name, str) and name in KINDS, "the kind of estimator")
     model: Estimator = KINDS[name]()
-    version, parts = stored.get("_format"), stored.get("certificate_")
+    version = stored.get("_format")
     state.require(isinstance(version, int) and version > 0, "_format")
-    if stored["_format"] <= state.FORMAT:  # or else restoring it says that it is newer
-        for key in stored.keys() - model._fitted_names - model.get_params().keys() - {"_format"}:
-            raise ValueError(f"The model is inconsistent: {name} has no attribute {key!r:.40}.")
-        state.require(
-            isinstance(parts, tuple) and parts and all(map(_is_part, parts)), "certificate_"
-        )
-        device = stored.get("device", None if type(model) in _WITH_KERNEL else "cpu")
-        state.require(isinstance(device, str) and device == "cpu", "device")
-        model.__dict__.update({key: stored[key] for key in model.get_params() if key in stored})
-        model._check_stored(stored)
+    stored = state.migrated(stored)
+    for key in stored.keys() - model._fitted_names - model.get_params().keys() - {"_format"}:
+        raise ValueError(f"The model is inconsistent: {name} has no attribute {key!r:.40}.")
+    device = stored.get("device", None if type(model) in _WITH_KERNEL else "cpu")
+    state.require(isinstance(device, str) and device == "cpu", "device")
+    model.__dict__.update({key: stored[key] for key in model.get_params() if key in stored})
+    model._check_stored(stored)
     model.__setstate__(stored)
     return model
-
-
-def _is_part(part: Any) -> bool:
-    return isinstance(part, dict) and {k: type(v) for k, v in part.items()} == _CERTIFICATE

@@ -130,11 +130,11 @@ class ShardedMatrix(ComputedMatrix):
 
     @property
     def _points(self) -> ShardedPoints:
-        assert isinstance(self._prepared.points, ShardedPoints)
-        return self._prepared.points
+        assert isinstance(self.prepared.points, ShardedPoints)
+        return self.prepared.points
 
     def _fetch(self, rows: Indices) -> PreparedPoints:
-        return PreparedPoints(self._prepared.kernel, self._points.fetch(rows))
+        return PreparedPoints(self.prepared.kernel, self._points.fetch(rows))
 
     def _here(self, rows: Indices) -> KernelMatrix:
         return ComputedMatrix(self._fetch(rows), self._single)

@@ -202,7 +202,7 @@ class TorchMatrix(ComputedMatrix):
         return super().as_float32() if self._device.has_true_float32() else self
 
     def _in_float32(self) -> KernelMatrix:
-        return TorchMatrix(self._device, self._prepared, single=True)
+        return TorchMatrix(self._device, self.prepared, single=True)
 
 
 class TorchLinearMatrix(TorchMatrix, LowRankMatrix):

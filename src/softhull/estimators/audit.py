@@ -48,6 +48,8 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
         raise ValueError(f"X has shape {shape}, but the model was fitted on {model.shape_fit_}.")
     data = twin._data(X, y, weight)
     _check_classes(model, data)
+    if (count := len(data.subproblems)) != len(model.intercept_):
+        raise ValueError(f"y calls for {count} decision functions, not {len(model.intercept_)}.")
     if isinstance(model, BaseSVM):
         fitted = model._model
     else:  # scikit-learn counts only the rows with weight, and predicts with no normal vector

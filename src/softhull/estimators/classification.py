@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Hidden, StrOptions
@@ -18,15 +19,19 @@ from softhull.estimators.labels import (
     check_calibrated,
     encoded,
     has_probabilities,
+    label_factors,
+    label_matrix,
 )
-from softhull.estimators.views import View
+from softhull.estimators.views import View, sparse_kind
 from softhull.models import calibration, offsets
 from softhull.models.classifier import Classifier
-from softhull.models.data import LabelledData
+from softhull.models.data import AgainstRestData, LabelledData
 
 
 class BaseClassifier(ClassifierMixin, BaseSVM):
     classes_, class_weight_, probA_, probB_, nu_, C_ = (View() for _ in range(6))
+
+    multi_class = "ovo"  # for BudgetSVC, and for models that were stored without the parameter
 
     _model_type = Classifier
     _one_class_left = ONE_CLASS_LEFT
@@ -40,7 +45,33 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         "random_state": ["random_state"],
     }
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     def _data(self, X: Rows, y: Any, weight: Floats) -> LabelledData:
+        matrix = label_matrix(y, len(weight))
+        data = (
+            self._of_classes(X, y, weight) if matrix is None else self._of_labels(X, matrix, weight)
+        )
+        if not calibrates(self):
+            return data
+        random = check_random_state(self.random_state)
+        return replace(data, fold=calibration.stratified_folds(data.members, random))
+
+    def _of_labels(self, X: Rows, matrix: Any, weight: Floats) -> AgainstRestData:
+        rows, factors = np.flatnonzero(weight), label_factors(self, matrix, weight)
+        if not factors.all():
+            raise ValueError("With a label matrix, class_weight must be positive for 0 and for 1.")
+        layout, count = "sparse" if sp.issparse(matrix) else "dense", len(factors)
+        positive = np.ascontiguousarray(
+            (matrix.toarray() if sp.issparse(matrix) else matrix)[rows].T
+        )
+        labelled = X, rows, 0 * rows, weight[rows], np.arange(count), np.ones(count)
+        return AgainstRestData(*labelled, positive=positive, factors=factors, layout=layout)
+
+    def _of_classes(self, X: Rows, y: Any, weight: Floats) -> LabelledData:
         classes, labels, factors = encoded(self, y, weight)
         rows = np.flatnonzero(weight * factors[labels])
         labels, weight = labels[rows], weight[rows]
@@ -48,28 +79,33 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         if np.count_nonzero(present) < 2:
             raise ValueError(self._one_class_left)
         labels = (np.cumsum(present) - 1)[labels]
-        data = LabelledData(X, rows, labels, weight, classes[present], factors[present])
-        if not calibrates(self):
-            return data
-        random = check_random_state(self.random_state)
-        return replace(data, fold=calibration.stratified_folds(data.members, random))
+        classes, factors = classes[present], factors[present]
+        if self.multi_class == "ovo" or len(classes) == 2:
+            return LabelledData(X, rows, labels, weight, classes, factors)
+        positive, sides = labels == np.arange(len(classes))[:, None], np.ones((len(classes), 2))
+        if self.class_weight == "balanced":  # in each class's own problem
+            factors, sides = np.ones(len(classes)), label_factors(self, positive.T, weight)
+        labelled = X, rows, labels, weight, classes, factors
+        return AgainstRestData(*labelled, positive=positive, factors=sides, layout="classes")
 
     @blockwise
     def decision_function(self, X: Any) -> Floats:
         """Decision values, in float64.
 
         With two classes, one for each row, positive for `classes_[1]`. With more, a column for
-        each class, or for each pair under decision_function_shape="ovo".
+        each class or label, or for each pair under decision_function_shape="ovo" if it has pairs.
         """
-        by_class = len(self._model.classes) > 2 and self.decision_function_shape != "ovo"
-        return self._apply(Classifier.class_scores if by_class else Classifier.decision_function, X)
+        kind = type(model := self._model)
+        by_class = len(model.classes) > 2 and self.decision_function_shape != "ovo"
+        return np.asarray(self._apply(kind.class_scores if by_class else kind.decision_function, X))
 
     @blockwise
     def predict(self, X: Any) -> Any:
-        """The class that wins the most pairs, for each row."""
+        """The class that wins the most pairs or leads against the rest, or a label matrix."""
         if self._model and self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
-        return self._apply(Classifier.predict, X, self.break_ties)
+        found = self._apply(type(self._model).predict, X, self.break_ties)
+        return sparse_kind()(found) if sp.issparse(found) else found
 
     @available_if(has_probabilities)
     @blockwise
@@ -80,7 +116,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         calibration also fits the point at which the odds are even.
         """
         check_calibrated(self._model)
-        return self._apply(Classifier.probabilities, X)
+        return np.asarray(self._apply(type(self._model).probabilities, X))
 
     @available_if(has_probabilities)
     @blockwise

@@ -4,7 +4,7 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import Interval, StrOptions
 
 from softhull.estimators.base import FRACTION, POSITIVE_C
 from softhull.estimators.classification import BaseClassifier
@@ -13,6 +13,8 @@ from softhull.kernels.base import Function
 from softhull.models.budget import SlackBudget
 from softhull.models.classification import CClassification
 from softhull.models.nu_classification import NuClassification
+
+_MULTI_CLASS = [StrOptions({"ovo", "ovr"})]
 
 
 @with_common_parts
@@ -25,6 +27,7 @@ class SVC(BaseClassifier):
         The cost of a unit of margin error. Infinity asks for a hard margin.
     {kernel parameters}
     {classifier parameters}
+    {multi_class}
 
     Attributes
     ----------
@@ -35,6 +38,7 @@ class SVC(BaseClassifier):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseClassifier._parameter_constraints,
         "C": POSITIVE_C,
+        "multi_class": _MULTI_CLASS,
     }
     _standard_name = "SVC"
 
@@ -56,6 +60,7 @@ class SVC(BaseClassifier):
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
         random_state: int | np.random.RandomState | None = None,
+        multi_class: str = "ovo",
         offset: str = "margin",
         warm_start: bool = False,
         max_time: float | None = None,
@@ -79,6 +84,7 @@ class NuSVC(BaseClassifier):
         the hulls overlap at this nu, the fit warns and uses the least one that it can resolve.
     {kernel parameters}
     {classifier parameters}
+    {multi_class}
 
     Attributes
     ----------
@@ -89,6 +95,7 @@ class NuSVC(BaseClassifier):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseClassifier._parameter_constraints,
         "nu": FRACTION,
+        "multi_class": _MULTI_CLASS,
     }
     _standard_name = "NuSVC"
     _one_class_left = (
@@ -113,6 +120,7 @@ class NuSVC(BaseClassifier):
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
         random_state: int | np.random.RandomState | None = None,
+        multi_class: str = "ovo",
         offset: str = "margin",
         warm_start: bool = False,
         max_time: float | None = None,

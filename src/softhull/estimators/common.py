@@ -21,7 +21,6 @@ from softhull.estimators import converter, inputs, state
 from softhull.estimators.running import computing, progress_bar
 from softhull.kernels.base import Kernel
 from softhull.models.training import train
-from softhull.solver.certificate import Certificate, combined
 from softhull.solver.problem import Settings
 
 Task = tuple[Kernel, Any, Settings, Device]  # what `train` takes after the formulations
@@ -89,8 +88,8 @@ class Estimator(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             For kernel="precomputed", the Gram matrix.
-        y : array-like of shape (n_samples,)
-            Labels or targets.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Labels or targets. For a classifier, a matrix holds 0 and 1, and may be sparse.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of k acts as k copies of the row, and 0 as leaving it out.
         """
@@ -139,13 +138,12 @@ class Estimator(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
     def __getstate__(self) -> dict[str, Any]:
         stored = self._stored()
         if "certificate_" in stored:
-            stored["certificate_"] = tuple(dict(vars(part)) for part in self.certificate_.parts)
+            stored["certificate_"] = state.stored_certificate(self.certificate_)
         return stored | {"_format": state.FORMAT}
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        stored = dict(stored)
-        if stored.pop("_format") > state.FORMAT:  # Every state of format 1 is one of format 2.
-            raise ValueError("This model was stored by a newer softhull. Upgrade to open it.")
+        stored = state.migrated(stored)
         if "certificate_" in stored:
-            stored["certificate_"] = combined([Certificate(**p) for p in stored["certificate_"]])
+            stored["certificate_"] = state.restored_certificate(stored["certificate_"])
+        del stored["_format"]
         self._restore(stored)

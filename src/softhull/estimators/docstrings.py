@@ -82,8 +82,12 @@ probability : bool, default=False
     offset : {"margin", "midpoint", "min_error", "bayes"}, default="margin"
         Where the boundary goes along the normal: the usual place, halfway between the soft hulls,
         at the fewest weighted training errors, or at the least error for Gaussian classes.""",
+    "{multi_class}": """\
+multi_class : {"ovo", "ovr"}, default="ovo"
+        With more than two classes, a decision function for each pair, or for each class against
+        the rest. A label matrix always has one for each label.""",
     "{classifier attributes}": """\
-nu_, C_ : float, or an array with one for each pair of classes
+nu_, C_ : float, or an array with one for each decision function
         The values with which NuSVC and SVC give this model.
     classes_, class_weight_, probA_, probB_
         As in scikit-learn. A class without weight is left out.""",

@@ -141,6 +141,14 @@ def targets(estimator: Any, y: Any, count: int, dtype: Any) -> Any:
     return y
 
 
+def numbers(estimator: Any, y: Any, count: int) -> Floats:
+    """A regressor's targets: a vector, or a matrix with more than one column."""
+    if y is None or not has_columns(y):
+        return cast(Floats, targets(estimator, y, count, np.float64))
+    check_count(y := check_array(in_memory(y), dtype=np.float64, input_name="y"), count)
+    return cast(Floats, y)
+
+
 def check_count(y: Any, count: int) -> None:
     if (given := y.shape[0]) != count:
         raise ValueError(f"X and y have inconsistent numbers of samples: {count} and {given}.")

@@ -47,7 +47,11 @@ def label_matrix(y: Any, count: int) -> Any:
 
 def label_factors(estimator: Any, matrix: Any, weight: Floats) -> Floats:
     """A row for each label, with the factors of its classes 0 and 1."""
-    ones = sp.csr_array(matrix.T) @ weight
+    ones = (
+        sp.csr_array(matrix.T) @ weight
+        if sp.issparse(matrix)
+        else np.einsum("ij,i->j", matrix, weight)
+    )
     totals = np.column_stack([np.maximum(weight.sum() - ones, 0), ones])
     return np.array([_factors(estimator.class_weight, [0, 1], pair) for pair in totals])
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn import svm
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -218,13 +218,10 @@ class LinearSVR(RegressorMixin, BaseLinear):
         return LinearRegression(float(self.C), squared, epsilon=float(self.epsilon))
 
     def _data(self, design: Design, y: Any, weight: Floats) -> LinearData:
-        if not inputs.has_columns(y):
-            return LinearData(
-                design, inputs.targets(self, y, design.count, np.float64)[:, None], weight
-            )
-        y = check_array(y, dtype=np.float64, input_name="y")
-        inputs.check_count(y, design.count)
-        return LinearData(design, y, weight, matrix="dense")
+        y = inputs.numbers(self, y, design.count)
+        return LinearData(
+            design, y.reshape(len(y), -1), weight, matrix="dense" * (y.ndim - 1) or None
+        )
 
     @blockwise
     def predict(self, X: Any) -> Floats:

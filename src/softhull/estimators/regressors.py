@@ -19,14 +19,18 @@ from softhull.models.regression import EpsilonRegression, NuRegression
 
 
 class BaseRegressor(RegressorMixin, BaseSVM):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
     def _data(self, X: Rows, y: Any, weight: Floats) -> TrainingData:
         rows = np.flatnonzero(weight)
-        targets = inputs.targets(self, y, len(weight), np.float64)[rows]
-        return TrainingData(X, rows, targets, weight[rows])
+        return TrainingData(X, rows, inputs.numbers(self, y, len(weight))[rows], weight[rows])
 
     @blockwise
     def predict(self, X: Any) -> Floats:
-        """The predicted target of each row."""
+        """The predicted target of each row, or a column for each output."""
         return self._apply(Model.decision_function, X)
 
 

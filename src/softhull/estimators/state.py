@@ -12,9 +12,11 @@ from sklearn.base import is_classifier
 from softhull.estimators import inputs
 from softhull.kernels import kernel_of
 from softhull.kernels.builtin import Linear
-from softhull.models.classifier import Classifier
+from softhull.models.classifier import AgainstRest, Classifier
 from softhull.models.model import Model
 from softhull.models.novelty import Ball, Detector
+from softhull.solver import certificate
+from softhull.solver.certificate import Certificate
 
 FORMAT = 2
 
@@ -28,7 +30,7 @@ PUBLIC = {name: f"{name}_" for name in _NAMED_ALIKE.split()} | {
     "prob_b": "probB_",
 }
 ENTRIES = PUBLIC | {name: f"_{name}" for name in ("costs", "shifts", "diagonal")}
-ENTRIES |= {"kept_rows": "_kept", "held_normals": "_normals"}
+ENTRIES |= {"kept_rows": "_kept", "held_normals": "_normals", "outputs": "_outputs"}
 _IF_SET = {
     "precedence": "_precedence",
     "first_index": "_open_width",
@@ -54,9 +56,57 @@ def attributes(model: Model) -> dict[str, Any]:
 
 
 def restored(kind: type[Model], stored: Mapping[str, Any]) -> Model:
+    kind = AgainstRest if "_outputs" in stored else kind
     argument, degree, coef0 = stored["_kernel"]
     given: dict[str, Any] = {f.name: stored.get(ENTRIES.get(f.name, "")) for f in fields(kind)[1:]}
     return kind(kernel=kernel_of(argument, stored["gamma_"], degree, coef0), **given)
+
+
+def stored_certificate(whole: Certificate) -> dict[str, Any]:
+    return _columns(certificate.table_of(whole))
+
+
+def _columns(table: Any) -> dict[str, Any]:
+    return {name: table[name].copy() for name in certificate.TABLE.names or ()}
+
+
+def restored_certificate(columns: Mapping[str, Any]) -> Certificate:
+    table = np.empty(len(columns["reason"]), certificate.TABLE)
+    for name, column in columns.items():
+        table[name] = column
+    return certificate.of_table(table)
+
+
+def migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy in the current format. Format 1 had a dict for each part of the certificate."""
+    if stored["_format"] > FORMAT:
+        raise ValueError("This model was stored by a newer softhull. Upgrade to open it.")
+    current = {**stored, "_format": FORMAT}
+    if stored["_format"] == 1 and "certificate_" in stored:
+        parts = stored["certificate_"]
+        require(isinstance(parts, tuple) and all(map(_is_part, parts)), "certificate_")
+        records = [certificate.record(Certificate(**part)) for part in parts]
+        current["certificate_"] = _columns(np.array(records, certificate.TABLE))
+    return current
+
+
+def _is_part(part: Any) -> bool:
+    kinds = {"converged": bool, "reason": str, "parts": tuple}
+    kinds |= dict.fromkeys(certificate.FIGURES, float)
+    typed = isinstance(part, dict) and part.keys() == kinds.keys()
+    typed = typed and all(isinstance(part[name], kind) for name, kind in kinds.items())
+    return typed and part["reason"] in certificate.REASONS
+
+
+def _parts(fitted: Mapping[str, Any]) -> int:
+    """The number of the certificate's."""
+    columns: Any = fitted.get("certificate_")
+    require(isinstance(columns, dict) and tuple(columns) == certificate.TABLE.names, "certificate_")
+    count = np.size(columns["reason"])
+    for name in columns:
+        require(_array(columns, name, (count,), None).dtype == certificate.TABLE[name], name)
+    require(columns["reason"].max(initial=0) < len(certificate.REASONS), "certificate_")
+    return count
 
 
 def require(holds: Any, name: str) -> None:
@@ -114,7 +164,23 @@ def check_linear(estimator: Any, fitted: Mapping[str, Any]) -> None:
     for name in ("probA_", "probB_") if fitted.keys() & {"probA_", "probB_"} else ():
         array(name, (count,))
     _number(fitted, "n_iter_", int, 0)
-    require(len(fitted.get("certificate_", ())) in (1, count), "certificate_")
+    require(_parts(fitted) in (1, count), "certificate_")
+
+
+def _layout(kind: type[Model], fitted: Mapping[str, Any], classes: int) -> tuple[int, int, int]:
+    """The decision functions, the rows of dual_coef_, and the groups of support vectors."""
+    if "_outputs" in fitted:
+        known = isinstance(name := fitted["_outputs"], str) and name in (
+            "classes",
+            "dense",
+            "sparse",
+        )
+        require(known and classes > 1, "_outputs")
+        return classes, classes, classes if name == "classes" else 1
+    if classes:
+        return classes * (classes - 1) // 2, classes - 1, classes
+    outputs = 1 if issubclass(kind, Detector) else max(np.size(fitted.get("intercept_", 0)), 1)
+    return outputs, outputs, 1
 
 
 def check(estimator: Any, fitted: Mapping[str, Any]) -> None:
@@ -129,17 +195,15 @@ def check(estimator: Any, fitted: Mapping[str, Any]) -> None:
 
     classes = np.size(fitted.get("classes_", ()))
     require((classes > 0) == issubclass(kind, Classifier) == ("classes_" in fitted), "classes_")
-    sums, count = classes * (classes - 1) // 2 if classes else 1, np.size(fitted.get("support_", 0))
+    sums, lines, groups = _layout(kind, fitted, classes)
+    count = np.size(fitted.get("support_", 0))
     array("intercept_", (sums,))
     array("_costs", (sums,), None)
-    array("dual_coef_", (classes - 1 if classes else 1, count), sparse=True)
-    support, groups = (
-        array("support_", (count,), np.int32),
-        array("n_support_", (classes or 1,), np.int32),
-    )
-    require(groups.min() >= 0 and groups.sum() == count, "n_support_")
+    array("dual_coef_", (lines, count), sparse=True)
+    support, sizes = array("support_", (count,), np.int32), array("n_support_", (groups,), np.int32)
+    require(sizes.min() >= 0 and sizes.sum() == count, "n_support_")
     require(support.min(initial=0) >= 0, "support_")
-    require(len(fitted["certificate_"]) == max(sums, 1), "certificate_")
+    require(_parts(fitted) == max(sums, 1), "certificate_")
     if issubclass(kind, Classifier):
         require(len(set(array("classes_", (classes,), None).tolist())) == classes, "classes_")
         calibrated = sums * bool(np.size(fitted.get("probA_", 0)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from softhull.kernels.matrix import KernelMatrix
 from softhull.models.cost_path import CostPath, Stage
-from softhull.models.data import Subproblem
+from softhull.models.decomposition import Subproblem
 from softhull.models.nu_classification import NuClassification
 from softhull.models.nu_limits import linear_limit, most_nu, separate_above
 from softhull.solver.problem import Settings

@@ -17,7 +17,7 @@ from softhull.estimators import inputs
 from softhull.estimators.classification import BaseClassifier
 from softhull.estimators.running import computing
 from softhull.models import offsets
-from softhull.models.classifier import Classifier
+from softhull.models.classifier import AgainstRest, Classifier
 
 ROLES = ("outside", "on", "inside", "misclassified")
 
@@ -119,6 +119,11 @@ def descriptions(
     if not isinstance(model, BaseClassifier):
         raise TypeError(f"Expected softhull's SVC, NuSVC or BudgetSVC, not {type(model).__name__}.")
     fitted: Classifier = model._model
+    if isinstance(fitted, AgainstRest):
+        raise ValueError(
+            "Soft hulls are described for pairs of classes. To see one class or label against the "
+            "rest, fit a model on just that."
+        )
     if math.isinf(fitted.certificate.gap):
         raise ValueError("The kernel is not positive semidefinite, so it has no soft hulls.")
     if count_rows(X) != model.shape_fit_[0]:

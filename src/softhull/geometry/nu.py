@@ -14,8 +14,10 @@ from softhull.estimators.classifiers import SVC, NuSVC
 from softhull.geometry.bracket import bracket
 from softhull.kernels.base import Kernel
 from softhull.kernels.matrix import KernelMatrix
-from softhull.models.data import Subproblem, TrainingData
-from softhull.models.formulation import RESOLUTION, DecisionFunction, Solved
+from softhull.models.data import TrainingData
+from softhull.models.decomposition import Subproblem
+from softhull.models.formulation import RESOLUTION, Solved
+from softhull.models.functions import DecisionFunction
 from softhull.models.nu_limits import most_nu
 from softhull.models.training import each_subproblem, train
 from softhull.solver import curvature
@@ -106,7 +108,9 @@ def _range(
     if whole.definite == "no" or curvature.is_negative(whole, np.zeros(whole.size), 0):
         raise ValueError("The kernel is not positive semidefinite, so it has no soft hulls.")
 
-    def job(part: Subproblem, matrix: KernelMatrix, settings: Settings) -> tuple[Any, NuRange]:
+    def job(
+        _: int, part: Subproblem, matrix: KernelMatrix, settings: Settings
+    ) -> tuple[Any, NuRange]:
         found, high = bracket(matrix, part, settings, resolution, effort), most_nu(part)
         low = found.separate if found.separate < high * (1 - 1e-7) else high
         return part.labels, NuRange(low, high, (min(found.overlapping, low), low), found.resolution)

@@ -47,7 +47,7 @@ class CrossMatrix:
 
 class ComputedMatrix(KernelMatrix):
     def __init__(self, prepared: PreparedPoints, single: bool = False) -> None:
-        self._prepared, self._single = prepared, single
+        self.prepared, self._single = prepared, single
         self.size, self.cost = prepared.points.count, prepared.entry_cost
         self.definite = prepared.kernel.definite
         self.dtype = np.dtype(np.float32 if single else np.float64)
@@ -55,7 +55,7 @@ class ComputedMatrix(KernelMatrix):
 
     @cached_property
     def _cross(self) -> CrossMatrix:
-        return CrossMatrix(self._prepared, self._prepared, self._single)
+        return CrossMatrix(self.prepared, self.prepared, self._single)
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         self._cross.fill(rows, columns, out)
@@ -68,10 +68,10 @@ class ComputedMatrix(KernelMatrix):
 
     @cached_property
     def _twin(self) -> KernelMatrix | None:
-        return self._in_float32() if self._prepared.fits_float32 else None
+        return self._in_float32() if self.prepared.fits_float32 else None
 
     def _in_float32(self) -> KernelMatrix:
-        return type(self)(self._prepared, single=True)
+        return type(self)(self.prepared, single=True)
 
 
 class LinearMatrix(ComputedMatrix, LowRankMatrix):

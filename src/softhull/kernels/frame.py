@@ -83,11 +83,12 @@ class Frame:
             row = _lump(sp.csr_array(row), self.used)
         return dense(row).flatten()
 
-    def sparse_row(self, direction: Floats, width: int) -> Sparse:
-        """A direction in this frame, as one CSR row over the data's own columns."""
-        found = np.flatnonzero(direction)
-        columns = found if self.used is None else self.used[found]
-        return csr_of(direction[found], columns, [0, len(found)], width)
+    def sparse_rows(self, directions: Matrix, width: int) -> Sparse:
+        """Directions in this frame, as CSR rows over the data's own columns."""
+        found = sp.csr_array(directions)
+        found.sort_indices()
+        columns = found.indices if self.used is None else self.used[found.indices]
+        return csr_of(found.data, columns, found.indptr, width)
 
 
 def _compress(X: Reals, centre: Floats) -> Points:

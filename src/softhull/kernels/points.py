@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from softhull import _core
-from softhull._arrays import Floats, Indices, Sparse
+from softhull._arrays import Floats, Indices, Matrix, Sparse
 from softhull.kernels.design import Design, compressed
 
 
@@ -74,6 +75,12 @@ class Points:
             return Design(self.values.reshape(self.count, self.width))
         return Design(compressed(self.values, self.columns, self.starts, self.width))
 
+    def as_matrix(self) -> Matrix:
+        if self.starts is None:
+            return self.values.reshape(self.count, self.width)
+        parts = self.values, self.columns, self.starts
+        return cast(Sparse, sp.csr_array(parts, (self.count, self.width)))
+
     def combine(self, rows: Indices, coef: Floats) -> Floats:
         """coef @ P[rows]"""
         return self._design.combine(coef, rows)[:-1]
@@ -88,7 +95,7 @@ class Points:
             matrix = self.values.reshape(self.count, self.width)[rows]
             sizes = np.abs(matrix).max(axis=0)
             return Points.dense(matrix / np.where(sizes > 0, sizes, 1))
-        whole = sp.csr_array((self.values, self.columns, self.starts), (self.count, self.width))
+        whole: Any = self.as_matrix()
         sizes = abs(part := whole[rows]).max(axis=0).toarray().ravel()
         part.data /= np.where(sizes > 0, sizes, 1)[part.indices]
         return Points.compressed(part)
@@ -96,3 +103,9 @@ class Points:
     def scatter(self, rows: Indices, weight: Floats) -> Floats:
         """A matrix with the upper triangle of P[rows].T @ diag(weight) @ P[rows]."""
         return self._design.scatter(rows, weight)[:-1, :-1]
+
+
+def copied_rows(X: Matrix, rows: Indices) -> Matrix:
+    """X[rows] in float64 and in C's order."""
+    found = cast(Floats, X)[rows].astype(np.float64, copy=False)
+    return found if sp.issparse(X) else np.ascontiguousarray(found)

@@ -4,7 +4,9 @@ import numpy as np
 
 from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Reals, spans
-from softhull.kernels.matrix import KernelMatrix
+from softhull.kernels.matrix import KernelMatrix, LowRankMatrix, Submatrix
+
+_COSTLY_FROM = 160  # multiply-adds for an entry; tuned
 
 
 class StoredMatrix(KernelMatrix):
@@ -24,6 +26,33 @@ class StoredMatrix(KernelMatrix):
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
         return _product(self._matrix, rows, columns, coef)
+
+
+class _Kept(Submatrix):
+    """A matrix whose float32 twin is read from memory."""
+
+    def __init__(self, whole: KernelMatrix, twin: KernelMatrix) -> None:
+        super().__init__(whole, np.arange(whole.size), repeats=False)
+        self._twin = twin
+
+    def as_float32(self) -> KernelMatrix:
+        return self._twin
+
+
+def kept(matrix: KernelMatrix, cache_bytes: float) -> KernelMatrix:
+    """For several problems on all rows. A costly kernel is computed once, if it fits the cache."""
+    single, everything = matrix.as_float32(), np.arange(matrix.size)
+    if single is matrix or not is_costly(matrix) or 4 * matrix.size**2 > cache_bytes:
+        return matrix
+    twin = StoredMatrix(single.block(everything, everything))
+    twin.dtype, twin.definite = single.dtype, single.definite
+    twin.diagonal, twin.magnitude = single.diagonal, single.magnitude
+    return _Kept(matrix, twin)
+
+
+def is_costly(matrix: KernelMatrix) -> bool:
+    """Whether its entries are better read from memory than computed again."""
+    return matrix.cost > _COSTLY_FROM and matrix.local and not isinstance(matrix, LowRankMatrix)
 
 
 class CachedMatrix(KernelMatrix):

@@ -1,10 +1,14 @@
 """What to tell users about a fit that is not certified."""
 
-from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from softhull.kernels.builtin import DistanceKernel
-from softhull.models.formulation import DecisionFunction, Formulation, Training
-from softhull.solver.certificate import Certificate, Reason
+from softhull.models.formulation import Formulation, Training
+from softhull.models.functions import DecisionFunctions
+from softhull.solver import certificate
+from softhull.solver.certificate import REASONS, Reason
 from softhull.solver.problem import Settings
 
 # A converged fit warns of a gap above this and `tol`. With a violation below the second figure it
@@ -45,7 +49,7 @@ _INDEFINITE = (
 
 
 def unfinished_warnings(
-    certificates: Sequence[Certificate],
+    table: Any,
     settings: Settings,
     remedy: str,
     unit: str | None,
@@ -53,10 +57,10 @@ def unfinished_warnings(
 ) -> list[str]:
     """One for each reason, with the figures of its worst case. `unit` names several problems."""
     quoted = parameters | vars(settings) | {"max_iter": settings.max_steps, "remedy": remedy}
-    messages = []
+    messages, present = [], certificate.reasons(table)
     for reason, advice in _ADVICE.items():
-        if parts := [part for part in certificates if part.reason == reason]:
-            worst = max(parts, key=lambda part: part.gap)
+        if reason in present:
+            worst = certificate.worst(parts := table[table["reason"] == REASONS.index(reason)])
             kkt = f" and the KKT violation {worst.violation:.2g}" * (worst.violation != worst.gap)
             where = f" in the worst of {len(parts)} such {unit}" if unit else ""
             messages.append(
@@ -67,16 +71,20 @@ def unfinished_warnings(
 
 
 def convergence_warnings(
-    formulation: Formulation, functions: Sequence[DecisionFunction], training: Training
+    formulation: Formulation, functions: DecisionFunctions, training: Training
 ) -> list[str]:
     """One message for each kind of trouble, with the figures of its worst case."""
-    kernel, over_rows, _, settings = training
-    certificates, remedy = [function.certificate for function in functions], formulation.remedy
-    messages = [_INDEFINITE] if any(f.negative_curvature for f in functions) else []
-    unexplained = [c for c in certificates if c.reason not in formulation.explained]
-    unit = "pairs" if len(functions) > 1 else None
-    messages += unfinished_warnings(unexplained, settings, remedy, unit, **vars(formulation))
-    gap = max((c.gap for c in certificates if c.converged and c.violation > _EXACT), default=0)
+    kernel, over_rows, data, settings = training
+    table, remedy, messages = functions.certificates, formulation.remedy, []
+    if any(function.negative_curvature for function in functions.alone.values()):
+        messages.append(_INDEFINITE)
+    if table["reason"].any():
+        explained = np.isin(table["reason"], [REASONS.index(r) for r in formulation.explained])
+        unit = data.subproblems.unit if len(functions) > 1 else None
+        messages += unfinished_warnings(
+            table[~explained], settings, remedy, unit, **vars(formulation)
+        )
+    gap = table["gap"].max(where=(table["reason"] == 0) & (table["violation"] > _EXACT), initial=0)
     if settings.polish and gap > max(settings.tol, _WIDE):
         messages.append(_WIDE_GAP.format(gap=gap, remedy=remedy))
     if isinstance(kernel, DistanceKernel) and 0 < over_rows.reach < _LEAST_REACH:

@@ -1,12 +1,15 @@
 """Judging a fitted model afresh, against the problem that a formulation states."""
 
+import math
+
 import numpy as np
 
 from softhull._arrays import Floats, count_rows, dot
 from softhull.devices.base import CPU
 from softhull.kernels.matrix import KernelMatrix, LowRankMatrix, Normal
 from softhull.models.classifier import Classifier
-from softhull.models.data import Subproblem, TrainingData
+from softhull.models.data import TrainingData
+from softhull.models.decomposition import Subproblem
 from softhull.models.formulation import Formulation
 from softhull.models.model import Model
 from softhull.models.novelty import Ball
@@ -37,6 +40,11 @@ def audit(
         terms, every = slice(*by_function.indptr[k : k + 2]), np.zeros(count_rows(data.X))
         every[model.support[by_function.indices[terms]]] = sign * by_function.data[terms]
         coef, intercept, normal = every[data.rows[part.rows]], float(intercepts[k]), None
+        if part.one_sided:  # whose optimum is zero
+            exact = not every.any() and intercept * part.y[0] >= 1
+            gap, reason = (0.0, Reason.OPTIMAL) if exact else (math.inf, Reason.VIOLATED)
+            parts.append(Certificate(exact, gap, 0.0, gap, gap, str(reason)))
+            continue
         matrix = whole.subset(part.rows)
         if frame and isinstance(matrix, LowRankMatrix):  # whose origin is the frame's centre
             summed = matrix.combine(coef)

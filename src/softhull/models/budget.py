@@ -13,8 +13,8 @@ from softhull.kernels.matrix import KernelMatrix
 from softhull.models.classification import CClassification
 from softhull.models.classifier import Classifier
 from softhull.models.cost_path import CostPath, Stage, ordinary_cost
-from softhull.models.data import Subproblem
-from softhull.models.formulation import RESOLUTION, Formulation, Solved, WarmStart
+from softhull.models.decomposition import Subproblem
+from softhull.models.formulation import RESOLUTION, Formulation, Solved, Training, WarmStart
 from softhull.models.model import Model
 from softhull.models.nu_limits import linear_limit, most_nu
 from softhull.solver.certificate import CUT_SHORT, STATIONARY
@@ -29,6 +29,9 @@ class _Impossible(Exception):
 class SlackBudget(CClassification):
     budget: float | None = field(kw_only=True)  # None is what C spends
     remedy = "raise the budget"
+
+    def suits_batches(self, training: Training) -> bool:
+        return self.budget is None and super().suits_batches(training)
 
     def solve(
         self, matrix: KernelMatrix, part: Subproblem, settings: Settings, warm: WarmStart | None

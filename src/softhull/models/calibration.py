@@ -1,22 +1,34 @@
 """Probabilities: a sigmoid for each pair of classes, fitted to held-out decision values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from softhull import _linalg
 from softhull._arrays import Floats, Indices
+from softhull.solver.problem import Settings
 
 _LEAST_SLOPE = 1e-3  # positive, so that a probability always rises with its decision value
 LEAST_PROBABILITY = 1e-7
 
 
-@dataclass(frozen=True)
-class HeldOut:
+_TOL = 0.02  # of the margin, which is far below the spread of held-out decision values
+
+
+class HeldOut(NamedTuple):
+    """The rows of several functions, laid end to end."""
+
     decisions: Floats
-    first: Floats  # 1 for a row of the pair's first class, else 0
+    first: Floats  # 1 for a row of the first class, else 0
     weight: Floats
+    sizes: Indices
+
+
+def loosened(settings: Settings, tol: float = _TOL) -> Settings:
+    """For the fits without a fold."""
+    return replace(settings, tol=max(settings.tol, tol), polish=False, progress=None)
 
 
 def expit(z: Floats) -> Floats:
@@ -41,15 +53,15 @@ def stratified_folds(members: Sequence[Indices], random: np.random.RandomState) 
     return fold
 
 
-def fit_sigmoids(pairs: Sequence[HeldOut], classes: int) -> tuple[Floats, Floats]:
+def fit_sigmoids(held_out: HeldOut, rivals: int) -> tuple[Floats, Floats]:
     """Slopes and biases with P(first class) = expit(slope * decision + bias), by Newton's method.
 
     LIBSVM's probA and probB are their negatives.
 
     As in Platt's method, targets are drawn in by one imagined row of each class. That row is
-    shared among a class's pairs, or the doubt would grow with the number of classes.
+    shared among a class's `rivals`, or the doubt would grow with the number of classes.
     """
-    sizes = np.array([len(pair.decisions) for pair in pairs])
+    f, first, weight, sizes = held_out
     starts = np.cumsum(sizes) - sizes
 
     def total(terms: Floats) -> Floats:
@@ -58,11 +70,8 @@ def fit_sigmoids(pairs: Sequence[HeldOut], classes: int) -> tuple[Floats, Floats
     def spread(each: Floats) -> Floats:
         return np.repeat(each, sizes)
 
-    f = np.concatenate([pair.decisions for pair in pairs])
-    first = np.concatenate([pair.first for pair in pairs])
-    weight = np.concatenate([pair.weight for pair in pairs])
     weight = weight * spread(np.maximum(sizes / total(weight), 1))  # a row counts at least once
-    imagined, ones, zeros = 1 / (classes - 1), total(weight * first), total(weight * (1 - first))
+    imagined, ones, zeros = 1 / rivals, total(weight * first), total(weight * (1 - first))
     doubt = np.where(first, *(spread(imagined / (n + 2 * imagined)) for n in (ones, zeros)))
     target = np.abs(first - doubt)
     weight /= spread(total(weight))
@@ -77,7 +86,7 @@ def fit_sigmoids(pairs: Sequence[HeldOut], classes: int) -> tuple[Floats, Floats
         return total(weight * (np.log1p(np.exp(-np.abs(z))) + np.maximum(z, 0) - target * z))
 
     prior = total(weight * target)
-    slope, bias = np.ones(len(pairs)), np.log(prior / (1 - prior))
+    slope, bias = np.ones(len(sizes)), np.log(prior / (1 - prior))
     best = loss(slope, bias)
     for _ in range(100):
         p = expit(spread(slope) * f + spread(bias))

@@ -1,24 +1,24 @@
 """What the classifiers' formulations share, and the C-SVC."""
 
-import itertools
+import math
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import cast
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 import numpy as np
 
 from softhull._arrays import Floats, Indices, dot
 from softhull.kernels.matrix import KernelMatrix
-from softhull.models import calibration, offsets, pairs
-from softhull.models.assembly import assemble
-from softhull.models.classifier import Classifier
-from softhull.models.data import LabelledData
-from softhull.models.formulation import DecisionFunction, Formulation, Solved, Training, bounds
-from softhull.solver.certificate import Reason
+from softhull.models import calibration, offsets
+from softhull.models.assembly import assemble, laid_out
+from softhull.models.classifier import AgainstRest, Classifier
+from softhull.models.data import AgainstRestData, LabelledData
+from softhull.models.decomposition import OneAgainstOne, Subproblem, Subproblems
+from softhull.models.formulation import Formulation, Solved, Training, bounds, is_moderate
+from softhull.models.functions import DecisionFunction, DecisionFunctions
+from softhull.solver.batch import Problems
+from softhull.solver.certificate import Certificate, Reason
 from softhull.solver.problem import Problem, Settings
-
-_CALIBRATION_TOL = 0.02  # of the margin, which is far below the spread of held-out decision values
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,22 @@ class Classification(Formulation):
     offset: str = field(default="margin", kw_only=True)  # one of `offsets.NAMES`
 
     @abstractmethod
-    def nu_and_C(self, function: DecisionFunction, total_weight: float) -> tuple[float, float]:
-        """The parameters with which NuSVC and SVC give this function."""
+    def nu_and_C(
+        self, functions: DecisionFunctions, total_weights: Floats
+    ) -> tuple[Floats, Floats]:
+        """The parameters with which NuSVC and SVC give these functions."""
+
+    def suits_batches(self, training: Training) -> bool:
+        return self.offset == "margin"
+
+    def constant(self, part: Subproblem) -> DecisionFunction:
+        """For a subproblem with one class, which needs no loss and no normal."""
+        side, nothing = float(part.y[0]), (part.rows[:0], part.y[:0])
+        exact = Certificate(True, 0.0, 0.0, 0.0, 0.0, str(Reason.OPTIMAL))
+        sure = side * math.log(len(part.y) + 1)  # the odds of Laplace's rule of succession
+        return DecisionFunction(
+            self, *nothing, side, 1.0, 0.0, None, exact, 0, 0.0, False, bias=sure
+        )
 
     def decision_function(self, solved: Solved, training: Training) -> DecisionFunction:
         function, part = super().decision_function(solved, training), solved.subproblem
@@ -41,43 +55,30 @@ class Classification(Formulation):
             g = function.factor * solved.exact_sums()[0]
             placed = offsets.intercept(self.offset, g, part.y, part.weight, solved.solution.beta)
             function = function._replace(intercept=placed, shift=placed - function.intercept)
-        if (fold := cast(LabelledData, training.data).fold) is None:
+        if (data := cast(LabelledData, training.data)).fold is None:
             return function
-        decisions = _held_out_decisions(solved, training.settings, fold[part.rows])
-        return function._replace(held_out=decisions + function.shift)
+        decisions = _held_out_decisions(solved, training.settings, data.fold[part.rows])
+        rest = (part.y + 1) / 2, data.sample_weight[part.rows], np.array([len(decisions)])
+        held_out = calibration.HeldOut(decisions + function.shift, *rest)
+        (slope,), (bias,) = calibration.fit_sigmoids(held_out, data.rivals)
+        return function._replace(slope=slope, bias=bias)
 
-    def model(self, functions: Sequence[DecisionFunction], training: Training) -> Classifier:
-        data, sigmoids = cast(LabelledData, training.data), (np.empty(0), np.empty(0))
-        if data.fold is not None:
-            held = [
-                calibration.HeldOut(
-                    cast(Floats, f.held_out), (p.y + 1) / 2, data.sample_weight[p.rows]
-                )
-                for f, p in zip(functions, data.subproblems, strict=True)
-            ]
-            slopes, biases = calibration.fit_sigmoids(held, len(data.classes))
-            sigmoids = -slopes, -biases
-        totals = itertools.combinations(data.totals.tolist(), 2)
-        both = [
-            cast(Classification, function.formulation).nu_and_C(function, sum(pair))
-            for function, pair in zip(functions, totals, strict=True)
-        ]
-        nu, C = both[0] if len(both) == 1 else np.array(both).T
-        functions = [_negated(functions[0])] if len(functions) == 1 else functions
-        return assemble(
-            Classifier,
-            functions,
-            training,
-            pairs.pack([f.rows for f in functions], [f.coef for f in functions], data.y),
-            classes=data.classes,
-            class_weight=data.class_weight,
-            shifts=np.array([function.shift for function in functions]),
-            nu=nu,
-            C=C,
-            prob_a=sigmoids[0],
-            prob_b=sigmoids[1],
-            n_iter=np.array([min(function.steps, 2**31 - 1) for function in functions], np.int32),
-        )
+    def model(self, functions: DecisionFunctions, training: Training) -> Classifier:
+        data, figures, terms = cast(LabelledData, training.data), functions.figures, functions.terms
+        nu, C = self.nu_and_C(functions, np.add(*data.subproblems.totals))
+        calibrated, sign = slice(0 if data.fold is None else None), -1 if len(figures) == 1 else 1
+        fields: dict[str, Any] = {"classes": data.classes, "class_weight": data.class_weight}
+        fields |= {"nu": nu, "C": C} if sign > 0 else {"nu": float(nu[0]), "C": float(C[0])}
+        fields |= {"prob_a": -figures["slope"][calibrated], "prob_b": -figures["bias"][calibrated]}
+        fields["shifts"] = sign * figures["shift"]
+        if isinstance(data, AgainstRestData):
+            fields["class_weight"] = data.class_weight * data.factors[:, 1] / data.factors[:, 0]
+            layout = laid_out(terms, terms.function, len(functions), data.y)
+            return assemble(AgainstRest, functions, training, layout, outputs=data.layout, **fields)
+        first, second = cast(OneAgainstOne, data.subproblems).pairs[:, terms.function]
+        lines = np.where(data.y[terms.rows] == first, second - 1, first)  # see `pairs`
+        layout = laid_out(terms, lines, data.rivals, data.y)
+        return assemble(Classifier, functions, training, layout, sign, **fields)
 
 
 @dataclass(frozen=True)
@@ -92,13 +93,19 @@ class CClassification(Classification):
         lower, upper, zeros = np.minimum(bound, 0), np.maximum(bound, 0), np.zeros(len(y))
         return Problem(matrix, y, lower, upper, zeros, len(y), lambda *_: 1.0, hard_margin=hard)
 
-    def nu_and_C(self, function: DecisionFunction, total_weight: float) -> tuple[float, float]:
-        return float(np.add.reduce(np.abs(function.coef))) / total_weight / self.C, self.C
+    def suits_batches(self, training: Training) -> bool:
+        return super().suits_batches(training) and is_moderate(self.C, training.data.weight, 1.0)
 
+    def problems(self, parts: Subproblems, training: Training) -> Problems:
+        far = self.C * parts.weight * parts.y
+        box = np.minimum(far, 0), np.maximum(far, 0)
+        return Problems(parts.starts, parts.rows, parts.y, *box, parts.sizes)
 
-def _negated(f: DecisionFunction) -> DecisionFunction:
-    normal = None if f.normal is None else -f.normal
-    return f._replace(coef=-f.coef, intercept=-f.intercept, normal=normal, shift=-f.shift)
+    def nu_and_C(
+        self, functions: DecisionFunctions, total_weights: Floats
+    ) -> tuple[Floats, Floats]:
+        cost = functions.figures["cost"].copy()
+        return functions.figures["mass"] / total_weights / cost, cost
 
 
 def _held_out_decisions(solved: Solved, settings: Settings, fold: Indices) -> Floats:
@@ -109,10 +116,12 @@ def _held_out_decisions(solved: Solved, settings: Settings, fold: Indices) -> Fl
     (formulation, part, problem, solution), decisions = solved, solved.decisions()
     if solution.certificate.reason == Reason.MAX_TIME:  # The fit's warning covers these too.
         return decisions
-    loose = replace(settings, tol=max(settings.tol, _CALIBRATION_TOL), polish=False, progress=None)
+    loose = calibration.loosened(settings)
     for number in range(fold.max() + 1):
         held = fold == number
-        if np.count_nonzero(solution.beta[held]):  # or else the fold changes nothing
+        sides = part.y[~held]
+        # A fold without support vectors changes nothing, and one with a whole class leaves no fit.
+        if np.count_nonzero(solution.beta[held]) and len(sides) and sides[0] != sides[-1]:
             rest = part._replace(weight=part.weight * ~held)
             refit = formulation.solve_at(problem.matrix, rest, loose, solution.beta, solution)
             # A fold's hulls can overlap where the full ones do not, which leaves it no model.

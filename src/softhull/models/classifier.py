@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
+import scipy.sparse as sp
 
-from softhull._arrays import Floats, Indices, Labels, Rows, count_rows
+from softhull._arrays import Floats, Indices, Labels, Rows, Sparse, count_rows, dense
 from softhull.devices.base import CPU, Device
-from softhull.models import calibration, pairs
+from softhull.models import against_rest, calibration, pairs
 from softhull.models.model import Model
 
 
@@ -74,3 +75,46 @@ class Classifier(Model):
             return calibration.probabilities(logits, len(self.classes))
 
         return self.apply(X, finish, device)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AgainstRest(Classifier):
+    """A function for each class or label, positive for it, with a row of `dual_coef` of its own."""
+
+    outputs: str  # "classes", or for a label matrix "dense" or "sparse"
+
+    @property
+    def matrix(self) -> str | None:
+        return None if self.outputs == "classes" else self.outputs
+
+    @property
+    def sign(self) -> int:
+        return 1
+
+    def coef_matrix(self) -> Sparse:
+        return cast(Sparse, sp.csr_array(dense(self.dual_coef).T))
+
+    def standard_form(self) -> Model:
+        raise ValueError(
+            "This format holds pairs of classes, but the model sets each class or label against "
+            "the rest. Use ONNX or softhull.save."
+        )
+
+    def predict(self, X: Rows, device: Device = CPU, break_ties: bool = False) -> Any:
+        if self.matrix:
+            chosen = self.apply(X, lambda values: values.T > 0, device, for_votes=True)
+            return against_rest.label_matrix(chosen, self.matrix)
+        return self.classes[self.apply(X, lambda values: values.argmax(axis=0), device, True)]
+
+    def class_scores(self, X: Rows, device: Device = CPU) -> Floats:
+        return self.decision_function(X, device)
+
+    def probabilities(self, X: Rows, device: Device = CPU) -> Floats:
+        sigmoids = self.prob_a, self.prob_b, self.matrix
+        return self.apply(X, lambda v: against_rest.probabilities(v.T, *sigmoids), device)
+
+    def _in_doubt(self, sums: Floats, sum_error: Floats, row_error: Floats) -> Indices:
+        values, error = sums + self.intercept[:, None], sum_error[:, None] * row_error
+        if self.matrix:
+            return np.flatnonzero((np.abs(values) <= error).any(axis=0))
+        return np.flatnonzero((values + error >= (values - error).max(axis=0)).sum(axis=0) > 1)

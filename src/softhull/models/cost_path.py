@@ -14,7 +14,7 @@ import numpy as np
 from softhull._arrays import Floats, dot
 from softhull.kernels.matrix import KernelMatrix
 from softhull.models.classification import CClassification
-from softhull.models.data import Subproblem
+from softhull.models.decomposition import Subproblem
 from softhull.models.formulation import Solved, WarmStart
 from softhull.solver.problem import Settings
 

@@ -1,43 +1,19 @@
-"""The checked training data, and its decomposition into subproblems on one kernel."""
+"""The checked training data."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from softhull._arrays import Floats, Indices, Labels, Rows
-
-_SIGNS = np.array([1.0, -1.0])
-
-
-class Subproblem(NamedTuple):
-    """What one decision function is fitted to."""
-
-    rows: Indices  # among those that take part
-    y: Floats  # targets, or +1 for a pair's first class and then -1 for its second
-    weight: Floats
-    offset: float = 0.0  # taken off the targets, to spare their digits
-    labels: tuple[object, ...] = ()  # of a pair of classes
-
-
-class OneAgainstOne(Sequence[Subproblem]):
-    """The pairs (0, 1), (0, 2), ..., (1, 2), ... of classes, each built when it is asked for."""
-
-    def __init__(self, members: list[Indices], labels: Labels, weight: Floats) -> None:
-        self._members, self._labels, self._weight = members, labels.tolist(), weight
-        self._pairs = list(itertools.combinations(range(len(members)), 2))
-
-    def __len__(self) -> int:
-        return len(self._pairs)
-
-    def __getitem__(self, index: int) -> Subproblem:  # type: ignore[override]
-        a, b = self._pairs[index]
-        first, second = self._members[a], self._members[b]
-        rows, y = np.concatenate((first, second)), _SIGNS.repeat((len(first), len(second)))
-        return Subproblem(rows, y, self._weight[rows], 0.0, (self._labels[a], self._labels[b]))
+from softhull._arrays import Floats, Indices, Labels, Mask, Rows
+from softhull.models.decomposition import (
+    Decomposition,
+    OfClasses,
+    OneAgainstOne,
+    OneAgainstRest,
+    Outputs,
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +22,7 @@ class TrainingData:
 
     X: Rows
     rows: Indices
-    y: Floats  # the targets, which are zeros if there are none
+    y: Floats  # the targets, perhaps with a column for each output, or zeros if there are none
     sample_weight: Floats
 
     @property
@@ -54,9 +30,8 @@ class TrainingData:
         return self.sample_weight
 
     @cached_property
-    def subproblems(self) -> Sequence[Subproblem]:
-        offset = float(np.median(self.y))
-        return [Subproblem(np.arange(len(self.rows)), self.y - offset, self.weight, offset)]
+    def subproblems(self) -> Decomposition:
+        return Outputs(self.y, self.weight)
 
     @property
     def fits_per_subproblem(self) -> int:
@@ -75,18 +50,36 @@ class LabelledData(TrainingData):
         return self.sample_weight * self.class_weight[self.y]
 
     @cached_property
-    def totals(self) -> Floats:
-        return np.bincount(self.y, self.weight).astype(np.float64)
-
-    @cached_property
     def members(self) -> list[Indices]:
         order, ends = self.y.argsort(kind="stable"), np.bincount(self.y).cumsum().tolist()
         return [order[start:end] for start, end in itertools.pairwise([0, *ends])]
 
     @cached_property
-    def subproblems(self) -> Sequence[Subproblem]:
-        return OneAgainstOne(self.members, self.classes, self.weight)
+    def subproblems(self) -> OfClasses:
+        return OneAgainstOne(self.y, self.classes, self.weight)
 
     @property
     def fits_per_subproblem(self) -> int:
         return 1 if self.fold is None else 2 + int(self.fold.max())
+
+    @property
+    def rivals(self) -> int:
+        """The functions that a class takes part in."""
+        return len(self.classes) - 1
+
+
+@dataclass(frozen=True)
+class AgainstRestData(LabelledData):
+    """For a label matrix, all rows count as one class in `y`, and `classes` are its columns."""
+
+    positive: Mask = field(kw_only=True)  # a row for each function
+    factors: Floats = field(kw_only=True)  # on the rest's weight and on its own, for each function
+    layout: str = field(kw_only=True)  # see `AgainstRest`
+
+    @cached_property
+    def subproblems(self) -> OfClasses:
+        return OneAgainstRest(self.positive, self.classes, self.weight, self.factors)
+
+    @property
+    def rivals(self) -> int:
+        return 1

@@ -12,13 +12,16 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from softhull._arrays import Floats, Indices, dot
+from softhull._arrays import Floats, dot
 from softhull.devices.base import TrainingKernel
 from softhull.kernels.base import Kernel
 from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
-from softhull.models.data import Subproblem, TrainingData
+from softhull.models.data import TrainingData
+from softhull.models.decomposition import Subproblem, Subproblems
+from softhull.models.functions import DecisionFunction, DecisionFunctions
 from softhull.models.model import Model
-from softhull.solver.certificate import CUT_SHORT, Certificate
+from softhull.solver.batch import Problems, Solutions
+from softhull.solver.certificate import CUT_SHORT
 from softhull.solver.optimality import Optimality
 from softhull.solver.problem import Problem, Settings
 from softhull.solver.solve import Solution, solve
@@ -68,25 +71,6 @@ class WarmStart(NamedTuple):
     solved: Solved | None = None  # of the same rows, kernel and weights, so its work can be reused
 
 
-class DecisionFunction(NamedTuple):
-    """sum_j coef[j] K(rows[j], x) + intercept, in the training kernel's frame."""
-
-    formulation: "Formulation"
-    rows: Indices
-    coef: Floats
-    intercept: float
-    factor: float  # from variables to coefficients
-    squared_norm: float  # of the sum, in feature space
-    normal: Floats | None  # the sum as a vector, if that is more accurate than `coef`
-    certificate: Certificate
-    steps: int
-    work: float
-    negative_curvature: bool
-    shift: float = 0.0  # the part of the intercept that is not the optimum's
-    held_out: Floats | None = None  # decision values from cross-validation, for calibration
-    last_iterate: tuple[Indices, Floats] | None = None  # of a fit cut short: rows and coefficients
-
-
 class Training(NamedTuple):
     """What all the fits of one call to `train` have in common."""
 
@@ -103,6 +87,8 @@ class Formulation(ABC):
     movable: ClassVar[bool] = True  # whether moving feature space changes only the intercept
     remedy: ClassVar[str] = "lower C"  # for an ill-conditioned problem
     explained: ClassVar[tuple[str, ...]] = ()  # the reasons that `remarks` warns of
+    variables_per_row: ClassVar[int] = 1
+    by_side: ClassVar[bool] = False  # whether the rows of a first class must come first
 
     @property
     def cost(self) -> float:
@@ -125,6 +111,19 @@ class Formulation(ABC):
     def spread(self, coef: Floats) -> Floats:
         """Variables whose sums, row by row, are `coef`."""
         return coef
+
+    def suits_batches(self, training: Training) -> bool:
+        """Whether `problems` states its problems, and a clean solution needs nothing more."""
+        return False
+
+    def problems(self, parts: Subproblems, training: Training) -> Problems:
+        """As `problem`, for many small subproblems at once."""
+        raise NotImplementedError
+
+    def scalings(self, parts: Subproblems, solutions: Solutions) -> tuple[Floats, Floats]:
+        """As `scaling`."""
+        first, second = solutions.figures["multipliers"].T
+        return np.ones(len(first)), (first + second) / 2
 
     def solve(
         self, matrix: KernelMatrix, part: Subproblem, settings: Settings, warm: WarmStart | None
@@ -197,10 +196,10 @@ class Formulation(ABC):
         )
 
     @abstractmethod
-    def model(self, functions: Sequence[DecisionFunction], training: Training) -> Model:
+    def model(self, functions: DecisionFunctions, training: Training) -> Model:
         """From the decision function of each subproblem."""
 
-    def remarks(self, functions: Sequence[DecisionFunction], training: Training) -> list[str]:
+    def remarks(self, functions: DecisionFunctions, training: Training) -> list[str]:
         """Warnings that are particular to this model."""
         return []
 
@@ -223,6 +222,11 @@ def negligible(matrix: KernelMatrix, total: float) -> float:
     """The beta' K beta at which variables of this total leave no distance to resolve."""
     resolution = _LINEAR_RESOLUTION if isinstance(matrix, LowRankMatrix) else RESOLUTION
     return (resolution * total) ** 2 * float(np.abs(matrix.diagonal).max())
+
+
+def is_moderate(C: float, weight: Floats, scale: float) -> bool:
+    """Whether `bounds` are far from needing a stand-in."""
+    return bool(C * np.maximum.reduce(weight) < _STAND_IN * scale)
 
 
 def bounds(C: float, weight: Floats, matrix: KernelMatrix, scale: float) -> tuple[Floats, bool]:

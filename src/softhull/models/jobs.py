@@ -41,8 +41,13 @@ def each_problem(
     return _threads.side_by_side(run, range(count)) if together else [run(i) for i in range(count)]
 
 
-def share_of(settings: Settings, done: int, count: int) -> Settings:
-    """The settings for one of `count` equal steps of the progress."""
+def part_of(settings: Settings, begin: float, end: float) -> Settings:
+    """The settings for the work between these shares of the progress."""
     if (report := settings.progress) is None:
         return settings
-    return replace(settings, progress=lambda share: report((done + share) / count))
+    return replace(settings, progress=lambda share: report(begin + share * (end - begin)))
+
+
+def share_of(settings: Settings, done: int, count: int) -> Settings:
+    """The settings for one of `count` equal steps of the progress."""
+    return part_of(settings, done / count, (done + 1) / count)

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from softhull._arrays import Floats, Indices, Labels, Matrix, Sparse, dense
 from softhull.kernels.design import Design
 from softhull.linear.systems import LARGEST
-from softhull.models.calibration import LEAST_PROBABILITY, expit
+from softhull.models import against_rest
 from softhull.models.model import NO_VECTORS
 from softhull.solver.certificate import IMPORTED, Certificate
 
@@ -55,18 +55,7 @@ class LinearModel:
     def predictions(self, values: Floats) -> Any:
         if self.classes is None:
             return self.decisions(values)
-        if self.matrix:
-            chosen = (values > 0).astype(np.int64)
-            return sp.csr_array(chosen) if self.matrix == "sparse" else chosen
-        return self.classes.take(
-            values[:, 0] > 0 if values.shape[1] == 1 else values.argmax(axis=1)
-        )
+        return against_rest.predictions(values, self.classes, self.matrix)
 
     def probabilities(self, values: Floats) -> Floats:
-        """Each function's sigmoid. Unless several labels may apply, they are scaled to sum to 1."""
-        p = np.clip(
-            expit(-self.prob_a * values - self.prob_b), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY
-        )
-        if self.matrix:
-            return p
-        return np.hstack([1 - p, p]) if p.shape[1] == 1 else p / p.sum(axis=1, keepdims=True)
+        return against_rest.probabilities(values, self.prob_a, self.prob_b, self.matrix)

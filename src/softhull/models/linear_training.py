@@ -17,7 +17,7 @@ from softhull.models.advice import unfinished_warnings
 from softhull.models.jobs import Fit, each_problem, share_of
 from softhull.models.linear import LinearData, LinearFormulation
 from softhull.models.linear_model import LinearModel
-from softhull.solver.certificate import Certificate, Reason, combined
+from softhull.solver.certificate import Certificate, Reason, combined, table_of
 from softhull.solver.problem import Settings
 
 _CALIBRATION_TOL = 1e-3  # which moves held-out decision values far less than they spread
@@ -72,7 +72,7 @@ def train_linear(
         for strip in spans(x.size - 1, 2**15 / len(rows) + 256):  # which stays in the cache
             np.stack([row[strip] for row in rows], axis=1, out=by_feature[strip])
         slopes, biases = map(np.concatenate, zip(*(f.sigmoids for f in functions), strict=True))
-        certificates = [function.certificate for function in functions]
+        certificate = combined([function.certificate for function in functions])
         model = LinearModel(
             coef=by_feature.T,
             intercept=x.bias * np.array([row[-1] for row in rows]),
@@ -80,12 +80,12 @@ def train_linear(
             matrix=data.matrix,
             prob_a=-slopes,
             prob_b=-biases,
-            certificate=combined(certificates),
+            certificate=certificate,
             n_iter=max(function.iterations for function in functions),
             duals=sp.vstack([function.duals for function in functions], format="csr"),
         )
         unit = "problems" if count > 1 else None
-        warnings = unfinished_warnings(certificates, settings, formulation.remedy, unit)
+        warnings = unfinished_warnings(table_of(certificate), settings, formulation.remedy, unit)
         return Fit(
             model, warnings, max(f.work for f in functions), sum(f.seconds for f in functions)
         )
@@ -132,17 +132,18 @@ def _sigmoids(
     """Platt's, on each row's decision value from a fit without the row's fold."""
     if data.fold is None:
         return np.empty(0), np.empty(0)
-    loose = replace(settings, tol=max(settings.tol, _CALIBRATION_TOL), polish=False, progress=None)
+    loose = calibration.loosened(settings, _CALIBRATION_TOL)
     f, late = solution.f.copy(), solution.certificate.reason == Reason.MAX_TIME
     for number in range(0 if late else data.fold.max() + 1):
         rest = replace(loss, cost=loss.cost * ~(held := data.fold == number))
         f[held] = solve(data.design, rest, formulation.l1, loose, solution.last).f[held]
     used = data.weight > 0
-    held_out = [
-        calibration.HeldOut(values[used], 1.0 * data.column(k)[used], data.weight[used])
-        for k, values in enumerate(np.atleast_2d(f.T), index)
-    ]
-    return calibration.fit_sigmoids(held_out, 2)
+    values = np.atleast_2d(f[used].T)
+    first = np.array([data.column(index + k)[used] for k in range(len(values))], np.float64)
+    weight, sizes = np.tile(data.weight[used], len(values)), np.full(len(values), used.sum())
+    return calibration.fit_sigmoids(
+        calibration.HeldOut(values.ravel(), first.ravel(), weight, sizes), 1
+    )
 
 
 def audit_linear(

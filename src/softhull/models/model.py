@@ -28,7 +28,7 @@ from softhull.kernels.expansions import Expansion, LinearExpansion
 from softhull.kernels.frame import widened
 from softhull.kernels.supplied import SuppliedKernel
 from softhull.models import pairs
-from softhull.solver.certificate import IMPORTED, Certificate
+from softhull.solver.certificate import IMPORTED, Certificate, of_table, table_of
 
 Value = TypeVar("Value", bound=np.generic)
 
@@ -81,7 +81,7 @@ class Model:
         if isinstance(fields["kernel"], SuppliedKernel):
             fields["support_vectors"] = NO_VECTORS
         model = cls(
-            certificate=replace(IMPORTED, parts=IMPORTED.parts * max(sums, 1)),
+            certificate=of_table(table_of(IMPORTED).repeat(max(sums, 1))),
             costs=np.full(sums, cost),
             **fields,
         )
@@ -91,7 +91,9 @@ class Model:
         """With the fields brought up to date that follow from the intercepts, or from the sums."""
         if not (of_sums and isinstance(self.kernel, Linear)):
             return self
-        small = normals_are_small(self.support_vectors, len(self.n_support))
+        small = normals_are_small(
+            self.support_vectors, len(self.intercept), self.dual_coef.shape[0]
+        )
         return replace(self, held_normals=self.summed_normals() if small else None)
 
     @cached_property
@@ -132,6 +134,8 @@ class Model:
 
     def standard_form(self) -> "Model":
         """The same decision functions, as one of the five models that other libraries have."""
+        if len(self.n_support) == 1 < len(self.intercept):
+            raise ValueError("This format holds one output. Use ONNX or softhull.save.")
         return self
 
     def coef_matrix(self) -> Sparse:
@@ -198,7 +202,9 @@ class Model:
 
     def _expansion(self, device: Device) -> Expansion:
         if isinstance(self.kernel, Linear):
-            size = _size_of_normals(self.support_vectors, len(self.n_support))
+            size = _size_of_normals(
+                self.support_vectors, len(self.intercept), self.dual_coef.shape[0]
+            )
             if self.held_normals is not None or size <= _MOST_NORMALS:
                 return LinearExpansion(cast(Matrix, self.normals))
             return CPU.expansion(self.kernel, self.support_vectors, self.coef_matrix())
@@ -209,23 +215,22 @@ class Model:
         return device.expansion(kernel, self.support_vectors, self.coef_matrix())
 
     def _decisions(self, expansion: Expansion, X: Rows, for_votes: bool) -> Floats:
-        def in_doubt(sums: Floats, pair_error: Floats, row_error: Floats) -> Indices:
-            intercept = np.array(self.intercept, np.float64)
-            return pairs.undecided(sums, intercept, pair_error, row_error, len(self.n_support))
-
-        sums = expansion.sums_for_labels(X, in_doubt) if for_votes else expansion.sums(X)
+        sums = expansion.sums_for_labels(X, self._in_doubt) if for_votes else expansion.sums(X)
         sums += self.intercept[:, None]
         return sums
 
+    def _in_doubt(self, sums: Floats, sum_error: Floats, row_error: Floats) -> Indices:
+        intercept = np.array(self.intercept, np.float64)
+        return pairs.undecided(sums, intercept, sum_error, row_error, len(self.n_support))
 
-def _size_of_normals(vectors: Matrix, classes: int) -> int:
-    """The most values that they can have. A support vector adds to those of its class's pairs."""
-    functions, each = max(classes * (classes - 1) // 2, 1), max(classes - 1, 1)
+
+def _size_of_normals(vectors: Matrix, functions: int, each: int) -> int:
+    """The most values that they can have, if a support vector adds to `each` of them."""
     full = functions * vectors.shape[1]
     return full if isinstance(vectors, np.ndarray) else min(full, each * vectors.nnz)
 
 
-def normals_are_small(vectors: Matrix, classes: int) -> bool:
+def normals_are_small(vectors: Matrix, functions: int, each: int) -> bool:
     """Whether they add at most a quarter to the support vectors and their coefficients."""
-    rest = stored_values(vectors).size + vectors.shape[0] * max(classes - 1, 1)
-    return 4 * _size_of_normals(vectors, classes) <= int(rest)
+    rest = stored_values(vectors).size + vectors.shape[0] * each
+    return 4 * _size_of_normals(vectors, functions, each) <= int(rest)

@@ -13,8 +13,9 @@ from softhull.devices.base import CPU, Device
 from softhull.kernels.base import BuiltInKernel
 from softhull.kernels.expansions import ComputedExpansion, DistanceExpansion, Expansion
 from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
-from softhull.models.assembly import assemble, normal_of
-from softhull.models.formulation import DecisionFunction, Formulation, Solved, Training, negligible
+from softhull.models.assembly import assemble
+from softhull.models.formulation import Formulation, Solved, Training, negligible
+from softhull.models.functions import DecisionFunction, DecisionFunctions
 from softhull.models.model import Model, normals_are_small
 from softhull.solver.certificate import Reason
 from softhull.solver.optimality import Optimality, assess
@@ -140,8 +141,8 @@ class OneClass(Formulation):
             moves -= solution.beta.sum() / 2 * own
         return min(_ROOM_FACTOR * float(np.abs(moves).max()), most)
 
-    def model(self, functions: Sequence[DecisionFunction], training: Training) -> Detector:
-        return assemble(Detector, functions, training, offset=np.array([-functions[0].intercept]))
+    def model(self, functions: DecisionFunctions, training: Training) -> Detector:
+        return assemble(Detector, functions, training, offset=-functions.figures["intercept"])
 
 
 @dataclass(frozen=True)
@@ -169,20 +170,22 @@ class SmallestBall(OneClass):
         factor = 1 / float(problem.start.sum())
         return factor, 2 * factor * optimality.multipliers[0]
 
-    def model(self, functions: Sequence[DecisionFunction], training: Training) -> Ball:
-        (function,), (matrix, frame, _) = functions, training.over_rows
+    def model(self, functions: DecisionFunctions, training: Training) -> Ball:
+        function, (matrix, frame, _) = functions.alone[0], training.over_rows
         squared = function.intercept + function.squared_norm  # the radius
         diagonal = float(matrix.diagonal.min()) if training.kernel.pairwise else math.nan
-        own = {
+        own: dict[str, Any] = {
             "radius": max(squared, 0.0) ** 0.5,
             "offset": np.array([-squared]),
             "diagonal": diagonal,
         }
         if not (frame and isinstance(matrix, LowRankMatrix)):
             return assemble(Ball, functions, training, None, **own)
-        centre = normal_of(function, matrix) + frame.centre
-        ball = assemble(Ball, [function._replace(normal=centre)], training, None, **own)
-        held = ball.held_normals if normals_are_small(ball.support_vectors, 1) else None
+        summed = function.normal
+        summed = matrix.points.combine(function.rows, function.coef) if summed is None else summed
+        functions.alone[0] = function._replace(normal=(centre := summed + frame.centre))
+        ball = assemble(Ball, functions, training, None, **own)
+        held = ball.held_normals if normals_are_small(ball.support_vectors, 1, 1) else None
         return replace(ball, intercept=np.array([squared - dot(centre, centre)]), held_normals=held)
 
     def variables(self, problem: Problem, coef: Floats) -> tuple[Floats, float]:

@@ -12,18 +12,20 @@ from softhull.kernels.matrix import KernelMatrix
 from softhull.models.classification import Classification
 from softhull.models.classifier import Classifier
 from softhull.models.cost_path import FIT_WORK, CostPath
-from softhull.models.data import LabelledData, Subproblem, TrainingData
+from softhull.models.data import LabelledData, TrainingData
+from softhull.models.decomposition import Subproblem, Subproblems
 from softhull.models.formulation import (
     RESOLUTION,
-    DecisionFunction,
     Formulation,
     Solved,
     Training,
     WarmStart,
     negligible,
 )
+from softhull.models.functions import DecisionFunctions
 from softhull.models.model import Model
-from softhull.models.nu_limits import largest_nu, linear_limit, most_nu
+from softhull.models.nu_limits import linear_limit, most_nu, tightest_limit
+from softhull.solver.batch import Problems, Solutions
 from softhull.solver.certificate import Reason
 from softhull.solver.optimality import Optimality
 from softhull.solver.problem import Problem, Settings, fill
@@ -35,11 +37,13 @@ class NuClassification(Classification):
 
     nu: float
     remedy, explained = "raise nu", (Reason.TRIVIAL,)
+    by_side = True
 
     def check(self, data: TrainingData) -> None:
-        totals, classes = cast(LabelledData, data).totals, cast(LabelledData, data).classes
-        if self.nu > (limit := largest_nu(totals.min(), totals.max())) * (1 + 1e-12):
-            first, second = classes[[totals.argmin(), totals.argmax()]].tolist()
+        number, limit = tightest_limit(subproblems := cast(LabelledData, data).subproblems)
+        if self.nu > limit * (1 + 1e-12):
+            sides = subproblems.totals[:, number].argsort(kind="stable")
+            first, second = (subproblems.labels(number)[side] for side in sides)
             raise ValueError(
                 f"The specified nu is infeasible: nu={self.nu} exceeds {limit:.12g}, the limit for "
                 f"classes {first!r} and {second!r}, which is twice the lighter one's share of "
@@ -67,6 +71,24 @@ class NuClassification(Classification):
         rho = _margin(optimality.multipliers, optimality.squared_norm, mass)
         factor = 1 / rho if rho > 0 else 1.0
         return factor, factor * sum(optimality.multipliers) / 2
+
+    def problems(self, parts: Subproblems, training: Training) -> Problems:
+        far, starts, total = parts.weight * parts.y, parts.starts, self._totals(parts)
+        split = np.add.reduceat(parts.y > 0, starts[:-1], dtype=np.int64)
+        box, size = (np.minimum(far, 0), np.maximum(far, 0)), training.over_rows.matrix.diagonal
+        least = (RESOLUTION * total) ** 2 * float(np.abs(size).max())
+        problems = Problems(starts, parts.rows, np.zeros(len(far)), *box, split, (total, -total))
+        return problems._replace(scale=math.nan, objective_scale=total**-2, negligible=least)
+
+    def _totals(self, parts: Subproblems) -> Floats:
+        starts = parts.starts[:-1]
+        first, second = (np.add.reduceat(parts.weight * (parts.y == s), starts) for s in (1, -1))
+        return np.asarray(np.minimum(self.nu * (first + second) / 2, np.minimum(first, second)))
+
+    def scalings(self, parts: Subproblems, solutions: Solutions) -> tuple[Floats, Floats]:
+        (first, second), mass = solutions.figures["multipliers"].T, 2 * self._totals(parts)
+        factor = 1 / np.maximum((second - first) / 2, solutions.figures["squared_norm"] / mass)
+        return factor, factor * (first + second) / 2
 
     def solve(
         self, matrix: KernelMatrix, part: Subproblem, settings: Settings, warm: WarmStart | None
@@ -116,17 +138,22 @@ class NuClassification(Classification):
             solved.solution.iterate.steps += first.iterate.steps
         return solved
 
-    def nu_and_C(self, function: DecisionFunction, total_weight: float) -> tuple[float, float]:
-        return self.nu, function.factor
+    def nu_and_C(
+        self, functions: DecisionFunctions, total_weights: Floats
+    ) -> tuple[Floats, Floats]:
+        nus = np.full(len(functions), self.nu)
+        for k, function in functions.alone.items():
+            nus[k] = cast(NuClassification, function.formulation).nu
+        return nus, functions.figures["factor"].copy()
 
-    def remarks(self, functions: Sequence[DecisionFunction], training: Training) -> list[str]:
-        data, messages = training.data, []
-        nus = [cast(NuClassification, function.formulation).nu for function in functions]
-        hopeless = [k for k, f in enumerate(functions) if f.certificate.reason == Reason.TRIVIAL]
-        raised = [k for k, nu in enumerate(nus) if nu > self.nu and k not in hopeless]
+    def remarks(self, functions: DecisionFunctions, training: Training) -> list[str]:
+        data, messages, alone = training.data, [], dict(sorted(functions.alone.items()))
+        nus = {k: cast(NuClassification, function.formulation).nu for k, function in alone.items()}
+        hopeless = [k for k, f in alone.items() if f.certificate.reason == Reason.TRIVIAL]
+        raised = [k for k, nu in nus.items() if nu > self.nu and k not in hopeless]
 
         def name(k: int, others: int) -> str:
-            first, second = data.subproblems[k].labels
+            first, second = data.subproblems.labels(k)
             more = f" (and of {others} more pairs)" if others else ""
             return f"The soft hulls of classes {first!r} and {second!r}{more}"
 

@@ -15,7 +15,7 @@ from softhull.kernels.builtin import Linear
 from softhull.kernels.computed import LinearMatrix
 from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
 from softhull.models.classification import CClassification
-from softhull.models.data import Subproblem
+from softhull.models.decomposition import OfClasses, Subproblem
 from softhull.models.formulation import Solved
 from softhull.solver.problem import Settings
 from softhull.solver.rescue import LARGEST_RANK
@@ -24,6 +24,13 @@ from softhull.solver.rescue import LARGEST_RANK
 def largest_nu(first: float, second: float) -> float:
     """For classes of these total weights. There the lighter one's hull is its centroid."""
     return 2 * min(first, second) / (first + second)
+
+
+def tightest_limit(subproblems: OfClasses) -> tuple[int, float]:
+    """The subproblem with the least such limit, and that limit. One of a single class has none."""
+    lighter, both = subproblems.totals.min(axis=0), subproblems.totals.sum(axis=0)
+    limits = np.where(lighter > 0, 2 * lighter / both, 1)
+    return int(limits.argmin()), float(limits.min())
 
 
 def most_nu(part: Subproblem) -> float:

@@ -4,8 +4,6 @@ Support vectors are grouped by class. One of class c has its coefficient against
 d of `dual_coef` if d < c, and otherwise in row d - 1. It is positive for a pair's first class.
 """
 
-import itertools
-from collections.abc import Sequence
 from typing import TypeVar, cast
 
 import numpy as np
@@ -23,29 +21,9 @@ def index(first: Position, second: Position, classes: int) -> Position:
     return first * (2 * classes - first - 1) // 2 + second - first - 1
 
 
-def pack(
-    supports: Sequence[Indices], coefs: Sequence[Floats], labels: Indices
-) -> tuple[Indices, Indices, Floats]:
-    """From each pair's rows and coefficients: all rows, their number by class, and `dual_coef`."""
-    classes = int(labels.max()) + 1
-    pairs = np.array(list(itertools.combinations(range(classes), 2))).T
-    rows = np.concatenate(supports)
-    used = np.zeros(len(labels), bool)
-    used[rows] = True
-    support = used.nonzero()[0]
-    support = support[labels[support].argsort(kind="stable")]
-    position = np.empty(len(labels), np.int64)
-    position[support] = np.arange(len(support))
-    first, second = pairs.repeat([len(own) for own in supports], axis=1)
-    dual_coef = np.zeros((classes - 1, len(support)))
-    line = np.where(labels[rows] == first, second - 1, first)
-    dual_coef[line, position[rows]] = np.concatenate(coefs)
-    return support, np.bincount(labels[support], minlength=classes), dual_coef
-
-
 def coef_matrix(dual_coef: Floats, n_support: Indices) -> Sparse:
     """The coefficients as a CSR matrix, with a row per support vector and a column per pair."""
-    if len(dual_coef) == 1:
+    if len(dual_coef) == 1 or len(n_support) == 1:
         return cast(Sparse, sp.csr_array(dual_coef.T))
     classes = len(n_support)
     vector, line = np.nonzero(dual_coef.T)

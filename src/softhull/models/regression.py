@@ -1,7 +1,6 @@
 """The epsilon-SVR and the nu-SVR."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,22 +8,28 @@ import numpy as np
 from softhull._arrays import Floats
 from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
 from softhull.models.assembly import assemble
-from softhull.models.data import Subproblem
+from softhull.models.decomposition import Subproblem, Subproblems
 from softhull.models.formulation import (
-    DecisionFunction,
     Formulation,
     Solved,
     Training,
     WarmStart,
     bounds,
+    is_moderate,
 )
+from softhull.models.functions import DecisionFunctions
 from softhull.models.model import Model
+from softhull.solver.batch import Problems
 from softhull.solver.certificate import CUT_SHORT
 from softhull.solver.problem import Problem, Settings, fill
 
 # A first try that turns out to have a tube is a warm start, so neither figure is critical. Few
 # rows, like the linear kernel, are solved quickly either way.
 _LARGE, _FEW_ROWS = 10, 256
+# In a tube of no width, a row's two variables could both grow and cancel at no cost. So it has at
+# least this share of the targets' range.
+_LEAST_TUBE = 1e-13
+_HALVES = np.array([[1.0], [-1.0]])
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class _Regression(Formulation):
     """A row has a variable for lying above the tube, in the first half, and one for below."""
 
     C: float
+    variables_per_row = 2
 
     def _problem(self, matrix: KernelMatrix, y: Floats, bound: Floats, epsilon: float) -> Problem:
         count, zeros, spread = len(y), np.zeros(len(y)), float(np.ptp(y)) or 1.0
@@ -45,10 +51,25 @@ class _Regression(Formulation):
             lambda *_: spread,
         )
 
-    def spread(self, coef: Floats) -> Floats:
-        return np.append(np.maximum(coef, 0), np.minimum(coef, 0))
+    def suits_batches(self, training: Training) -> bool:
+        spread = float(np.ptp(training.data.y, axis=0).min())
+        return is_moderate(self.C, training.data.weight, spread)
 
-    def model(self, functions: Sequence[DecisionFunction], training: Training) -> Model:
+    def _problems(self, parts: Subproblems, epsilon: float, least_share: float = 0.0) -> Problems:
+        """The tube is no narrower than that share of the targets' range."""
+        shape = len(parts.sizes), 1, -1
+        y, bound = parts.y.reshape(shape), self.C * parts.weight.reshape(shape)
+        spread = np.ptp(y, axis=2, keepdims=True)
+        target = y - _HALVES * np.maximum(epsilon, least_share * spread)
+        rows, far = parts.rows.reshape(shape).repeat(2, axis=1), (bound * _HALVES).ravel()
+        box = np.minimum(far, 0), np.maximum(far, 0)
+        layout = 2 * parts.starts, rows.ravel()
+        return Problems(*layout, target.ravel(), *box, 2 * parts.sizes, scale=spread.ravel())
+
+    def spread(self, coef: Floats) -> Floats:
+        return np.append(np.maximum(coef, 0), np.minimum(coef, 0), axis=-1)
+
+    def model(self, functions: DecisionFunctions, training: Training) -> Model:
         return assemble(Model, functions, training)
 
 
@@ -62,11 +83,13 @@ class EpsilonRegression(_Regression):
     def problem(self, matrix: KernelMatrix, y: Floats, weight: Floats) -> Problem:
         spread = float(np.ptp(y))
         bound, hard = bounds(self.C, weight, matrix, spread or 1.0)
-        # In a tube of no width, a row's two variables could both grow and cancel at no cost.
-        epsilon = max(self.epsilon, 1e-13 * spread)
+        epsilon = max(self.epsilon, _LEAST_TUBE * spread)
         return replace(
             self._problem(matrix, y, bound, epsilon), hard_margin=hard, most_mass=self.most_mass
         )
+
+    def problems(self, parts: Subproblems, training: Training) -> Problems:
+        return self._problems(parts, self.epsilon, _LEAST_TUBE)
 
 
 @dataclass(frozen=True)
@@ -81,6 +104,10 @@ class NuRegression(_Regression):
         return replace(
             self._problem(matrix, y, bound, 0.0), start=np.append(half, -half), split=len(y)
         )
+
+    def problems(self, parts: Subproblems, training: Training) -> Problems:
+        half = self.nu * self.C * np.add.reduceat(parts.weight, parts.starts[:-1]) / 2
+        return self._problems(parts, 0.0)._replace(split=parts.sizes, sums=(half, -half))
 
     def solve(
         self, matrix: KernelMatrix, part: Subproblem, settings: Settings, warm: WarmStart | None

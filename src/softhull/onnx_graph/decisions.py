@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from softhull._arrays import Floats, Indices, Matrix, dense
 from softhull.kernels.base import INNER_PRODUCT, BuiltInKernel
 from softhull.kernels.frame import keep_columns
+from softhull.models.classifier import AgainstRest
 from softhull.models.linear_model import LinearModel
 from softhull.models.model import Model
 from softhull.models.novelty import Ball
@@ -44,7 +45,8 @@ def decision_values(model: Model, X: Tensor, width: int) -> Tensor:
     rest = [(X.take(unused) * frame.scale, len(unused))] if len(unused) else []
     values, own = _kernel_values(kernel, centred * frame.scale, Z, rest)
     coef = np.insert(dense(model.dual_coef), empty, 0, axis=1)
-    sums = _sums(values, coef, np.maximum(model.n_support, 1))
+    by_pairs = len(model.n_support) > 2 and not isinstance(model, AgainstRest)
+    sums = _pair_sums(values, coef, np.maximum(model.n_support, 1)) if by_pairs else values @ coef.T
     return (sums * 2 - own if isinstance(model, Ball) else sums) + model.intercept
 
 
@@ -95,10 +97,8 @@ def _kernel_values(
     return kernel.apply_shape(xp, total, (0, 0)), kernel.apply_shape(xp, sum(more, own), (0, 0))
 
 
-def _sums(values: Tensor, dual_coef: Floats, n_support: NDArray[np.int32]) -> Tensor:
+def _pair_sums(values: Tensor, dual_coef: Floats, n_support: NDArray[np.int32]) -> Tensor:
     """With many classes, each one's vectors give a partial sum against each other class."""
-    if len(dual_coef) == 1:
-        return values @ dual_coef.T
     classes, ends = len(n_support), np.cumsum(n_support)
     members = np.split(np.arange(ends[-1]), ends[:-1])
     head, *tail = (values.take(own) @ dual_coef[:, own].T for own in members)

@@ -17,7 +17,7 @@ from softhull.models.model import Model
 from softhull.models.novelty import Detector
 from softhull.onnx_graph.builder import Graph, Tensor
 from softhull.onnx_graph.decisions import decision_values, linear_values
-from softhull.onnx_graph.outputs import Output, Style, linear_outputs, outputs
+from softhull.onnx_graph.outputs import Output, Style, by_function, outputs
 
 OPSETS = {"": 18, "ai.onnx.ml": 3}
 MOST_FEATURES = 2**24  # since the input is dense
@@ -74,7 +74,7 @@ def _outputs(
 ) -> tuple[Tensor, dict[str, Output]]:
     X = X.astype(X.graph.dtype)
     if isinstance(model, LinearModel):
-        found = linear_outputs(model, decisions := linear_values(model, X), style)
+        found = by_function(model, decisions := linear_values(model, X), style)
     else:
         found = outputs(model, decisions := decision_values(model, X, width), style)
     cast = {
@@ -143,9 +143,9 @@ def _check(
             exact.append(model.decision_function(X).reshape(values.shape))
             moves.append(np.abs(values - exact[-1]).max())
             if isinstance(model, Classifier):
-                changed += int(
-                    np.count_nonzero(labels != model.predict(X, break_ties=style.break_ties))
-                )
+                own: Any = model.predict(X, break_ties=style.break_ties)
+                differing = labels != (own if isinstance(own, np.ndarray) else own.toarray())
+                changed += int(np.count_nonzero(differing.reshape(len(X), -1).any(axis=1)))
             elif isinstance(model, Detector):
                 changed += int(np.count_nonzero(labels.ravel() != model.predict(X)))
         # A one-class model's support vectors may all lie on its boundary, far below its offset.

@@ -7,7 +7,7 @@ import numpy as np
 from softhull._arrays import Labels
 from softhull.models import pairs
 from softhull.models.calibration import LEAST_PROBABILITY
-from softhull.models.classifier import Classifier
+from softhull.models.classifier import AgainstRest, Classifier
 from softhull.models.linear_model import LinearModel
 from softhull.models.model import Model
 from softhull.models.novelty import Detector
@@ -36,7 +36,9 @@ def outputs(model: Model, decisions: Tensor, style: Style) -> dict[str, Output]:
         label = graph.where(decisions < 0, graph.constant(-1), graph.constant(1))
         return {"label": Output(label, [1], np.int64), "scores": Output(decisions, [1])}
     if not isinstance(model, Classifier):
-        return {"variable": Output(decisions, [1])}
+        return {"variable": Output(decisions, [len(model.intercept)])}
+    if isinstance(model, AgainstRest):
+        return by_function(model, decisions, style)
     count, for_first = len(model.classes), decisions * model.sign
     # Each class meets the others in turn, as the first of the pair where `side` is +1.
     own, other = np.nonzero(1 - np.eye(count))
@@ -70,7 +72,10 @@ def outputs(model: Model, decisions: Tensor, style: Style) -> dict[str, Output]:
     return {"label": Output(label, [], labels.dtype.type), "probabilities": scores}
 
 
-def linear_outputs(model: LinearModel, decisions: Tensor, style: Style) -> dict[str, Output]:
+def by_function(
+    model: LinearModel | AgainstRest, decisions: Tensor, style: Style
+) -> dict[str, Output]:
+    """For a model with a function for each class, label or output."""
     graph, count = decisions.graph, len(model.intercept)
     if model.classes is None:
         return {"variable": Output(decisions, [count])}

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone, is_regressor
 
+from softhull._arrays import count_rows
 from softhull.estimators import inputs
 from softhull.estimators.classifiers import NuSVC
 from softhull.estimators.linear_base import BaseLinear
@@ -16,7 +17,7 @@ from softhull.geometry.nu import nu_range
 from softhull.kernels.builtin import DistanceKernel, Linear
 from softhull.models.cost_path import ordinary_cost
 from softhull.models.linear import LinearData
-from softhull.models.nu_limits import largest_nu
+from softhull.models.nu_limits import tightest_limit
 from softhull.search.folds import Fold
 
 Point = tuple[int, ...]  # steps along each axis
@@ -83,7 +84,7 @@ class Lattice:
         svm = self._svm
         # Other kernels' limits are found with room to spare, and at a greater cost.
         folds = map(self._fold, range(self._count if svm._kernel_type() is Linear else 1))
-        names = "kernel", "degree", "coef0", "class_weight", "cache_size", "n_jobs"
+        names = "kernel", "degree", "coef0", "class_weight", "multi_class", "cache_size", "n_jobs"
         kernel: dict[str, Any] = {name: getattr(svm, name) for name in names} | {"gamma": gamma}
         try:
             return max(
@@ -137,5 +138,5 @@ def _distances(svm: Any, fold: Fold) -> tuple[float, float]:
 
 
 def _largest_nu(svm: Any, fold: Fold) -> float:
-    totals = svm._data(fold.X, fold.y, inputs.weights(fold.weight, len(fold.y))).totals
-    return largest_nu(float(totals.min()), float(totals.max()))
+    data = svm._data(fold.X, fold.y, inputs.weights(fold.weight, count_rows(fold.y)))
+    return tightest_limit(data.subproblems)[1]

@@ -17,6 +17,7 @@ from softhull import _threads
 from softhull.models.model import Model
 from softhull.models.training import train
 from softhull.search.folds import Fold, fits_as_ours
+from softhull.solver import certificate
 from softhull.solver.certificate import Reason
 
 PATH = {"epsilon": -1, "nu": -1, "budget": -1, "C": 1}  # and the direction in which fits get harder
@@ -107,7 +108,7 @@ def _run_together(
             formulations, kernel, data, settings, device, earlier, fold.numbers, skip_late=True
         )
         for k, fit in enumerate(fits):
-            reasons = {part.reason for part in fit.model.certificate.parts}
+            reasons = certificate.reasons(certificate.table_of(fit.model.certificate))
             late = Reason.MAX_TIME in reasons and time.monotonic() > rules.deadline
             if late or (Reason.STALLED in reasons and fit.work > rules.max_work):
                 continue

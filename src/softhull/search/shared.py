@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
+from sklearn.utils import _safe_indexing
 
 from softhull._arrays import Indices, Reals, count_rows
 from softhull.devices.base import CPU
@@ -49,7 +50,7 @@ def across_folds(
     """The folds for kernel="precomputed", all on one matrix of these untransformed rows."""
     X, ones = inputs.training_rows(clone(svm), data.X, CPU), np.ones(len(rows))
     matrix = _matrix(inputs.kernel_for(svm, TrainingData(X, rows, ones, ones)), X, rows)
-    y = None if data.y is None else np.asarray(data.y)[rows]
+    y = None if data.y is None else _safe_indexing(data.y, rows)
     return [
         partial(_on_matrix, fold, matrix, y, rows, *map(rows.searchsorted, split))
         for fold, split in zip(folds, splits, strict=True)
@@ -67,7 +68,7 @@ def within_fold(svm: Any, fold: Fold) -> Fold:
     matrix = _matrix(kernel, rows, np.arange(rows.shape[0]))
     # The held-out rows take no part, so they may repeat a training row's target and number.
     stand_in = np.minimum(np.arange(len(matrix)), X.shape[0] - 1)
-    y = None if fold.y is None else np.asarray(fold.y)[stand_in]
+    y = None if fold.y is None else _safe_indexing(fold.y, stand_in)
     places = np.split(np.arange(len(matrix)), [X.shape[0]])
     return _on_matrix(fold, matrix, y, fold.numbers[stand_in], *places)
 

@@ -4,6 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
+from typing import Any
+
+import numpy as np
 
 from softhull._pickling import PickledByPublicName
 
@@ -27,6 +30,11 @@ class Reason(StrEnum):
 CUT_SHORT = Reason.MAX_ITER, Reason.MAX_TIME  # by a limit of the user's
 STATIONARY = Reason.OPTIMAL, Reason.INDEFINITE  # the KKT conditions hold
 
+# A fit's parts as an array. A reason is a position in REASONS, so zero is "optimal".
+REASONS = tuple(map(str, Reason))
+FIGURES = "primal", "dual", "gap", "violation"
+TABLE = np.dtype([*((name, "f8") for name in FIGURES), ("reason", "u1")])
+
 
 @dataclass(frozen=True)
 class Certificate(PickledByPublicName):
@@ -46,9 +54,11 @@ class Certificate(PickledByPublicName):
     reason : str
         "optimal", or why not; docs/certificate.md lists the reasons.
     parts : tuple of Certificate
-        One for each pair of classes, or one in all. The fields above are the worst part's, and
+        One for each decision function. The fields above are the worst part's, and
         `violation` is the greatest of any.
     """
+
+    __slots__ = ("_table",)  # which stands for `parts` until they are asked for
 
     converged: bool
     primal: float
@@ -56,15 +66,52 @@ class Certificate(PickledByPublicName):
     gap: float
     violation: float
     reason: str
-    parts: tuple["Certificate", ...] = field(default=(), repr=False)
+    parts: tuple["Certificate", ...] = field(default_factory=tuple, repr=False)
+
+    def _parts_on_demand(self, name: str) -> Any:
+        if name != "parts":
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return vars(self).setdefault(name, tuple(map(_part, table_of(self).tolist())))
+
+    vars()["__getattr__"] = _parts_on_demand  # hidden from mypy, which would then allow any name
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "parts": self.parts}
+
+
+def record(part: Certificate) -> tuple[float, float, float, float, int]:
+    return part.primal, part.dual, part.gap, part.violation, REASONS.index(part.reason)
+
+
+def _part(record: tuple[float, float, float, float, int]) -> Certificate:
+    return Certificate(not record[4], *record[:4], REASONS[record[4]])
+
+
+def worst(table: Any) -> Certificate:
+    failed = table["reason"] > 0
+    gaps = np.where(failed, table["gap"], -1) if failed.any() else table["gap"]
+    return _part(table[gaps.argmax()].item())
+
+
+def of_table(table: Any) -> Certificate:
+    whole = worst(table)
+    vars(whole)["violation"] = float(table["violation"].max())
+    del vars(whole)["parts"]
+    object.__setattr__(whole, "_table", table)
+    return whole
+
+
+def table_of(whole: Certificate) -> Any:
+    table = getattr(whole, "_table", None)
+    return np.array(list(map(record, whole.parts)), TABLE) if table is None else table
+
+
+def reasons(table: Any) -> set[str]:
+    return {REASONS[code] for code in np.bincount(table["reason"]).nonzero()[0]}
 
 
 def combined(parts: Sequence[Certificate]) -> Certificate:
-    worst = max(parts, key=lambda part: (not part.converged, part.gap))
-    violation = max(part.violation for part in parts)
-    return Certificate(
-        worst.converged, worst.primal, worst.dual, worst.gap, violation, worst.reason, tuple(parts)
-    )
+    return of_table(np.array(list(map(record, parts)), TABLE))
 
 
 # Of a model that another library fitted.

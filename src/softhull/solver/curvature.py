@@ -12,6 +12,13 @@ _SAMPLE = 256  # rows, whose Cholesky factor takes under a millisecond
 _ROUNDING = 1e-5  # a hundred epsilons of float32, in which users' matrices are often computed
 
 
+def least_allowed(matrix: KernelMatrix) -> float:
+    """The curvature of a pair that rounding could give, since it has the error of four entries."""
+    if matrix.definite == "proven":
+        return -math.inf
+    return -4 * _ROUNDING * float(np.abs(matrix.diagonal).max())
+
+
 def is_negative(matrix: KernelMatrix, beta: Floats, least_curvature: float) -> bool:
     """Whether the pair steps, or a sample that favours support vectors, show negative curvature."""
     if matrix.definite == "proven":

@@ -14,8 +14,8 @@ from softhull.solver.problem import Problem
 _FLOAT32_FROM = 512  # variables; tuned. With fewer, float32 saves less than its check costs.
 # An error estimate is a typical size, not a bound. A random error exceeds eight times its typical
 # size with a negligible chance, and `verify` raises the estimates if a measured one comes near.
-_SAFETY = 8.0
-_HEADROOM = 4.0  # which every allowance keeps over the worst measured error
+SAFETY = 8.0
+HEADROOM = 4.0  # which every allowance keeps over the worst measured error
 # Recomputing the rows in doubt is costly from this many multiply-adds for each support vector, as
 # with a thousand rows of a thousand features. A probe of the rows of greatest magnitude and of
 # evenly spread ones, a quarter of that at most, then shows first how large the errors really are.
@@ -96,7 +96,7 @@ class Iterate:
     @property
     def error(self) -> float:
         """The most that a residual which `verify` has not recomputed may be off."""
-        return _SAFETY * self._rounding * self.matrix.greatest_magnitude
+        return SAFETY * self._rounding * self.matrix.greatest_magnitude
 
     def normal(self) -> Normal | None:
         """The model's normal vector, if it is held apart from the variables."""
@@ -108,7 +108,7 @@ class Iterate:
         self.leave_float32()
         verified = False
         while self.error > negligible:
-            doubt = (self._rounding - self._rounding_when_exact) * self.matrix.magnitude * _SAFETY
+            doubt = (self._rounding - self._rounding_when_exact) * self.matrix.magnitude * SAFETY
             margin = np.empty(len(doubt))
             state = self.beta, problem.lower, problem.upper, self.residual, problem.split
             _core.kkt_margin(*state, margin)
@@ -123,7 +123,7 @@ class Iterate:
             exact = self._base_residual[rows] - self.matrix.product(
                 rows, *self._change_from(self._base)
             )
-            excess = _HEADROOM * float((np.abs(exact - self.residual[rows]) / doubt[rows]).max())
+            excess = HEADROOM * float((np.abs(exact - self.residual[rows]) / doubt[rows]).max())
             self.residual[rows], self._rounding_when_exact[rows] = exact, self._rounding
             verified = True
             if excess <= 1 and not probing:

@@ -14,8 +14,8 @@ from softhull.solver.problem import Problem
 
 # A variable within this share of a bound is there but for the rounding of many pair steps, and
 # must not set a multiplier as a free one would.
-_AT_BOUND = 1e-11
-_FINEST = 1e-12  # The tolerance is no less than this share of the scale, or 4,500 epsilons.
+AT_BOUND = 1e-11
+FINEST = 1e-12  # The tolerance is no less than this share of the scale, or 4,500 epsilons.
 # The KKT conditions are met by luck if the noise exceeds both this many tolerances and this share
 # of the decision values' range. Both were chosen from 12,000 random problems, where they parted
 # the models that were garbage from those whose noise was only a pessimistic estimate.
@@ -123,9 +123,9 @@ def assess(
 
     # tol is absolute, as in LIBSVM, unless the model is smaller than 1 or too large for that.
     scale = max(problem.scale(chosen, residual, squared_norm), 0.0)
-    tolerance, least_size = max(min(tol * scale, max(tol, _FINEST * scale)), math.ulp(0)), 0.0
+    tolerance, least_size = max(min(tol * scale, max(tol, FINEST * scale)), math.ulp(0)), 0.0
     if problem.inclusive:  # All rows may lie on the boundary, which leaves no scale but rounding.
-        loosest = max(tol, _FINEST * abs(chosen[0]))
+        loosest = max(tol, FINEST * abs(chosen[0]))
         tolerance = max(tolerance, min(INCLUSIVE_RESOLUTION * noise, loosest))
         if multipliers and scale <= 2 * tolerance:
             size = max(abs(chosen[0]), -least, greatest)
@@ -160,10 +160,10 @@ def _usual_multipliers(
     if not np.count_nonzero(beta):  # as at most starts
         return [(top + bottom) / 2 for top, bottom in extremes]
     arrays = beta, problem.lower, problem.upper, residual
-    multipliers = _core.free_multipliers(*arrays, problem.split, _AT_BOUND)
+    multipliers = _core.free_multipliers(*arrays, problem.split, AT_BOUND)
     for k in [k for k, multiplier in enumerate(multipliers) if math.isnan(multiplier)]:
         b, lower, upper, r = (array[problem.groups[k]] for array in arrays)
-        clear = _AT_BOUND * np.minimum(upper - lower, np.abs(b).max())
+        clear = AT_BOUND * np.minimum(upper - lower, np.abs(b).max())
         rising, falling = upper - b > clear, b - lower > clear
         if any(math.isinf(top - bottom) for top, bottom in extremes):
             rising, falling = rising & (b != 0), falling & (b != 0)

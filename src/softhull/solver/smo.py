@@ -11,8 +11,8 @@ import numpy as np
 
 from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Reals, dot
-from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
-from softhull.kernels.stored import CachedMatrix
+from softhull.kernels.matrix import KernelMatrix
+from softhull.kernels.stored import CachedMatrix, is_costly
 from softhull.solver.iterate import Iterate
 from softhull.solver.method import Limits
 from softhull.solver.momentum import Momentum
@@ -24,7 +24,6 @@ _CRAWLING_BLOCK = 3072  # or so many when crawling steps will repay it.
 _WORKING_SET = 1024  # Its Gram matrix is 4 MB in float32.
 _FRACTION = 0.1  # At this share of its violation a working set is left, as the rest has moved on.
 _KEEP = 0.5  # The next working set takes over at most this share.
-_CACHE_FROM = 160  # With fewer multiply-adds for an entry, reading it is no faster than computing.
 _SHRINK_EVERY = 2  # Rounds between tries to shrink, which costs a pass over the variables.
 _SHRINK_TO = 0.75  # Shrinking must leave no more than this share, to repay the gathering.
 _LEAST_ROUND = 2000  # A round may take this many steps, which dwarf its cost in Python.
@@ -230,15 +229,12 @@ def _make_store(iterate: Iterate, active: _ActiveSet, settings: Settings) -> Non
     """Keep the Gram matrix of a set that is one block, and the columns of a costly kernel."""
     count, matrix = len(active.variables), iterate.matrix
     capacity = int(settings.cache_bytes / (count * matrix.dtype.itemsize))
+    cacheable = is_costly(matrix) and capacity >= 2 * _WORKING_SET
     largest = _CRAWLING_BLOCK if iterate.momentum else ONE_BLOCK
     if active.gram is None and count <= (largest if capacity >= count else _WORKING_SET):
         active.gram, active.matrix = active.matrix.gram(active.variables), matrix
         iterate.work += matrix.block_work(count, count)
         if active.all:
             iterate.shared.grams[matrix.dtype] = active.gram
-    elif active.gram is None and active.matrix is matrix:
-        costly = (
-            matrix.cost > _CACHE_FROM and matrix.local and not isinstance(matrix, LowRankMatrix)
-        )
-        if costly and capacity >= 2 * _WORKING_SET:
-            active.matrix = CachedMatrix(matrix, active.variables, capacity)
+    elif active.gram is None and active.matrix is matrix and cacheable:
+        active.matrix = CachedMatrix(matrix, active.variables, capacity)

@@ -19,13 +19,11 @@ from softhull.solver.smo import ONE_BLOCK
 
 # So few variables are solved to this share of the tolerance, where all solvers' models agree. Pair
 # steps converge linearly, so that takes about three times the steps, each of under a microsecond.
-_TINY, _TINY_SHARE = 256, 1e-7
-_POLISH_STEPS = (
-    50_000  # Polishing may double the steps and add these, a few hundredths of a second.
-)
+TINY, TINY_SHARE = 256, 1e-7
+_POLISH_STEPS = 50_000  # Polishing may double the steps and add these, about 0.03 s.
 # A window has a fixed number of steps and so many for each variable. The first suffices for a fit
 # that does not crawl, and the longest takes a few seconds on a large problem.
-_FIRST_WINDOW, _LONGEST_WINDOW = (5000, 20), (1_000_000, 200)
+FIRST_WINDOW, _LONGEST_WINDOW = (5000, 20), (1_000_000, 200)
 # A fit has stalled when so many of the longest windows in a row leave more than this share of both
 # the gap and the violation. At that pace three more digits would take sixty windows.
 _MOST_IDLE_WINDOWS, _PROGRESS = 3, 0.7
@@ -34,7 +32,7 @@ _MOST_IDLE_WINDOWS, _PROGRESS = 3, 0.7
 _SWAMPED = 1000
 _MOST_SETBACKS = 8  # A sound fit has one or two, when it leaves float32.
 _MULTIPLIER_ERROR = 1e-15  # four epsilons of the multipliers, between which a violation lies
-_NEGLIGIBLE = 100  # An error of one part in so many of the aim cannot change the verdict.
+NEGLIGIBLE = 100.0  # An error of one part in so many of the aim cannot change the verdict.
 
 
 class StoppingPolicy:
@@ -43,7 +41,7 @@ class StoppingPolicy:
         self.gave_up: Reason | None = None
         self._aim = self._violation = 0.0
         self._polish_until = math.inf if settings.polish else 0.0
-        self._window_ends = _FIRST_WINDOW[0] + _FIRST_WINDOW[1] * count
+        self._window_ends = FIRST_WINDOW[0] + FIRST_WINDOW[1] * count
         self._longest_window = max(_LONGEST_WINDOW[0], _LONGEST_WINDOW[1] * count)
         self._least_gap = self._least_violation = math.inf
         self._idle_windows = self._setbacks = 0
@@ -76,8 +74,8 @@ class StoppingPolicy:
             self._polish_until = min(self._polish_until, 2 * iterate.steps + _POLISH_STEPS)
         if iterate.steps >= self._polish_until:
             return aim
-        if len(iterate.beta) <= _TINY:
-            aim *= _TINY_SHARE
+        if len(iterate.beta) <= TINY:
+            aim *= TINY_SHARE
         if met:
             aim = min(aim, tol * optimality.spread)
         if met and (gap := optimality.relative_gap) > tol:  # The gap falls with the violation.
@@ -90,9 +88,9 @@ class StoppingPolicy:
     @property
     def negligible_error(self) -> float:
         """An inclusive multiplier decides on which side rows fall, so there every error counts."""
-        if self.gave_up == Reason.MAX_TIME and self._violation > _NEGLIGIBLE * self._iterate.error:
-            return self._violation / _NEGLIGIBLE  # Checking all violators would take a whole pass.
-        return 0.0 if self._iterate.problem.inclusive else self._aim / _NEGLIGIBLE
+        if self.gave_up == Reason.MAX_TIME and self._violation > NEGLIGIBLE * self._iterate.error:
+            return self._violation / NEGLIGIBLE  # Checking all violators would take a whole pass.
+        return 0.0 if self._iterate.problem.inclusive else self._aim / NEGLIGIBLE
 
     def limits(self, optimality: Optimality, most_work: float) -> Limits:
         """For the next run of pair steps.

@@ -53,7 +53,7 @@ class TableModel(PickledByPublicName):
                 f"The command takes models of up to {MOST_COLUMNS:,} columns, with a built-in "
                 "kernel. Use this one from Python, or export it for softhull-svm-predict."
             )
-        if getattr(estimator._model, "matrix", None):
+        if _has_outputs(estimator):
             raise ValueError("The command predicts one column, but this model has several outputs.")
         named = hasattr(estimator, "feature_names_in_")
         names = vars(estimator).pop("feature_names_in_", range(1, estimator.n_features_in_ + 1))
@@ -116,10 +116,15 @@ def task_of(estimator: Any) -> str:
     return "regression" if is_regressor(estimator) else "novelty"
 
 
+def _has_outputs(estimator: Any) -> bool:
+    several = is_regressor(estimator) and len(estimator._model.intercept) > 1
+    return bool(several or getattr(estimator._model, "matrix", None))
+
+
 def _check(estimator: Any, table: Any) -> None:
     require(isinstance(table, dict) and isinstance(table.get("features"), list), "the table")
     require(not estimator._kernel_type().pairwise, "the table")
-    require(not getattr(estimator._model, "matrix", None), "the table")
+    require(not _has_outputs(estimator), "the table")
     require(isinstance(table.get("rows", 0), int), "the table's rows")
     require(isinstance(table.get("target", 0), str | None), "the table's target")
     usual = table.get("baseline", ())

@@ -17,10 +17,11 @@ from softhull.kernels.builtin import RBF
 from softhull.models import calibration
 from softhull.models.classification import CClassification
 from softhull.models.data import LabelledData, TrainingData
-from softhull.models.formulation import DecisionFunction, Formulation, Solved
+from softhull.models.formulation import Formulation, Solved
+from softhull.models.functions import DecisionFunction
 from softhull.models.novelty import OneClass
 from softhull.models.nu_classification import NuClassification
-from softhull.models.nu_limits import largest_nu
+from softhull.models.nu_limits import tightest_limit
 from softhull.models.regression import EpsilonRegression, NuRegression
 from softhull.models.training import train
 from softhull.solver.problem import Settings
@@ -126,7 +127,7 @@ def _checked(options: Options, data: Data) -> TrainingData:
     labels, position = labels_in_order(data.y)
     factors = np.array([options.weights.get(label, 1.0) for label in labels.tolist()])
     checked = LabelledData(X, rows, position, ones, labels, factors)
-    limit = largest_nu(checked.totals.min(), checked.totals.max())
+    limit = tightest_limit(checked.subproblems)[1]
     if options.svm_type == "nu_svc" and options.nu > limit * (1 + 1e-12):
         raise Failure(
             f"ERROR: specified nu is infeasible\nThese classes allow at most {limit:.6g}."

@@ -1,0 +1,187 @@
+"""Solving a fit's small subproblems in batches, for all its formulations and calibration folds."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from softhull._arrays import Floats, Indices, Mask
+from softhull.kernels.grams import Grams, GramSource
+from softhull.kernels.matrix import LowRankMatrix
+from softhull.models import calibration
+from softhull.models.chunks import Chunk, chunks
+from softhull.models.data import LabelledData
+from softhull.models.decomposition import OfClasses, OneAgainstOne, Subproblems
+from softhull.models.formulation import Formulation, Training
+from softhull.models.functions import FIGURES, DecisionFunctions, Terms
+from softhull.models.jobs import each_problem, part_of
+from softhull.models.model import Model
+from softhull.models.warm import earlier_coefficients
+from softhull.solver import curvature
+from softhull.solver.batch import Solutions, most_steps, solve_batch
+from softhull.solver.problem import Settings
+from softhull.solver.smo import ONE_BLOCK
+
+# These are tuned. A lone problem beyond so many variables has little Python to save,
+_LARGEST_ALONE = 512
+_LARGEST_NARROW, _NARROW = (
+    1000,
+    100,
+)  # and a linear one of few features goes faster by their number.
+
+
+class Batches:
+    def __init__(
+        self,
+        formulations: Sequence[Formulation],
+        training: Training,
+        earlier: Sequence[Model | None],
+        numbers: Indices,
+        found: Sequence[DecisionFunctions],
+    ) -> None:
+        """Clean results go into `found`, which has an item for each formulation."""
+        self._formulations, self._training, self._found = formulations, training, found
+        self._earlier, self._numbers = earlier, numbers
+        self._least_curvature = curvature.least_allowed(training.over_rows.matrix)
+        # Where a crawling problem had got to, by formulation and number: coefficients and steps.
+        self.unfinished: dict[tuple[int, int], tuple[Floats, int]] = {}
+
+    def run(self) -> float:
+        """Returns the share of the subproblems that it tried."""
+        if not (cut := self._chunks()):
+            return 0.0
+        share = sum(len(chunk.numbers) for chunk in cut) / len(self._training.data.subproblems)
+        settings = part_of(self._training.settings, 0, share)
+        each_problem(lambda k, own: self._solve(cut[k], own), len(cut), True, settings)
+        return share
+
+    def _chunks(self) -> list[Chunk]:
+        """Of the subproblems that suit a batch."""
+        _, (matrix, _, _), data, settings = training = self._training
+        usable = matrix.local and matrix.thread_safe and matrix.definite != "no"
+        if not (usable and all(each.suits_batches(training) for each in self._formulations)):
+            return []
+        if not (small := self._small(source := GramSource(matrix))).any() or settings.out_of_time():
+            return []
+        if settings.polish and curvature.is_negative(matrix, np.zeros(matrix.size), 0):
+            return []
+        return chunks(source, data.subproblems, small, settings.cache_bytes)
+
+    def _small(self, source: GramSource) -> Mask:
+        _, (matrix, _, _), data, settings = self._training
+        parts, first = data.subproblems, self._formulations[0]
+        variables = parts.sizes * first.variables_per_row
+        fitting = max(math.sqrt(settings.cache_bytes / source.stored.dtype.itemsize) - 32, 1024)
+        largest = min(fitting, _LARGEST_ALONE if len(parts) == 1 else ONE_BLOCK)
+        if len(parts) > 1 and not (isinstance(parts, OneAgainstOne) or first.by_side):
+            # These read the whole matrix in place, and so may be of any size.
+            largest = fitting if first.variables_per_row == 1 else largest
+        if isinstance(matrix, LowRankMatrix) and matrix.points.width < _NARROW:
+            largest = min(largest, _LARGEST_NARROW)
+        small = (variables <= largest) & (most_steps(variables) < settings.max_steps)
+        if isinstance(parts, OfClasses) and not isinstance(parts, OneAgainstOne):
+            small &= parts.totals.min(axis=0) > 0
+        return np.asarray(small)
+
+    def _solve(self, chunk: Chunk, settings: Settings) -> None:
+        """Each formulation starts from its own earlier model, or else from the one before it."""
+        if settings.out_of_time():
+            return
+        started, subproblems = time.perf_counter(), self._training.data.subproblems
+        grams, parts = (
+            chunk.grams(),
+            subproblems.batch(chunk.numbers, self._formulations[0].by_side),
+        )
+        start: Floats | None = None
+        cost: Floats | float = 1.0
+        for k, (formulation, model) in enumerate(
+            zip(self._formulations, self._earlier, strict=True)
+        ):
+            if k and settings.out_of_time():
+                return
+            if model:
+                coef, cost, _ = earlier_coefficients(model, subproblems, parts, self._numbers)
+                rows = len(parts.sizes) if formulation.variables_per_row > 1 else 1
+                start = formulation.spread(coef.reshape(rows, -1)).ravel()
+            problems = formulation.problems(parts, self._training)
+            solutions = solve_batch(grams, problems, settings, start, formulation.cost / cost)
+            figures = self._figures(formulation, parts, solutions)
+            clean = solutions.clean & (solutions.figures["curvature"] >= self._least_curvature)
+            if isinstance(data := self._training.data, LabelledData) and data.fold is not None:
+                held = self._held_out(formulation, grams, parts, solutions, clean)
+                figures["slope"], figures["bias"] = calibration.fit_sigmoids(held, data.rivals)
+            figures["seconds"] = (time.perf_counter() - started) / len(figures)
+            self._record(
+                k, parts, solutions, figures, solutions.certificates(problems, settings.tol), clean
+            )
+            started, cost = time.perf_counter(), formulation.cost
+            start = solutions.beta if clean.all() else np.nan_to_num(solutions.beta)
+
+    def _figures(self, formulation: Formulation, parts: Subproblems, solutions: Solutions) -> Any:
+        figures = np.zeros(len(parts.sizes), FIGURES)
+        figures["factor"], intercept = formulation.scalings(parts, solutions)
+        figures["intercept"], figures["cost"] = intercept + parts.offset, formulation.cost
+        figures["steps"], figures["work"] = solutions.figures["steps"], solutions.figures["work"]
+        return figures
+
+    def _record(
+        self,
+        k: int,
+        parts: Subproblems,
+        solutions: Solutions,
+        figures: Any,
+        table: Any,
+        clean: Mask,
+    ) -> None:
+        coef, starts = solutions.beta, parts.starts
+        if len(coef) > len(parts.rows):
+            coef = coef.reshape(len(parts.sizes), 2, -1).sum(axis=1).ravel()
+        if not clean.all():
+            found = solutions.figures
+            crawling = (found["finished"] == 0) & (found["noise"] < found["tolerance"])
+            for j in np.flatnonzero(crawling & ~clean).tolist():
+                own = slice(starts[j], starts[j + 1])
+                # A lone subproblem has its first class first.
+                by_side = isinstance(self._training.data, LabelledData)
+                order = np.argsort(-parts.y[own], kind="stable") if by_side else slice(None)
+                self.unfinished[k, parts.numbers[j]] = coef[own][order], int(found["steps"][j])
+            coef = np.where(clean.repeat(parts.sizes), coef, 0)
+        used = (coef != 0).nonzero()[0]
+        owner = np.arange(len(clean)).repeat(parts.sizes)[used]
+        coef = coef[used] * figures["factor"][owner]
+        figures["mass"] = np.bincount(owner, np.abs(coef), len(clean))
+        terms = Terms(parts.numbers[owner], parts.rows[used], coef)
+        self._found[k].put_many(parts.numbers[clean], figures[clean], table[clean], terms)
+
+    def _held_out(
+        self,
+        formulation: Formulation,
+        grams: Grams,
+        parts: Subproblems,
+        solutions: Solutions,
+        clean: Mask,
+    ) -> calibration.HeldOut:
+        """As a lone subproblem's. One with a fold that is not clean is struck from `clean`."""
+        _, _, data, settings = self._training
+        assert isinstance(data, LabelledData) and data.fold is not None
+        fold, loose = data.fold[parts.rows], calibration.loosened(settings)
+
+        def decisions(own: Subproblems, found: Solutions) -> Floats:
+            factor, intercept = formulation.scalings(own, found)
+            sums = formulation.problems(own, self._training).target - found.residual
+            return np.asarray(factor.repeat(parts.sizes) * sums + intercept.repeat(parts.sizes))
+
+        values = decisions(parts, solutions)
+        for number in range(fold.max() + 1):
+            rest = parts._replace(weight=parts.weight * (fold != number))
+            refit = solve_batch(
+                grams, formulation.problems(rest, self._training), loose, solutions.beta
+            )
+            np.copyto(values, decisions(rest, refit), where=fold == number)
+            clean &= refit.clean
+        values[~clean.repeat(parts.sizes)] = 0
+        return calibration.HeldOut(
+            values, (parts.y + 1) / 2, data.sample_weight[parts.rows], parts.sizes
+        )

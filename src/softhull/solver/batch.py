@@ -1,0 +1,91 @@
+"""Many small problems at once. The core solves each, and Python judges all their figures together.
+
+Only a clean result counts. A problem with any trouble is left to `solve`, which knows what to do.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from softhull import _core, _threads
+from softhull._arrays import Floats, Indices, Mask
+from softhull.kernels.grams import Grams
+from softhull.solver import certificate, iterate, optimality, stopping
+from softhull.solver.problem import Settings
+
+FIGURES = np.dtype(
+    [("multipliers", "f8", 2)]
+    + [(name, "f8") for name in ("violation", "tolerance", "noise", "gap", "objective")]
+    + [
+        (name, "f8")
+        for name in ("squared_norm", "spread", "steps", "work", "curvature", "finished")
+    ]
+)
+
+
+class Problems(NamedTuple):
+    """As `Problem`, with the variables laid end to end."""
+
+    starts: Indices  # of each problem's variables, and then their number
+    rows: Indices  # of the kernel matrix
+    target: Floats
+    lower: Floats
+    upper: Floats
+    split: Indices
+    sums: tuple[Floats | float, Floats | float] = 0.0, 0.0  # of the two groups
+    scale: Floats | float = 1.0  # NaN for the nu-SVC, whose scale is its margin
+    objective_scale: Floats | float = 1.0
+    negligible: Floats | float = -np.inf
+
+
+class Solutions(NamedTuple):
+    beta: Floats
+    residual: Floats
+    figures: Any  # a record of FIGURES for each problem
+    clean: Mask
+
+    def certificates(self, problems: Problems, tol: float) -> Any:
+        """A `certificate.TABLE`, which holds for the clean ones."""
+        table, gap, objective = (
+            np.zeros(len(self.clean), certificate.TABLE),
+            self.figures["gap"],
+            self.figures["objective"],
+        )
+        table["dual"] = -objective * problems.objective_scale
+        table["primal"] = (gap - objective) * problems.objective_scale
+        table["gap"] = gap / np.maximum(np.maximum(abs(objective), abs(gap - objective)), 1e-300)
+        table["violation"] = self.figures["violation"] / self.figures["tolerance"] * tol
+        return table
+
+
+def most_steps(variables: Indices) -> Indices:
+    return stopping.FIRST_WINDOW[0] + stopping.FIRST_WINDOW[1] * variables
+
+
+def solve_batch(
+    grams: Grams,
+    problems: Problems,
+    settings: Settings,
+    start: Floats | None = None,
+    growth: Floats | float = 1.0,
+) -> Solutions:
+    """`start` need not be feasible. `growth` is that of the bounds since it was found."""
+    count, size = len(problems.split), len(problems.rows)
+    beta, residual = np.zeros(size) if start is None else start.copy(), np.empty(size)
+    terms, figures = np.empty((count, 4)), np.empty((count, FIGURES.itemsize // 8))
+    (terms[:, 0], terms[:, 1]), terms[:, 2], terms[:, 3] = problems.sums, problems.scale, growth
+    aims = (
+        *(float(settings.tol), optimality.FINEST, bool(settings.polish)),
+        *(stopping.TINY, stopping.TINY_SHARE, optimality.AT_BOUND),
+        *(iterate.SAFETY, iterate.HEADROOM, stopping.NEGLIGIBLE, *stopping.FIRST_WINDOW),
+    )
+    variables = problems.target, problems.lower, problems.upper
+    layout = problems.starts, problems.rows, problems.split
+    _threads.checkpoint()
+    _core.solve_batch(
+        *grams, *layout, *variables, terms, aims, _threads.count(), beta, residual, figures
+    )
+    found = figures.view(FIGURES).reshape(-1)
+    clean = np.isfinite(figures.sum(axis=1)) & (found["finished"] > 0)
+    clean &= (found["noise"] < found["tolerance"]) & (found["squared_norm"] > problems.negligible)
+    return Solutions(beta, residual, found, clean)
