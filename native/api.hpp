@@ -52,6 +52,12 @@ struct CoefMatrix {
   Index count;
 };
 
+// Turns the sums of the pairs of classes into votes; see tally.hpp.
+struct Ballot {
+  const double *intercept, *pair_error, *row_error;
+  Index classes;
+};
+
 // Variables of a problem, lower <= beta <= upper. Those before `split` form the first group.
 struct Variables {
   double* beta;
@@ -89,7 +95,8 @@ struct Routines {
   // out[i] += sum_j K(rows[i], columns[j]) coef[j]
   void (*product)(const Entries<T>&, const double* coef, double* out);
   // out[k * stride + i] += sum_j K(rows[i], columns[j]) coef[j, k]
-  void (*products)(const Entries<T>&, const CoefMatrix& coef, double* out, Index stride);
+  // With a ballot, `out` instead gets a row of wins for each class, and then one of open votes.
+  void (*products)(const Entries<T>&, const CoefMatrix& coef, const Ballot*, double* out, Index stride);
   // out[i] = sum_j matrix[columns[j] * stride + rows[i]] coef[j]
   void (*stored_product)(const T* matrix, Index stride, Indices rows, Indices columns,
                          const double* coef, int threads, double* out);

@@ -42,13 +42,21 @@ struct ExactKernel {
   bool linear;
 };
 
+// Memory that lasts from one problem to the next, as a tiny one is solved in a few allocations' time.
+struct Workspace {
+  std::vector<Index> every, chosen, free, partner;
+  std::vector<double> magnitude, update, coef, system, direction;
+  std::vector<double> followed;  // the variables to which the residuals belong
+};
+
 template <class T>
 class SmallSolver {
  public:
   SmallSolver(const SmallProblem& problem, Gram<T>& gram, const double* magnitude, const ExactKernel* exact,
-              const Aims& aims, const Isa& isa)
+              const Aims& aims, const Isa& isa, Workspace& w)
       : p_(problem), x_(problem.x), n_(x_.count), gram_(gram), exact_(exact), aims_(aims), isa_(isa),
-        every_(n_), magnitude_(n_), update_(n_), most_steps_(aims.least_steps + aims.steps_each * n_) {
+        w_(w), most_steps_(aims.least_steps + aims.steps_each * n_) {
+    every_.resize(n_), magnitude_.resize(n_), update_.resize(n_);
     std::iota(every_.begin(), every_.end(), 0);
     for (Index v = 0; v < n_; v++) greatest_ = std::max(greatest_, magnitude_[v] = magnitude[p_.rows[v]]);
   }
@@ -190,14 +198,16 @@ class SmallSolver {
   // Moves the free variables towards their optimum with the rest held, and says if a bound stopped
   // them. The first of each group balances the others, so the curvature is that of differences.
   bool newton_step() {
-    std::vector<Index> free, partner;
+    std::vector<Index>&free = w_.free, &partner = w_.partner;
+    free.clear(), partner.clear();
     for (int g = 0; g < groups(); g++)
       for (Index v = begin(g), first = -1; v < end(g); v++)
         if (is_free(v) && first < 0) first = v;
         else if (is_free(v)) free.push_back(v), partner.push_back(first);
     const Index m = free.size();
     if (!m) return false;
-    std::vector<double> system(m * m), d(m);
+    std::vector<double>&system = w_.system, &d = w_.direction;
+    system.assign(m * m, 0), d.resize(m);
     for (Index k = 0; k < m; k++) {
       const T *own = gram_.row(free[k]), *other = gram_.row(partner[k]);
       for (Index l = k; l < m; l++)
@@ -328,9 +338,9 @@ class SmallSolver {
   const ExactKernel* exact_;
   const Aims& aims_;
   const Isa& isa_;
-  std::vector<Index> every_, chosen_;
-  std::vector<double> magnitude_, update_, coef_;
-  std::vector<double> followed_;  // the variables to which the residuals belong
+  Workspace& w_;
+  std::vector<Index>&every_ = w_.every, &chosen_ = w_.chosen;
+  std::vector<double>&magnitude_ = w_.magnitude, &update_ = w_.update, &coef_ = w_.coef, &followed_ = w_.followed;
   const Index most_steps_;
   double greatest_ = 0, rounding_ = 0;
   double travel_ = 0;  // the sum of all changes since the residuals were fresh

@@ -41,7 +41,7 @@ void solve_batch(Array<const T> own, Array<const T> cross, std::optional<Array<c
   }
   const Aims aims = std::apply([](auto... fields) { return Aims{fields...}; }, given);
   Unlocked unlocked;
-  parallel_for(count, threads, 100. * total * longest, [&](Index k) {
+  const auto solve = [&](Index k, Workspace& workspace) {
     const Index first = starts.data()[k], n = starts.data()[k + 1] - first;
     require(0 < split.data()[k] && split.data()[k] <= n, "the split between groups is out of range");
     StoredValues<T> stored{{own.data(), Index(own.size()) / size}, {}, {}, n, rows.data() + first};
@@ -54,7 +54,12 @@ void solve_batch(Array<const T> own, Array<const T> cross, std::optional<Array<c
     const Variables x{beta.data() + first, lower.data() + first, upper.data() + first, residual.data() + first, n, split.data()[k]};
     const SmallProblem problem{x, residual.data() + first, target.data() + first, term, rows.data() + first, term[2], term[3]};
     Gram<T> gram(stored, n);
-    out[k] = SmallSolver<T>(problem, gram, magnitude.data(), kernel ? &*kernel : nullptr, aims, isa()).solve();
+    out[k] = SmallSolver<T>(problem, gram, magnitude.data(), kernel ? &*kernel : nullptr, aims, isa(), workspace).solve();
+  };
+  const Index run = 1 + 1000 / std::max<Index>(longest, 1);  // problems that share a task
+  parallel_for((count + run - 1) / run, threads, 100. * total * longest, [&](Index task) {
+    Workspace workspace;
+    for (Index k = task * run; k < std::min(count, (task + 1) * run); k++) solve(k, workspace);
   });
 }
 

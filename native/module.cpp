@@ -90,8 +90,34 @@ void products(const FormulaTuple& formula, const Points<T>& targets, IndexArray 
   require_below(sized(outputs, coef.size()), coef.size(), out.shape(0));
   require(0 <= first && first <= Index(out.shape(1)) - e.rows.count, "the output has the wrong shape");
   Unlocked unlocked;
-  routines<T>().products(e, {coef.data(), outputs.data(), starts.data(), Index(out.shape(0))},
+  routines<T>().products(e, {coef.data(), outputs.data(), starts.data(), Index(out.shape(0))}, nullptr,
                          out.data() + first, out.shape(1));
+}
+
+template <class T>
+void votes(const FormulaTuple& formula, const Points<T>& targets, IndexArray rows, const Points<T>& sources,
+           IndexArray columns, int threads, Doubles coef, IndexArray outputs, IndexArray starts, Doubles intercept,
+           Doubles pair_error, Doubles row_error, Array<double, 3> out, Index first) {
+  const Entries<T> e = entries(formula, targets, rows, sources, columns, threads);
+  const Index classes = out.shape(1), pairs = classes * (classes - 1) / 2, stride = out.shape(2);
+  longest_row(starts, e.columns.count, coef.size());
+  require_below(sized(outputs, coef.size()), coef.size(), pairs);
+  require(out.shape(0) == 2 && pairs > 0 && 0 <= first && first <= stride - e.rows.count, "the output has the wrong shape");
+  const Ballot ballot{sized(intercept, pairs), sized(pair_error, pairs), sized(row_error, targets.rows.count), classes};
+  Unlocked unlocked;
+  routines<T>().products(e, {coef.data(), outputs.data(), starts.data(), pairs}, &ballot, out.data() + first, stride);
+}
+
+template <class T>
+void mirror(Array<T, 2> matrix, Index begin, Index end, int threads) {
+  const Index stride = matrix.shape(1);
+  require(0 <= begin && begin <= end && end <= Index(matrix.shape(0)) && end <= stride, "the rows are out of range");
+  Unlocked unlocked;
+  T* at = matrix.data();
+  parallel_for((begin + 15) / 16, threads, 32. * begin * (end - begin), [&](Index strip) {
+    for (Index i = begin; i < end; i++)
+      for (Index j = 16 * strip; j < std::min(16 * strip + 16, begin); j++) at[i * stride + j] = at[j * stride + i];
+  });
 }
 
 template <class T>
@@ -153,6 +179,28 @@ void count_off_centre(Array<const T, 2> points, Doubles centre, int threads, Arr
   });
 }
 
+// Eight sums at a time, in an order that does not depend on the instruction set.
+template <class T>
+void moments(Array<const T, 2> points, double origin, int threads, Array<double, 2> out) {
+  const Index count = points.shape(0), width = points.shape(1);
+  double* means = sized(out, 2 * count);
+  Unlocked unlocked(points.size());
+  each_row(count, width, threads, [&](Index i) {
+    const T* point = points.data() + i * width;
+    const auto mean_of = [&](const auto& term) {
+      double sums[8] = {}, total = 0;
+      Index k = 0;
+      for (; k + 8 <= width; k += 8)
+        for (int l = 0; l < 8; l++) sums[l] += term(point[k + l] - origin);
+      for (; k < width; k++) total += term(point[k] - origin);
+      for (double sum : sums) total += sum;
+      return total / width;
+    };
+    const double mean = means[i] = mean_of([](double x) { return x; });
+    means[count + i] = mean_of([=](double x) { return (x - mean) * (x - mean); });
+  });
+}
+
 template <class T>
 void compress(Array<const T, 2> points, Doubles centre, IndexArray starts, int threads, Array<double> values,
               Array<std::int32_t> columns) {
@@ -201,10 +249,13 @@ void define_typed(nb::module_& m, const char* points) {
   define(m, "block", block<T>);
   define(m, "product", product<T>);
   define(m, "products", products<T>);
+  define(m, "votes", votes<T>);
+  define(m, "mirror", mirror<T>);
   define(m, "stored_block", stored_block<T>);
   define(m, "stored_product", stored_product<T>);
   define(m, "smo", smo<T>);
   define(m, "count_off_centre", count_off_centre<T>);
+  define(m, "moments", moments<T>);
   define(m, "compress", compress<T>);
 }
 

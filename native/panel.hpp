@@ -14,6 +14,10 @@ constexpr int sparse_vectors = 8;
 // It matches REMOTE in src/softhull/kernels/base.py.
 constexpr int remote_bias = -2048;
 
+// Each term of a sum errs by the rounding of the total so far. So in rows of this many values the
+// biases, which dwarf the terms, come last. In shorter ones they come first, which saves an addition.
+constexpr Index long_rows = 64;
+
 template <class A, class T>
 double exact_exponent(const Rows<T>& x, Index i, const Rows<T>& z, Index j) {
   double sum = 0;
@@ -74,15 +78,19 @@ class Panel {
     // Any term but a product needs registers of its own, which leaves fewer for the sums.
     constexpr int R = sparse ? 1 : std::is_same_v<A, InnerProduct> && !direct ? tile_sources : 4;
     const bool plain = direct || (shape_ == Shape::exp2 && remote_count_ == 0);
+    static constexpr T zeros[size] = {};
+    const T early = entries_.sources.longest < long_rows, *early_bias = early ? bias_ : zeros;
     for (Index j = begin; j < end; j += R) {
       Index source[R];
       V sum[R][U];
       UNROLL for (int r = 0; r < R; r++) {
         source[r] = entries_.columns.at[smaller(j + r, end - 1)];
-        const T bias = entries_.sources.bias[source[r]];
-        UNROLL for (int u = 0; u < U; u++) sum[r][u] = direct ? V{} : load(bias_ + u * lanes<T>) + bias;
+        const T bias = entries_.sources.bias[source[r]] * early;
+        UNROLL for (int u = 0; u < U; u++) sum[r][u] = direct ? V{} : load(early_bias + u * lanes<T>) + bias;
       }
       accumulate<direct>(source, sum);
+      if (!direct && !early) UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++)
+        sum[r][u] += load(bias_ + u * lanes<T>) + entries_.sources.bias[source[r]];
       if (plain) {
         UNROLL for (int r = 0; r < R; r++) {
           UNROLL for (int u = 0; u < U; u++) sum[r][u] = exp2<T>(sum[r][u]);

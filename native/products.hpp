@@ -57,8 +57,40 @@ void product(const Entries<T>& entries, const double* given, double* out) {
   });
 }
 
+struct Span {
+  Index first, count, size;
+};
+
+// As `tally`, from a panel's sums. A sum that is not finite leaves NaN in the first class's open votes.
 template <class T>
-void products(const Entries<T>& entries, const CoefMatrix& matrix, double* out, Index stride) {
+__attribute__((noinline)) void count_votes(const Ballot& ballot, Indices rows, Span panel, const T* sums, double* out, Index stride) {
+  using V = Vector<T>;
+  const Index classes = ballot.classes;
+  V* counts = static_cast<V*>(scratch(Scratch::rows, 2 * classes * sizeof(V)));
+  for (Index first = 0; first < panel.count; first += lanes<T>) {
+    const Index count = smaller<Index>(lanes<T>, panel.count - first);
+    V row_error{}, broken{};
+    for (Index l = 0; l < count; l++) row_error[l] = T(ballot.row_error[rows.at[panel.first + first + l]]);
+    __builtin_memset(counts, 0, 2 * classes * sizeof(V));
+    for (Index a = 0, pair = 0; a < classes; a++) {
+      V wins{}, open{};
+      for (Index b = a + 1; b < classes; b++, pair++) {
+        const T shift = T(ballot.intercept[pair]), error = T(ballot.pair_error[pair]);
+        const V value = load(sums + pair * panel.size + first) + shift, one = splat(T(1));
+        const V won = value > 0 ? one : V{};
+        const V close = absolute(value) <= error * row_error + epsilon<T> * absolute(shift) ? one : V{};
+        wins += won, open += close, counts[b] += one - won, counts[classes + b] += close, broken += value * 0;
+      }
+      counts[a] += wins, counts[classes + a] += open;
+    }
+    counts[classes] += broken;
+    for (Index k = 0; k < 2 * classes; k++)
+      for (Index l = 0; l < count; l++) out[k * stride + panel.first + first + l] = counts[k][l];
+  }
+}
+
+template <class T>
+void products(const Entries<T>& entries, const CoefMatrix& matrix, const Ballot* ballot, double* out, Index stride) {
   each_panel(entries, matrix.count, [&](const auto& panel) {
     using P = std::decay_t<decltype(panel)>;
     const Index bytes = matrix.count * P::size * sizeof(T);
@@ -71,9 +103,9 @@ void products(const Entries<T>& entries, const CoefMatrix& matrix, double* out, 
           store(sum + u * lanes<T>, load(sum + u * lanes<T>) + value[u] * coef);
       }
     });
+    if (ballot) return count_votes(*ballot, entries.rows, {panel.first, panel.count, P::size}, sums, out, stride);
     for (Index k = 0; k < matrix.count; k++)
-      for (int l = 0; l < panel.count; l++)
-        out[k * stride + panel.first + l] += sums[k * P::size + l];
+      for (int l = 0; l < panel.count; l++) out[k * stride + panel.first + l] += sums[k * P::size + l];
   });
 }
 
@@ -87,7 +119,8 @@ void stored_product(const T* matrix, Index stride, Indices rows, Indices columns
     const Index count = smaller(strip, rows.count - number * strip);
     bool adjacent = true;
     for (Index i = 0; i < count; i++) adjacent &= at[i] == at[0] + i;
-    double sum[strip] = {};
+    double sum[strip];
+    for (Index i = 0; i < count; i++) sum[i] = 0;
     for (Index j = 0; j < columns.count; j++) {
       const T* line = matrix + columns.at[j] * stride;
       if (adjacent) for (Index i = 0; i < count; i++) sum[i] += coef[j] * line[at[0] + i];

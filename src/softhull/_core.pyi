@@ -74,6 +74,28 @@ def products(
 ) -> None:
     """Add (K[rows, columns] @ M).T to out[:, first:], for CSR M = (coef, outputs, starts)."""
 
+def votes(
+    formula: tuple[str, str, int],
+    targets: Points64,
+    rows: _Indices,
+    sources: Points64,
+    columns: _Indices,
+    threads: int,
+    coef: _Doubles,
+    outputs: _Indices,
+    starts: _Indices,
+    intercept: _Doubles,
+    pair_error: _Doubles,
+    row_error: _Doubles,
+    out: _Doubles,
+    first: int,
+    /,
+) -> None:
+    """`products` and then `tally`, into the two planes of `out` from column `first` on."""
+
+def mirror(matrix: _Reals, begin: int, end: int, threads: int, /) -> None:
+    """Fill these rows, left of column `begin`, from their images across the diagonal."""
+
 def stored_block(
     matrix: _Reals, rows: _Indices, columns: _Indices, threads: int, out: _Reals, /
 ) -> None:
@@ -202,6 +224,9 @@ def tally(
 
 def count_off_centre(points: _Reals, centre: _Doubles, threads: int, out: _Indices, /) -> None:
     """The nonzeros in each row of points - centre."""
+
+def moments(points: _Reals, origin: float, threads: int, out: _Doubles, /) -> None:
+    """Each row's mean less the origin into out[0], and its variance into out[1]."""
 
 def compress(
     points: _Reals,

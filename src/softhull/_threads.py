@@ -11,6 +11,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_STRIP_VALUES = 1e6  # whose pass takes about a millisecond, which repays starting a thread
+
 _count = contextvars.ContextVar("count", default=1)
 _abandoned = contextvars.ContextVar[threading.Event | None]("abandoned", default=None)
 _deadline = contextvars.ContextVar("deadline", default=math.inf)
@@ -54,6 +56,16 @@ def checkpoint() -> None:
         raise _Abandoned
     if (deadline := _deadline.get()) < math.inf and time.monotonic() > deadline:
         raise OutOfTime
+
+
+def in_strips(job: Callable[[slice], Result], rows: int, width: float) -> list[Result]:
+    """Share a pass over the rows of a table among the threads, if it is large enough."""
+    if rows * width < _STRIP_VALUES:
+        return [job(slice(None))]
+    strips = min(count(), int(rows * width / _STRIP_VALUES) + 1)
+    return side_by_side(
+        job, [slice(k * rows // strips, (k + 1) * rows // strips) for k in range(strips)]
+    )
 
 
 def side_by_side(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

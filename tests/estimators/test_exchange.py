@@ -9,6 +9,7 @@ from problems import data_for, decisions
 from sklearn import svm
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import SGDClassifier
 from sklearn.metrics.pairwise import rbf_kernel
 
 import softhull
@@ -67,8 +68,8 @@ def test_models_that_scikit_learn_lacks(model):
 def test_what_cannot_travel():
     with pytest.raises(ValueError, match="no SVDD"):
         SVDD(kernel="poly").fit(*data_for(SVDD())).to_sklearn()
-    with pytest.raises(TypeError, match="LinearSVC"):
-        softhull.from_sklearn(svm.LinearSVC())
+    with pytest.raises(TypeError, match="SGDClassifier"):
+        softhull.from_sklearn(SGDClassifier())
     for unfitted in (SVC().to_sklearn, lambda: softhull.from_sklearn(svm.SVC())):
         with pytest.raises(NotFittedError):
             unfitted()

@@ -176,7 +176,7 @@ def damaged():
         (SVC(), (X6, Y6, np.full(6, np.nan)), "sample_weight contains NaN"),
         (SVC(), (X6, Y6, np.zeros(6)), "zero or negative weights"),
         (SVR(), (X6, np.where(Y6, np.nan, 0)), "y contains NaN"),
-        (SVR(), (X6, np.c_[Y6, Y6]), "1d array"),
+        (SVC(), (X6, np.c_[Y6, Y6] + 1), "only 0 and 1"),
         (SVC(C=0), (X6, Y6), "'C' parameter"),
         (SVC(gamma=np.nan), (X6, Y6), "'gamma' parameter"),
         (SVC(kernel="RBF"), (X6, Y6), "'kernel' parameter"),

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from problems import ESTIMATORS, blobs, data_for
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.linear_model import SGDClassifier
 
 from softhull import SVC, NuSVC, NuSVR, certify, from_sklearn
 
@@ -85,8 +86,8 @@ def test_a_tube_of_no_width():
 
 def test_misuse():
     X, y = data_for(SVC())
-    with pytest.raises(TypeError, match="not LinearSVC"):
-        certify(svm.LinearSVC().fit(X, y), X, y)
+    with pytest.raises(TypeError, match="not SGDClassifier"):
+        certify(SGDClassifier().fit(X, y), X, y)
     with pytest.raises(NotFittedError):
         certify(SVC(), X, y)
     with pytest.raises(ValueError, match="was fitted on"):

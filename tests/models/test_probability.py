@@ -83,7 +83,9 @@ def test_folds_are_stratified():
 
 def test_the_sigmoid_is_a_logistic_regression_on_platts_targets():
     X, y = blobs(0, 30, 10, 2)
-    slope, bias = calibration.fit_sigmoids([calibration.HeldOut(X[:, 0], y * 1.0, np.ones(40))], 2)
+    slope, bias = calibration.fit_sigmoids(
+        calibration.HeldOut(X[:, 0], y * 1.0, np.ones(40), np.array([40])), 1
+    )
     target = np.where(y, 11 / 12, 1 / 32)
     expected = LogisticRegression(C=1e12, tol=1e-10).fit(
         np.r_[X, X][:, :1], [1] * 40 + [0] * 40, np.r_[target, 1 - target]

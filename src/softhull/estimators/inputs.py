@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d, validate_data
 
+from softhull import _threads
 from softhull._arrays import Floats, Matrix, Rows, count_rows, take_rows
 from softhull.devices.base import Device
 from softhull.devices.lazy import in_memory
@@ -110,7 +111,10 @@ def _is_clean(X: Any, dimensions: int = 2) -> bool:
     """Whether X needs none of scikit-learn's checks, which take longer than a small fit does."""
     if type(X) is not np.ndarray or X.ndim != dimensions or X.dtype not in _FLOATS or not X.size:
         return False
-    return bool(math.isfinite(np.einsum(X, range(dimensions), [])) and X.flags.aligned)
+    sums = _threads.in_strips(
+        lambda i: np.einsum(X[i], range(dimensions), []), len(X), X.size / len(X)
+    )
+    return bool(math.isfinite(sum(sums)) and X.flags.aligned)
 
 
 def check_parameters(estimator: Any) -> None:

@@ -9,16 +9,22 @@ from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Reals, spans
 from softhull.kernels.base import PreparedPoints
 from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
+from softhull.kernels.triangle import times_triangle, upper_strips
 
 _WORK = 1.5e9  # multiply-adds for a thread in one call of the core, which Ctrl-C cannot stop
+_STRIP = 512  # rows of a large symmetric block
+_SYMMETRIC_FROM = 400  # multiply-adds for an entry, at which storing it to use it twice pays
 _MOST_COLUMNS = 4096  # in one call; they stay in the cache, and many rows share their gathering
+
+
+def rows_per_call(cost: float) -> int:
+    return max(1, int(_WORK / max(cost, 1)) // 128) * 128 * _threads.count()
 
 
 def pieces(rows: int, columns: int, cost: float) -> Iterator[tuple[slice, slice]]:
     """Cut a product into short calls. The cuts of a row's sum depend on `cost` alone."""
     for down in spans(columns, min(max(96, _WORK / (1024 * cost)), _MOST_COLUMNS)):
-        share = max(1, int(_WORK / (cost * (down.stop - down.start))) // 128) * 128
-        for across in spans(rows, share * _threads.count()):
+        for across in spans(rows, rows_per_call(cost * (down.stop - down.start))):
             _threads.checkpoint()
             yield across, down
 
@@ -35,8 +41,19 @@ class CrossMatrix:
         if self._cost * len(rows) * len(columns) <= _WORK * (2 if rows is columns else 1):
             _core.block(*head, rows, sources, columns, threads, out, 0)
             return
-        for i, j in pieces(len(rows), len(columns), self._cost):
-            _core.block(*head, rows[i], sources, columns[j], threads, out[j], i.start)
+        # Of a symmetric block, each strip is computed up to the diagonal, and then mirrored.
+        strips = spans(len(rows), _STRIP if rows is columns else len(rows))
+        for strip in strips:
+            across = rows[strip]
+            down = columns[: strip.start] if rows is columns else columns
+            for i, j in pieces(len(across), len(down), self._cost):
+                _core.block(
+                    *head, across[i], sources, down[j], threads, out[j], strip.start + i.start
+                )
+            if rows is columns:
+                _threads.checkpoint()
+                _core.block(*head, across, sources, across, threads, out[strip], strip.start)
+                _core.mirror(out, strip.start, strip.stop, threads)
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
         out, threads = np.zeros(len(rows)), _threads.count()
@@ -61,6 +78,15 @@ class ComputedMatrix(KernelMatrix):
         self._cross.fill(rows, columns, out)
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
+        if self.cost > _SYMMETRIC_FROM and min(len(rows), len(columns)) > 4 * _STRIP:
+            both, at, among = np.intersect1d(rows, columns, return_indices=True)
+            if len(both) > 4 * _STRIP:  # Their entries with each other serve twice.
+                rest = np.delete(np.arange(len(columns)), among)
+                others, out = np.delete(np.arange(len(rows)), at), np.empty(len(rows))
+                out[at] = times_triangle(upper_strips(self, both), coef[among])
+                out[at] += self._cross.product(both, columns[rest], coef[rest])
+                out[others] = self._cross.product(rows[others], columns, coef)
+                return out
         return self._cross.product(rows, columns, coef)
 
     def as_float32(self) -> KernelMatrix:

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TypeAlias, cast
 
 import numpy as np
+import scipy.sparse as sp
 
 from softhull import _core, _threads
 from softhull._arrays import (
@@ -22,19 +23,30 @@ from softhull._arrays import (
     count_rows,
     dense,
     dot,
+    spans,
 )
 from softhull.kernels.base import BuiltInKernel, PreparedPoints
-from softhull.kernels.computed import pieces
-from softhull.kernels.design import Design
-from softhull.kernels.frame import keep_columns
+from softhull.kernels.computed import pieces, rows_per_call
+from softhull.kernels.design import Design, compressed
+from softhull.kernels.frame import columns_in_use, keep_columns, widened
 
 VALUES_PER_BATCH = 2**20  # 8 MB of float64, which the last cache can hold
-_MOST_WEIGHTS = 2**25  # that sparse normals may take as an array, for speed: 256 MB
+# Sparse normals become an array for speed: whole up to 9 MB, and the columns in use up to 134 MB.
+_FEW_WEIGHTS, MOST_WEIGHTS = 1.1e6, 2**24
+_MOST_UNCUT = 2**23  # values of support vectors, which the last cache holds while rows pass them
 _FLOAT32_FROM = 1e7  # multiply-adds; with fewer, its error bound costs more than float32 saves
 
 # Given the sums, and factors for each sum and each row whose product bounds a sum's error, it
 # returns the rows whose labels are in doubt.
 Doubt: TypeAlias = Callable[[Floats, Floats, Floats], Indices]
+
+
+def undecided(wins: Floats, open_votes: Floats) -> Indices:
+    """The rows whose winner could change with the open votes. Both have a row for each class."""
+    rivals = wins + open_votes >= (wins - open_votes).max(axis=0)
+    return np.flatnonzero(
+        ((rivals.sum(axis=0) > 1) & (rivals * open_votes).any(axis=0)) | np.isnan(open_votes[0])
+    )
 
 
 class Expansion(ABC):
@@ -47,6 +59,17 @@ class Expansion(ABC):
     def sums_for_labels(self, X: Rows, in_doubt: Doubt) -> Floats:
         """`sums`, which may be rough except for the rows that `in_doubt` returns."""
         return self.sums(X)
+
+    def votes(self, X: Rows, intercept: Floats, classes: int) -> Floats | None:
+        """Each class's wins among the pairs, if that is faster than counting them from `sums`.
+
+        They may be rough, except for the class that leads and any that are tied with it.
+        """
+        return None
+
+    def voting_batch(self, classes: int) -> int:
+        """As `batch`, for `votes`."""
+        return self.batch
 
     def self_similarity(self, X: Rows) -> Floats:
         """K(x, x) for each row."""
@@ -64,20 +87,59 @@ class ComputedExpansion(Expansion):
         self._count = coef_matrix.shape[1]
         self._cost = self._support.entry_cost + 2 * coef_matrix.nnz / max(coef_matrix.shape[0], 1)
         self._single_sum = coef_matrix.toarray().ravel() if self._count == 1 else None
-        self.batch = max(256, int(2 * VALUES_PER_BATCH / (self._count + self._cost)) // 256 * 256)
+        rows = int(2 * VALUES_PER_BATCH / (self._count + self._cost))
+        self.batch = rows // 256 * 256 or max(rows // 8 * 8, 4)
 
     def sums(self, X: Rows) -> Floats:
         return self._sums(self._prepare(X), np.arange(count_rows(X)), single=False)
 
     def sums_for_labels(self, X: Rows, in_doubt: Doubt) -> Floats:
         prepared, rows = self._prepare(X), np.arange(count_rows(X))
-        worthwhile = len(rows) >= 64 and len(rows) * len(self._columns) * self._cost > _FLOAT32_FROM
-        if not (worthwhile and prepared.fits_float32 and self._error is not None):
+        if not self._float32_serves(prepared) or self._error is None:
             return self._sums(prepared, rows, single=False)
         sums = self._sums(prepared, rows, single=True)
         rows = in_doubt(sums, self._error, prepared.magnitude)
         sums[:, rows] = self._sums(prepared, rows, single=False)
         return sums
+
+    def votes(self, X: Rows, intercept: Floats, classes: int) -> Floats | None:
+        if self._support.points.values.size > _MOST_UNCUT:
+            return None
+        prepared, rows = self._prepare(X), np.arange(count_rows(X))
+        error = self._error if self._float32_serves(prepared) else None
+        wins, open_votes = self._votes(prepared, rows, intercept, classes, error)
+        if error is not None:
+            rows = undecided(wins, open_votes)
+            wins[:, rows], open_votes[:, rows] = self._votes(prepared, rows, intercept, classes)
+        return wins if np.isfinite(open_votes).all() else None
+
+    def voting_batch(self, classes: int) -> int:
+        each = 2 * classes + self._support.points.filled
+        return max(int(VALUES_PER_BATCH / each) // 256, 1) * 256
+
+    def _votes(
+        self,
+        prepared: PreparedPoints,
+        rows: Indices,
+        intercept: Floats,
+        classes: int,
+        error: Floats | None = None,
+    ) -> Floats:
+        """The wins and the open votes. With each sum's `error`, they are found in float32."""
+        single, out = error is not None, np.zeros((2, classes, len(rows)))
+        errors = np.zeros(self._count) if error is None else error, prepared.magnitude
+        terms, threads = (self._coef, self._outputs, self._starts), _threads.count()
+        sources = self._support.native(single), self._columns
+        for part in spans(len(rows), rows_per_call(self._cost * len(self._columns))):
+            _threads.checkpoint()
+            entries = self._kernel.formula, prepared.native(single), rows[part], *sources, threads
+            _core.votes(*entries, *terms, intercept, *errors, out, part.start)
+        return out
+
+    def _float32_serves(self, prepared: PreparedPoints) -> bool:
+        count = prepared.points.count
+        worthwhile = count >= 64 and count * len(self._columns) * self._cost > _FLOAT32_FROM
+        return worthwhile and prepared.fits_float32
 
     @cached_property
     def _error(self) -> Floats | None:
@@ -122,22 +184,40 @@ class ComputedExpansion(Expansion):
 class LinearExpansion(Expansion):
     """The sums are inner products with normal vectors, the rows of `normals`."""
 
-    def __init__(self, normals: Matrix) -> None:
-        (count, width), self._used = normals.shape, None
-        self.in_place = isinstance(normals, np.ndarray) or count * width <= _MOST_WEIGHTS
-        if self.in_place:
-            self._weights: Matrix = np.ascontiguousarray(dense(normals).T)
-        else:  # only the columns in use, to take no memory in proportion to the width
-            self._used = np.unique(cast(Sparse, normals).indices).astype(np.int64)
-            self._weights = keep_columns(cast(Sparse, normals), self._used).T.tocsr()
-        self.batch = max(256, VALUES_PER_BATCH // (count + (not self.in_place) * 1024))
+    def __init__(self, normals: Matrix, coef_matrix: Sparse | None = None) -> None:
+        """With `coef_matrix`, they are the sums that it gives of those sparse rows."""
+        (count, width), self._used, self._place = normals.shape, None, None
+        count = count if coef_matrix is None else coef_matrix.shape[1]
+        self.in_place, self.batch = True, max(8, VALUES_PER_BATCH // count)
+        if isinstance(normals, np.ndarray) or count * width <= _FEW_WEIGHTS:
+            columns = normals.T if coef_matrix is None else cast(Sparse, normals).T @ coef_matrix
+            self._weights: Matrix = np.ascontiguousarray(dense(columns))
+            return
+        # Only the columns in use are held, and after them one of zeros for all the others.
+        used = columns_in_use(normals)
+        self._weights = widened(keep_columns(normals, used), len(used) + 1).T.tocsr()
+        if coef_matrix is not None:
+            self._weights = cast(Sparse, self._weights @ coef_matrix)
+        if max(width, count * len(used)) <= MOST_WEIGHTS:
+            self._weights, self._place = (
+                self._weights.toarray(),
+                np.full(width, len(used), np.int32),
+            )
+            self._place[used] = np.arange(len(used))
+        else:
+            self._weights, self._used, self.in_place = self._weights[:-1], used, False
+            self.batch = max(8, VALUES_PER_BATCH // (count + 1024))
 
     def sums(self, X: Rows) -> Floats:
         X = cast(Matrix, X)
-        if self._used is None:
-            return np.ascontiguousarray(Design(X).times(cast(Floats, self._weights)).T)
-        X = X[:, self._used] if isinstance(X, np.ndarray) else keep_columns(X, self._used)
-        return np.ascontiguousarray(dense(X @ self._weights).T)  # type: ignore[operator]
+        if self._used is not None:
+            X = X[:, self._used] if isinstance(X, np.ndarray) else keep_columns(X, self._used)
+            return np.ascontiguousarray(dense(X @ self._weights).T)  # type: ignore[operator]
+        if self._place is not None:
+            X = cast(Sparse, sp.csr_array(X) if isinstance(X, np.ndarray) else Design(X).X)
+            columns = self._place.take(X.indices[: X.indptr[-1]])
+            X = compressed(X.data, columns, X.indptr.astype(np.int64), self._weights.shape[0])
+        return np.ascontiguousarray(Design(X).times(cast(Floats, self._weights)).T)
 
 
 class DistanceExpansion(Expansion):

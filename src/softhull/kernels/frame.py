@@ -14,10 +14,11 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from softhull import _core, _threads
-from softhull._arrays import Floats, Indices, Matrix, Numeric, Reals, Sparse, dense
+from softhull._arrays import Floats, Indices, Matrix, Numeric, Reals, Sparse, dense, dot
 from softhull.kernels.points import Points
 
 _SAMPLE = 63  # rows that decide the centre
+_WIDE, _WIDE_SAMPLE = 5000, 11  # Sorting so many columns could take as long as the fit.
 _SPARSE_BELOW = 0.36  # share of nonzeros at which the two layouts are about equally fast
 
 
@@ -36,10 +37,11 @@ class Frame:
         (count, width), used = X.shape, None
         csr = cast(Sparse, X) if sp.issparse(X) else None
         if csr is not None and width > 4 * max(csr.nnz, 256):
-            used = np.unique(csr.indices).astype(np.int64)
+            used = columns_in_use(csr)
             X = csr = _lump(csr, used, norm_order)
             width = len(used) + 1
-        centre, taken = np.zeros(width), min(count, _SAMPLE)
+        most = _SAMPLE if csr is not None or width < _WIDE else _WIDE_SAMPLE
+        centre, taken = np.zeros(width), min(count, most)
         if count == 0:
             return cls(centre, scale, csr is not None, used, norm_order)
         sample = X[np.arange(taken) * count // taken]
@@ -51,6 +53,11 @@ class Frame:
             elsewhere, sample = elsewhere - sample.nnz, sample.toarray()
         if centred:
             centre[common] = np.sort(sample, axis=0)[taken // 2]
+        if (
+            most == _WIDE_SAMPLE
+            and taken * dot(centre, centre) < np.square(sample, dtype=float).sum() / 2
+        ):
+            centre[:] = 0  # The origin lies among the rows, so it serves, and may spare a copy.
         stored = elsewhere + np.count_nonzero(sample != centre[common])
         sparse = stored < _SPARSE_BELOW * taken * width
         if csr is not None:  # whatever the sample says, the dense layout must not dwarf the data
@@ -63,8 +70,19 @@ class Frame:
             X = _lump(sp.csr_array(X), self.used, self.norm_order)
         if not self.sparse:
             rows = X if isinstance(X, np.ndarray) else X.toarray()
-            points = Points.dense(np.subtract(rows, self.centre, order="C"))
-        elif isinstance(X, np.ndarray):
+            usable = rows.dtype == np.float64 and rows.flags.c_contiguous and rows.flags.aligned
+            if usable and self.scale == 1 and not self.centre.any():
+                return Points.dense(cast(Floats, rows))
+            out = np.empty(rows.shape)
+
+            def move(part: slice) -> None:
+                np.subtract(rows[part], self.centre, out=out[part])
+                if self.scale != 1:
+                    out[part] *= self.scale
+
+            _threads.in_strips(move, len(out), X.shape[1])
+            return Points.dense(out)
+        if isinstance(X, np.ndarray):
             points = _compress(np.ascontiguousarray(X), self.centre)
         elif self.centre.any():
             ones = sp.csr_array(np.ones((X.shape[0], 1)))
@@ -110,6 +128,14 @@ def _lump(X: Sparse, used: Indices, norm_order: int = 2) -> Sparse:
     out.sum_duplicates()
     out.data[out.indices == len(used)] **= 1 / norm_order
     return out
+
+
+def columns_in_use(X: Sparse) -> Indices:
+    if X.shape[1] > 16 * X.nnz:
+        return np.unique(X.indices).astype(np.int64)
+    used = np.zeros(X.shape[1], bool)
+    used[X.indices] = True
+    return np.flatnonzero(used)
 
 
 def keep_columns(X: Sparse, used: Indices) -> Sparse:

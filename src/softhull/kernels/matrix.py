@@ -57,6 +57,10 @@ class KernelMatrix(ABC):
         """The same matrix in float32, if that is faster."""
         return self
 
+    def completed(self) -> "KernelMatrix":
+        """The same matrix, for a solver that will need most of its columns."""
+        return self
+
     def subset(self, index: Indices, repeats: bool = False) -> "KernelMatrix":
         """K[index, index]. With `repeats`, a row that is listed twice is computed once."""
         return Submatrix(self, index, repeats)

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from softhull import _core
+from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Matrix, Sparse
 from softhull.kernels.design import Design, compressed
 
@@ -47,9 +47,7 @@ class Points:
     @cached_property
     def squared_norms(self) -> Floats:
         if self.starts is None:
-            matrix = self.values.reshape(self.count, self.width)
-            norms: Floats = np.einsum("ij,ij->i", matrix, matrix)
-            return norms
+            return self._design.squared_norms
         return self._row_sums(self.values * self.values)
 
     @cached_property
@@ -66,7 +64,8 @@ class Points:
     def native(self, bias: Floats, single: bool = False) -> _core.Points64:
         if not single:
             return _core.Points64(self.values, bias, self.width, self.columns, self.starts)
-        values, rounded = self.values.astype(np.float32), bias.astype(np.float32)
+        values, rounded = np.empty(len(self.values), np.float32), bias.astype(np.float32)
+        _threads.in_strips(lambda part: np.copyto(values[part], self.values[part]), len(values), 1)
         return _core.Points32(values, rounded, self.width, self.columns, self.starts)
 
     @cached_property
@@ -107,5 +106,9 @@ class Points:
 
 def copied_rows(X: Matrix, rows: Indices) -> Matrix:
     """X[rows] in float64 and in C's order."""
-    found = cast(Floats, X)[rows].astype(np.float64, copy=False)
-    return found if sp.issparse(X) else np.ascontiguousarray(found)
+    if not isinstance(X, np.ndarray) or X.dtype != np.float64 or not X.flags.c_contiguous:
+        found = cast(Floats, X)[rows].astype(np.float64, copy=False)
+        return found if sp.issparse(X) else np.ascontiguousarray(found)
+    out = np.empty((len(rows), X.shape[1]))
+    _threads.in_strips(lambda part: X.take(rows[part], 0, out[part], "clip"), *out.shape)
+    return out

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from softhull import _core, _threads
 from softhull._arrays import Floats, Numeric, Reals, RemoteRows, map_blocks, spans
 
 _BLOCK = 2**16  # values to take at a time, which stay in the cache
@@ -29,13 +30,8 @@ def variance(X: Numeric, share: Floats) -> float:
 
 def _moments(origin: float, X: Reals) -> Floats:
     """The mean of each row less the origin, and its variance."""
-    count, width = X.shape
-    out = means, squares = np.empty((2, count))
-    for part in spans(count, _BLOCK / width):
-        block = np.subtract(X[part], origin, dtype=np.float64, order="C")
-        means[part] = np.einsum("ij->i", block) / width
-        block -= means[part, None]
-        squares[part] = np.einsum("ij,ij->i", block, block) / width
+    out, rows = np.empty((2, len(X))), np.require(X, requirements=["C", "A"])
+    _core.moments(rows, origin, _threads.count(), out)
     return out
 
 

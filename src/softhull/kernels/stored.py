@@ -5,6 +5,7 @@ import numpy as np
 from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Reals, spans
 from softhull.kernels.matrix import KernelMatrix, LowRankMatrix, Submatrix
+from softhull.kernels.triangle import STRIP, TriangleMatrix
 
 _COSTLY_FROM = 160  # multiply-adds for an entry; tuned
 
@@ -69,7 +70,13 @@ class CachedMatrix(KernelMatrix):
         self._position[rows] = np.arange(len(rows))
         self._matrix = np.empty((min(capacity, len(rows)), len(rows)), self.dtype)
         self._owner, self._next = np.full(len(self._matrix), -1), 0
-        self.holds_most = 2 * capacity >= len(rows)
+        self.holds_most, self._capacity = 2 * capacity >= len(rows), capacity
+
+    def completed(self) -> KernelMatrix:
+        """One triangle takes half the work and memory of all columns."""
+        fits = len(self._rows) + STRIP <= 2 * self._capacity
+        distinct = self._source.distinct()[0] is self._source
+        return TriangleMatrix(self._source, self._rows) if fits and distinct else self
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         slots = self._slot[columns]

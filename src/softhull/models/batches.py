@@ -111,6 +111,7 @@ class Batches:
             clean = solutions.clean & (solutions.figures["curvature"] >= self._least_curvature)
             if isinstance(data := self._training.data, LabelledData) and data.fold is not None:
                 held = self._held_out(formulation, grams, parts, solutions, clean)
+                held.decisions[:] += figures["shift"].repeat(parts.sizes)
                 figures["slope"], figures["bias"] = calibration.fit_sigmoids(held, data.rivals)
             figures["seconds"] = (time.perf_counter() - started) / len(figures)
             self._record(
@@ -122,7 +123,8 @@ class Batches:
     def _figures(self, formulation: Formulation, parts: Subproblems, solutions: Solutions) -> Any:
         figures = np.zeros(len(parts.sizes), FIGURES)
         figures["factor"], intercept = formulation.scalings(parts, solutions)
-        figures["intercept"], figures["cost"] = intercept + parts.offset, formulation.cost
+        figures["shift"] = shift = formulation.shifts(parts, solutions, self._training)
+        figures["intercept"], figures["cost"] = intercept + shift + parts.offset, formulation.cost
         figures["steps"], figures["work"] = solutions.figures["steps"], solutions.figures["work"]
         return figures
 
@@ -140,8 +142,7 @@ class Batches:
             coef = coef.reshape(len(parts.sizes), 2, -1).sum(axis=1).ravel()
         if not clean.all():
             found = solutions.figures
-            crawling = (found["finished"] == 0) & (found["noise"] < found["tolerance"])
-            for j in np.flatnonzero(crawling & ~clean).tolist():
+            for j in np.flatnonzero(solutions.crawling).tolist():
                 own = slice(starts[j], starts[j + 1])
                 # A lone subproblem has its first class first.
                 by_side = isinstance(self._training.data, LabelledData)
@@ -153,7 +154,9 @@ class Batches:
         coef = coef[used] * figures["factor"][owner]
         figures["mass"] = np.bincount(owner, np.abs(coef), len(clean))
         terms = Terms(parts.numbers[owner], parts.rows[used], coef)
-        self._found[k].put_many(parts.numbers[clean], figures[clean], table[clean], terms)
+        self._found[k].put_many(
+            parts.numbers[clean], figures.compress(clean), table.compress(clean), terms
+        )
 
     def _held_out(
         self,

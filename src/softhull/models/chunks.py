@@ -27,11 +27,12 @@ class Chunk(NamedTuple):
 def chunks(
     source: GramSource, subproblems: Decomposition, small: Mask, cache_bytes: float
 ) -> list[Chunk]:
-    if isinstance(subproblems, OneAgainstOne):
-        return list(_Tiling(source, subproblems, small, cache_bytes).chunks())
     size, numbers = source.stored.size, small.nonzero()[0]
+    if isinstance(subproblems, OneAgainstOne) and size > _GROUP_ROWS:
+        return list(_Tiling(source, subproblems, small, cache_bytes).chunks())
     whole = source.stored.gram(np.arange(size)).reshape(-1)
-    parts = spans(len(numbers), min(_VARIABLES / size, max(_SQUARES / size**2, 2)))
+    each = int(subproblems.sizes.sum()) / len(subproblems)
+    parts = spans(len(numbers), min(_VARIABLES / each, max(_SQUARES / each**2, 2)))
     return [Chunk(numbers[part], lambda: source.grams(whole, whole, None)) for part in parts]
 
 

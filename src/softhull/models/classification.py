@@ -16,7 +16,7 @@ from softhull.models.data import AgainstRestData, LabelledData
 from softhull.models.decomposition import OneAgainstOne, Subproblem, Subproblems
 from softhull.models.formulation import Formulation, Solved, Training, bounds, is_moderate
 from softhull.models.functions import DecisionFunction, DecisionFunctions
-from softhull.solver.batch import Problems
+from softhull.solver.batch import Problems, Solutions
 from softhull.solver.certificate import Certificate, Reason
 from softhull.solver.problem import Problem, Settings
 
@@ -32,7 +32,19 @@ class Classification(Formulation):
         """The parameters with which NuSVC and SVC give these functions."""
 
     def suits_batches(self, training: Training) -> bool:
-        return self.offset == "margin"
+        return True
+
+    def shifts(self, parts: Subproblems, solutions: Solutions, training: Training) -> Floats:
+        shifts = super().shifts(parts, solutions, training)
+        if self.offset == "margin":
+            return shifts
+        (factor, intercept), starts = self.scalings(parts, solutions), parts.starts
+        sums = self.problems(parts, training).target - solutions.residual
+        for k in np.flatnonzero(solutions.clean):
+            own = slice(starts[k], starts[k + 1])
+            rest = parts.y[own], parts.weight[own], solutions.beta[own]
+            shifts[k] = offsets.intercept(self.offset, factor[k] * sums[own], *rest) - intercept[k]
+        return shifts
 
     def constant(self, part: Subproblem) -> DecisionFunction:
         """For a subproblem with one class, which needs no loss and no normal."""
@@ -94,7 +106,7 @@ class CClassification(Classification):
         return Problem(matrix, y, lower, upper, zeros, len(y), lambda *_: 1.0, hard_margin=hard)
 
     def suits_batches(self, training: Training) -> bool:
-        return super().suits_batches(training) and is_moderate(self.C, training.data.weight, 1.0)
+        return is_moderate(self.C, training.data.weight, 1.0)
 
     def problems(self, parts: Subproblems, training: Training) -> Problems:
         far = self.C * parts.weight * parts.y

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from softhull._arrays import Floats, Indices, Labels, Rows, Sparse, count_rows, dense
 from softhull.devices.base import CPU, Device
 from softhull.models import against_rest, calibration, pairs
-from softhull.models.model import Model
+from softhull.models.model import Model, in_batches
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,7 +58,17 @@ class Classifier(Model):
                 tally(self._for_first_classes(decisions), count)[order].argmax(axis=0)
             )
 
-        return self.classes[order][self.apply(X, winners, device, tally is pairs.votes)]
+        def batch_winners(rows: Rows) -> Indices:
+            intercept = np.array(self.intercept, np.float64)
+            if (wins := self._expansion_on(device).votes(rows, intercept, count)) is None:
+                return self.apply(rows, winners, device, for_votes=True)
+            return np.asarray(wins[order].argmax(axis=0))
+
+        if count > 2 and not break_ties:
+            found = in_batches(batch_winners, X, self._expansion_on(device).voting_batch(count))
+        else:
+            found = self.apply(X, winners, device, tally is pairs.votes)
+        return self.classes[order][found]
 
     def class_scores(self, X: Rows, device: Device = CPU) -> Floats:
         """For more than two classes, a column for each."""

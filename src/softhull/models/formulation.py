@@ -125,6 +125,10 @@ class Formulation(ABC):
         first, second = solutions.figures["multipliers"].T
         return np.ones(len(first)), (first + second) / 2
 
+    def shifts(self, parts: Subproblems, solutions: Solutions, training: Training) -> Floats:
+        """What `decision_function` would add to each intercept."""
+        return np.zeros(len(parts.sizes))
+
     def solve(
         self, matrix: KernelMatrix, part: Subproblem, settings: Settings, warm: WarmStart | None
     ) -> Solved:

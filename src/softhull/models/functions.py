@@ -69,7 +69,8 @@ class DecisionFunctions:
         self._terms.append(Terms(np.full(len(function.rows), number), function.rows, function.coef))
 
     def put_many(self, numbers: Indices, figures: Any, certificates: Any, terms: Terms) -> None:
-        self.figures[numbers], self.certificates[numbers] = figures, certificates
+        for table, records in ((self.figures, figures), (self.certificates, certificates)):
+            table.put(numbers, records)
         self.done[numbers] = True
         self._terms.append(terms)
 

@@ -24,8 +24,8 @@ from softhull._arrays import (
 from softhull.devices.base import CPU, Device
 from softhull.kernels.base import BuiltInKernel, Kernel
 from softhull.kernels.builtin import Linear
-from softhull.kernels.expansions import Expansion, LinearExpansion
-from softhull.kernels.frame import widened
+from softhull.kernels.expansions import MOST_WEIGHTS, Expansion, LinearExpansion
+from softhull.kernels.frame import columns_in_use, keep_columns, widened
 from softhull.kernels.supplied import SuppliedKernel
 from softhull.models import pairs
 from softhull.solver.certificate import IMPORTED, Certificate, of_table, table_of
@@ -33,7 +33,6 @@ from softhull.solver.certificate import IMPORTED, Certificate, of_table, table_o
 Value = TypeVar("Value", bound=np.generic)
 
 NO_VECTORS = np.empty((0, 0))
-_MOST_NORMALS = 2**23  # values that are summed for predictions. Beyond that, kernel values serve.
 
 
 class NotFinite(ValueError):
@@ -142,7 +141,14 @@ class Model:
         return pairs.coef_matrix(dense(self.dual_coef), self.n_support.astype(np.int64))
 
     def summed_normals(self) -> Matrix:
-        return self.coef_matrix().T.tocsr() @ self.support_vectors
+        vectors, by_function = self.support_vectors, self.coef_matrix().T.tocsr()
+        if isinstance(vectors, np.ndarray):
+            return by_function @ vectors
+        used = columns_in_use(vectors)  # since SciPy's product takes memory for every column
+        summed = cast(Sparse, by_function @ keep_columns(vectors, used))
+        parts = summed.data, used[summed.indices], summed.indptr
+        normals = cast(Any, type(vectors))(parts, (summed.shape[0], vectors.shape[1]))
+        return cast(Sparse, normals.sorted_indices())
 
     def coefficients(self, rows: Indices, lines: Indices | int = 0) -> Floats:
         """dual_coef[lines] for these training rows, with 0 for those that do not support."""
@@ -176,19 +182,16 @@ class Model:
         """
         if not len(self.intercept):
             raise ValueError("The model has only one class, and so no decision function.")
-        expansion, count = self._expansion_on(device), count_rows(X)
-        for batch in spans(count, expansion.batch):
-            rows = X if count <= expansion.batch else take_rows(X, batch)
-            decisions = self._decisions(expansion, rows, for_votes)
-            if not np.isfinite(decisions).all():
+        expansion = self._expansion_on(device)
+
+        def finished(rows: Rows) -> NDArray[Value]:
+            if not np.isfinite(decisions := self._decisions(expansion, rows, for_votes)).all():
                 raise NotFinite(
                     "Decision values overflow float64: X has values too large for this model."
                 )
-            result = finish(decisions)
-            if batch.start == 0:
-                out = np.empty((count, *result.shape[1:]), result.dtype)
-            out[batch] = result
-        return out
+            return finish(decisions)
+
+        return in_batches(finished, X, expansion.batch)
 
     @cached_property
     def _expansions(self) -> dict[object, Expansion]:
@@ -202,17 +205,28 @@ class Model:
 
     def _expansion(self, device: Device) -> Expansion:
         if isinstance(self.kernel, Linear):
-            size = _size_of_normals(
-                self.support_vectors, len(self.intercept), self.dual_coef.shape[0]
-            )
-            if self.held_normals is not None or size <= _MOST_NORMALS:
-                return LinearExpansion(cast(Matrix, self.normals))
+            if self.held_normals is not None:
+                return LinearExpansion(self.held_normals)
+            if self._normals_are_faster():
+                if isinstance(self.support_vectors, np.ndarray):
+                    return LinearExpansion(self.summed_normals())
+                return LinearExpansion(self.support_vectors, self.coef_matrix())
             return CPU.expansion(self.kernel, self.support_vectors, self.coef_matrix())
         if isinstance(self.kernel, SuppliedKernel):
             kept, support = cast(Rows, self.kept_rows), self.support.astype(np.int64)
             return self.kernel.expansion(kept, support, self.coef_matrix())
         kernel = cast(BuiltInKernel, self.kernel)
         return device.expansion(kernel, self.support_vectors, self.coef_matrix())
+
+    def _normals_are_faster(self) -> bool:
+        """Than kernel values, each of which then enters a sum for each of its coefficients."""
+        vectors, sums, each = self.support_vectors, len(self.intercept), self.dual_coef.shape[0]
+        count, filled = vectors.shape[0], stored_values(vectors).size / max(vectors.shape[0], 1)
+        cheaper = sums * filled <= count * (filled + each)
+        width = (
+            vectors.shape[1] if isinstance(vectors, np.ndarray) else len(columns_in_use(vectors))
+        )
+        return cheaper and min(sums * width, _size_of_normals(vectors, sums, each)) <= MOST_WEIGHTS
 
     def _decisions(self, expansion: Expansion, X: Rows, for_votes: bool) -> Floats:
         sums = expansion.sums_for_labels(X, self._in_doubt) if for_votes else expansion.sums(X)
@@ -222,6 +236,17 @@ class Model:
     def _in_doubt(self, sums: Floats, sum_error: Floats, row_error: Floats) -> Indices:
         intercept = np.array(self.intercept, np.float64)
         return pairs.undecided(sums, intercept, sum_error, row_error, len(self.n_support))
+
+
+def in_batches(function: Callable[[Rows], NDArray[Value]], X: Rows, size: int) -> NDArray[Value]:
+    if (count := count_rows(X)) <= size:
+        return np.ascontiguousarray(function(X))
+    for batch in spans(count, size):
+        result = function(take_rows(X, batch))
+        if batch.start == 0:
+            out = np.empty((count, *result.shape[1:]), result.dtype)
+        out[batch] = result
+    return out
 
 
 def _size_of_normals(vectors: Matrix, functions: int, each: int) -> int:

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from softhull import _core
 from softhull._arrays import Floats, Indices, Mask, Sparse
+from softhull.kernels import expansions
 from softhull.kernels.frame import csr_of
 
 Position = TypeVar("Position", int, Indices)
@@ -62,9 +63,7 @@ def undecided(
     sums: Floats, intercept: Floats, pair_error: Floats, row_error: Floats, classes: int
 ) -> Indices:
     """The rows whose winner could change, if each sum errs by up to the product of two errors."""
-    wins, open_votes = _tally(sums, intercept, pair_error, row_error, max(classes, 2))
-    rivals = wins + open_votes >= (wins - open_votes).max(axis=0)
-    return np.flatnonzero((rivals.sum(axis=0) > 1) & (rivals * open_votes).any(axis=0))
+    return expansions.undecided(*_tally(sums, intercept, pair_error, row_error, max(classes, 2)))
 
 
 def one_against_rest(decisions: Floats, classes: int) -> Floats:

@@ -22,6 +22,8 @@ FIGURES = np.dtype(
     ]
 )
 
+_NOISE = 1e-8  # of the scale. With more rounding, the interior-point method may keep more digits.
+
 
 class Problems(NamedTuple):
     """As `Problem`, with the variables laid end to end."""
@@ -42,18 +44,17 @@ class Solutions(NamedTuple):
     beta: Floats
     residual: Floats
     figures: Any  # a record of FIGURES for each problem
+    relative_gap: Floats
     clean: Mask
+    crawling: Mask  # whether the steps ran out, with nothing else amiss
 
     def certificates(self, problems: Problems, tol: float) -> Any:
         """A `certificate.TABLE`, which holds for the clean ones."""
-        table, gap, objective = (
-            np.zeros(len(self.clean), certificate.TABLE),
-            self.figures["gap"],
-            self.figures["objective"],
-        )
+        table = np.zeros(len(self.clean), certificate.TABLE)
+        gap, objective = self.figures["gap"], self.figures["objective"]
         table["dual"] = -objective * problems.objective_scale
         table["primal"] = (gap - objective) * problems.objective_scale
-        table["gap"] = gap / np.maximum(np.maximum(abs(objective), abs(gap - objective)), 1e-300)
+        table["gap"] = self.relative_gap
         table["violation"] = self.figures["violation"] / self.figures["tolerance"] * tol
         return table
 
@@ -87,5 +88,10 @@ def solve_batch(
     )
     found = figures.view(FIGURES).reshape(-1)
     clean = np.isfinite(figures.sum(axis=1)) & (found["finished"] > 0)
-    clean &= (found["noise"] < found["tolerance"]) & (found["squared_norm"] > problems.negligible)
-    return Solutions(beta, residual, found, clean)
+    scale = found["tolerance"] / settings.tol
+    quiet = found["noise"] < np.minimum(found["tolerance"] / stopping.NEGLIGIBLE, _NOISE * scale)
+    gap, objective = found["gap"], found["objective"]
+    relative_gap = gap / np.maximum(np.maximum(abs(objective), abs(gap - objective)), 1e-300)
+    clean &= quiet & (found["squared_norm"] > problems.negligible)
+    clean &= relative_gap <= (settings.tol if settings.polish else np.inf)
+    return Solutions(beta, residual, found, relative_gap, clean, quiet & (found["finished"] == 0))

@@ -117,6 +117,15 @@ def best_unfinished(
     return with_best_multipliers(problem, tol, best, error if best is latest else 0.0)
 
 
+def with_errors(optimality: Optimality, violation: float, gap: float) -> Optimality:
+    """Both of its bounds give way, since the residuals' errors may have favoured either."""
+    return optimality._replace(
+        violation=optimality.violation + violation,
+        gap=optimality.gap + 2 * gap,
+        objective=optimality.objective + gap,
+    )
+
+
 def with_feasible_dual(problem: Problem, optimality: Optimality) -> Optimality:
     """For a model whose coefficients exceed their bounds, and so prove nothing of the optimum.
 

@@ -42,6 +42,8 @@ class Iterate:
     beta: Floats
     residual: Floats
     feasible = True  # False for a subsample's model that stands in when time runs out
+    counted = 0.0, 0.0  # what errors that `verify` has left may add to the violation and the gap
+    _measured = False  # whether a probe has shown how large they are
 
     def __init__(
         self, problem: Problem, previous: "Iterate | None" = None, start: Floats | None = None
@@ -102,11 +104,15 @@ class Iterate:
         """The model's normal vector, if it is held apart from the variables."""
         return self._base_normal and self._base_normal.plus(*self._change_from(self._base))
 
-    def verify(self, negligible: float) -> bool:
-        """Go on in float64, recomputing the residuals in doubt. Say if there were any."""
+    def verify(self, negligible: float, room: tuple[float, float] = (0.0, 0.0)) -> bool:
+        """Go on in float64, recomputing the residuals in doubt. Say if there were any.
+
+        Where that is costly, a measured error is `counted` instead, if there is `room` for what it
+        may add to the violation and to the gap.
+        """
         problem = self.problem
         self.leave_float32()
-        verified = False
+        verified, self.counted = False, (0.0, 0.0)
         while self.error > negligible:
             doubt = (self._rounding - self._rounding_when_exact) * self.matrix.magnitude * SAFETY
             margin = np.empty(len(doubt))
@@ -115,6 +121,12 @@ class Iterate:
             # Both a residual and the extreme that it is compared with may be in error.
             rows = ((margin < 2 * doubt) & (doubt > negligible)).nonzero()[0]
             if not len(rows):
+                break
+            # An error e moves the dual objective by e |beta|_1 / 2, and a row's loss by e times C.
+            reach = np.abs(self.beta).sum() + (problem.upper - problem.lower)[rows].sum()
+            adds = 2 * self.error, self.error * float(reach)
+            if self._measured and adds[0] <= room[0] and adds[1] <= room[1]:
+                self.counted = adds
                 break
             probing = not verified and negligible > 0 and len(rows) * self.matrix.cost > _PROBE_FROM
             if probing:
@@ -125,7 +137,7 @@ class Iterate:
             )
             excess = HEADROOM * float((np.abs(exact - self.residual[rows]) / doubt[rows]).max())
             self.residual[rows], self._rounding_when_exact[rows] = exact, self._rounding
-            verified = True
+            verified, self._measured = True, self._measured or probing
             if excess <= 1 and not probing:
                 break
             # The other estimates are brought into line with what was measured.

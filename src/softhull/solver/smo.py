@@ -13,6 +13,7 @@ from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Reals, dot
 from softhull.kernels.matrix import KernelMatrix
 from softhull.kernels.stored import CachedMatrix, is_costly
+from softhull.kernels.triangle import TriangleMatrix
 from softhull.solver.iterate import Iterate
 from softhull.solver.method import Limits
 from softhull.solver.momentum import Momentum
@@ -24,6 +25,7 @@ _CRAWLING_BLOCK = 3072  # or so many when crawling steps will repay it.
 _WORKING_SET = 1024  # Its Gram matrix is 4 MB in float32.
 _FRACTION = 0.1  # At this share of its violation a working set is left, as the rest has moved on.
 _KEEP = 0.5  # The next working set takes over at most this share.
+_MOST_MOVE = 0.9  # If this share of the first working set moves, most columns will be needed.
 _SHRINK_EVERY = 2  # Rounds between tries to shrink, which costs a pass over the variables.
 _SHRINK_TO = 0.75  # Shrinking must leave no more than this share, to repay the gathering.
 _LEAST_ROUND = 2000  # A round may take this many steps, which dwarf its cost in Python.
@@ -127,7 +129,9 @@ def block_smo(iterate: Iterate, limits: Limits, settings: Settings) -> bool:
     for group in parked:  # they catch up on the net change alone
         change = iterate.beta[group.others] - group.values
         moved = change.nonzero()[0]
-        update = iterate.matrix.product(group.variables, group.others[moved], change[moved])
+        whole = isinstance(active.matrix, TriangleMatrix) and active.matrix.holds(group.variables)
+        matrix = active.matrix if whole else iterate.matrix
+        update = matrix.product(group.variables, group.others[moved], change[moved])
         iterate.residual[group.variables] -= update
         iterate.work += iterate.matrix.product_work(len(group.variables), len(moved))
     iterate.note_rounding(accumulated)
@@ -171,6 +175,8 @@ def _round(iterate: Iterate, active: _ActiveSet, goal: float, most: int) -> tupl
     steps, curvature = _core.smo(gram, chosen, *active.state, goal, fraction, most)
     change = active.beta[chosen] - before
     within = change.nonzero()[0]
+    if not iterate.steps and active.gram is None and len(within) > _MOST_MOVE * len(chosen):
+        active.matrix = active.matrix.completed()
     iterate.steps += steps
     iterate.work += steps * (50 + len(chosen) / 2)  # a step's fixed cost, and its two passes
     iterate.least_curvature = min(iterate.least_curvature, curvature)
@@ -215,7 +221,7 @@ def _shrunk(iterate: Iterate, active: _ActiveSet, parked: list[_Parked]) -> _Act
         return active
     active.write_back(iterate)
     # A cache that holds few of its columns does better to start again on the shorter ones.
-    keep = isinstance(active.matrix, CachedMatrix) and active.matrix.holds_most
+    keep = isinstance(active.matrix, CachedMatrix | TriangleMatrix) and active.matrix.holds_most
     smaller = _ActiveSet(iterate, active.matrix if keep else iterate.matrix, active.variables[live])
     parked.append(_Parked(active.variables[~live], smaller.variables, smaller.beta.copy()))
     if active.gram is None:

@@ -84,7 +84,7 @@ class _Solver:
             if not policy.should_stop(last.optimality):
                 self._remember(last.optimality)
                 self._advance(last.optimality)
-            elif iterate.verify(policy.negligible_error):
+            elif iterate.verify(policy.negligible_error, policy.room(last.optimality)):
                 policy.note_setback(lambda: self._rescue(_LAST_RESORT_WORK))
             else:
                 return self._conclude(last)
@@ -148,6 +148,8 @@ class _Solver:
             error = min(iterate.error, self.policy.negligible_error)
             model = conclusion.best_unfinished(problem, settings.tol, last, earlier, error)
         beta, residual, normal, optimality = model
+        if any(iterate.counted):
+            optimality = conclusion.with_errors(optimality, *iterate.counted)
         if not iterate.feasible:
             optimality = conclusion.with_feasible_dual(problem, optimality)
         matrix = problem.matrix

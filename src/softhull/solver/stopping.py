@@ -92,6 +92,13 @@ class StoppingPolicy:
             return self._violation / NEGLIGIBLE  # Checking all violators would take a whole pass.
         return 0.0 if self._iterate.problem.inclusive else self._aim / NEGLIGIBLE
 
+    def room(self, optimality: Optimality) -> tuple[float, float]:
+        """What the violation and the gap can take of rounding errors, and still meet their aims."""
+        if self.gave_up or self._iterate.problem.inclusive or not optimality.met:
+            return 0.0, 0.0
+        gap = self._settings.tol * abs(optimality.objective) - optimality.gap
+        return (self._aim - optimality.violation) / 2, gap / 2
+
     def limits(self, optimality: Optimality, most_work: float) -> Limits:
         """For the next run of pair steps.
 

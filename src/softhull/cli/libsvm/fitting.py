@@ -127,7 +127,7 @@ def _checked(options: Options, data: Data) -> TrainingData:
     labels, position = labels_in_order(data.y)
     factors = np.array([options.weights.get(label, 1.0) for label in labels.tolist()])
     checked = LabelledData(X, rows, position, ones, labels, factors)
-    limit = tightest_limit(checked.subproblems)[1]
+    limit = tightest_limit(checked.subproblems)[1] if len(labels) > 1 else 1
     if options.svm_type == "nu_svc" and options.nu > limit * (1 + 1e-12):
         raise Failure(
             f"ERROR: specified nu is infeasible\nThese classes allow at most {limit:.6g}."
