@@ -52,6 +52,13 @@ struct CoefMatrix {
   Index count;
 };
 
+// Points lie in leaves, and entries between two leaves that are not `near` are negligible.
+struct Nearness {
+  const bool* near;                       // leaves x leaves
+  const Index *of_targets, *of_columns;  // the leaf of each of the rows, and of the columns
+  Index leaves;
+};
+
 // Turns the sums of the pairs of classes into votes; see tally.hpp.
 struct Ballot {
   const double *intercept, *pair_error, *row_error;
@@ -92,8 +99,8 @@ template <class T>
 struct Routines {
   // out[j * stride + i] = K(rows[i], columns[j]). `symmetric` promises that both sides agree.
   void (*block)(const Entries<T>&, bool symmetric, T* out, Index stride);
-  // out[i] += sum_j K(rows[i], columns[j]) coef[j]
-  void (*product)(const Entries<T>&, const double* coef, double* out);
+  // out[i] += sum_j K(rows[i], columns[j]) coef[j], perhaps without the negligible entries.
+  void (*product)(const Entries<T>&, const double* coef, const Nearness*, double* out);
   // out[k * stride + i] += sum_j K(rows[i], columns[j]) coef[j, k]
   // With a ballot, `out` instead gets a row of wins for each class, and then one of open votes.
   void (*products)(const Entries<T>&, const CoefMatrix& coef, const Ballot*, double* out, Index stride);

@@ -33,6 +33,7 @@ struct SmallProblem {
   const Index* rows;  // of the kernel, for each variable
   double scale;       // NaN for the nu-SVC, whose scale is its margin
   double growth;      // of the bounds, since the variables were found
+  bool resumed;       // whether the residuals are verified ones of those variables
 };
 
 // The kernel in float64, where the stored values are float32.
@@ -62,8 +63,7 @@ class SmallSolver {
   }
 
   Figures solve() {
-    start();
-    bool verified = false;
+    bool verified = start();
     for (int round = 0; round < most_rounds; round++) {
       judge();
       const double goal = aim();
@@ -96,7 +96,9 @@ class SmallSolver {
   double step_work() const { return 50 + n_ * (sizeof(T) / 12.); }  // nominal nanoseconds
 
   // As Formulation.solve: variables follow their bounds if most are there, and else keep the margin.
-  void start() {
+  // Returns whether the given residuals still hold.
+  bool start() {
+    followed_.assign(x_.beta, x_.beta + n_);
     double total = 0, factor = p_.growth;
     Index support = 0, bounded = 0;
     for (Index v = 0; v < n_; v++) {
@@ -109,14 +111,15 @@ class SmallSolver {
       x_.beta[v] = std::abs(b - far) <= aims_.at_bound * std::abs(far) ? far : b;
     }
     for (int g = 0; g < groups(); g++) bring_to_sum(begin(g), end(g), p_.sums[g]);
-    refresh();
+    if (p_.resumed && std::equal(followed_.begin(), followed_.end(), x_.beta)) return true;
+    return refresh(), false;
   }
 
   // Shares the defect among the free variables, or else the nonzero ones, or else fills them in turn.
   void bring_to_sum(Index first, Index last, double wanted) {
     double defect = wanted, size = 0, available = 0;
     for (Index v = first; v < last; v++) defect -= x_.beta[v], size += std::abs(x_.beta[v]);
-    if (std::abs(defect) <= 4 * epsilon * size) return;
+    if (std::abs(defect) <= 16 * epsilon * size) return;
     const double *bound = defect > 0 ? x_.upper : x_.lower, sign = defect > 0 ? 1 : -1;
     for (int pass = 0; pass < 2 && size > 0; pass++, available = 0) {
       for (Index v = first; v < last; v++) {
@@ -146,12 +149,14 @@ class SmallSolver {
 
   // Brings the residuals up to date with the variables.
   void follow() {
-    chosen_.clear(), coef_.clear();
-    for (Index v = 0; v < n_; v++) {
-      if (x_.beta[v] == followed_[v]) continue;
-      chosen_.push_back(gram_.slot(v)), coef_.push_back(x_.beta[v] - followed_[v]);
-      followed_[v] = x_.beta[v], travel_ += std::abs(coef_.back());
+    chosen_.resize(n_), coef_.resize(n_);
+    Index moved = 0;
+    for (Index v = 0; v < n_; v++) {  // with no branch, which would often be mispredicted
+      chosen_[moved] = v, coef_[moved] = x_.beta[v] - followed_[v];
+      moved += x_.beta[v] != followed_[v], followed_[v] = x_.beta[v];
     }
+    chosen_.resize(moved);
+    for (Index k = 0; k < moved; k++) chosen_[k] = gram_.slot(chosen_[k]), travel_ += std::abs(coef_[k]);
     if (chosen_.empty()) return;
     routines().stored_product(gram_.rows.base, gram_.rows.stride, {every_.data(), n_}, {chosen_.data(), Index(chosen_.size())},
                               coef_.data(), 1, update_.data());
@@ -302,7 +307,7 @@ class SmallSolver {
     const Entries<double> entries{exact_->points, exact_->points, {across.data(), Index(across.size())},
                                   {chosen_.data(), Index(chosen_.size())}, exact_->formula, 1};
     std::vector<double> sums(across.size());
-    isa_.full.product(entries, coef_.data(), sums.data());
+    isa_.full.product(entries, coef_.data(), nullptr, sums.data());
     double worst = 0;
     for (std::size_t k = 0; k < sums.size(); k++) {
       const Index v = variables[k];

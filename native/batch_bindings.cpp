@@ -29,7 +29,7 @@ void solve_batch(Array<const T> own, Array<const T> cross, std::optional<Array<c
   const Index longest = longest_row(starts, count, total);
   require_below(rows.data(), total, size);
   for (const auto& array : {target, lower, upper}) sized(array, total);
-  sized(beta, total), sized(residual, total), sized(terms, 4 * count);
+  sized(beta, total), sized(residual, total), sized(terms, 5 * count);
   Figures* out = reinterpret_cast<Figures*>(sized(figures, count * sizeof(Figures) / sizeof(double)));
   require(places || (size > 0 && Index(own.size()) % size == 0 && Index(own.size()) / size >= size), "the matrix has the wrong size");
   if (places) sized(*places, 7 * count);
@@ -50,9 +50,9 @@ void solve_batch(Array<const T> own, Array<const T> cross, std::optional<Array<c
       require(0 < a && a < n, "a run of variables is empty");
       stored = {checked_block(own, place, a, a), checked_block(own, place + 2, n - a, n - a), checked_block(cross, place + 4, n - a, a), a, nullptr};
     }
-    const double* term = terms.data() + 4 * k;
+    const double* term = terms.data() + 5 * k;
     const Variables x{beta.data() + first, lower.data() + first, upper.data() + first, residual.data() + first, n, split.data()[k]};
-    const SmallProblem problem{x, residual.data() + first, target.data() + first, term, rows.data() + first, term[2], term[3]};
+    const SmallProblem problem{x, residual.data() + first, target.data() + first, term, rows.data() + first, term[2], term[3], term[4] != 0};
     Gram<T> gram(stored, n);
     out[k] = SmallSolver<T>(problem, gram, magnitude.data(), kernel ? &*kernel : nullptr, aims, isa(), workspace).solve();
   };

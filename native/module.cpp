@@ -78,7 +78,20 @@ void product(const FormulaTuple& formula, const Points<T>& targets, IndexArray r
              IndexArray columns, int threads, Doubles coef, Array<double> out) {
   const Entries<T> e = entries(formula, targets, rows, sources, columns, threads);
   Unlocked unlocked;
-  routines<T>().product(e, sized(coef, e.columns.count), sized(out, e.rows.count));
+  routines<T>().product(e, sized(coef, e.columns.count), nullptr, sized(out, e.rows.count));
+}
+
+template <class T>
+void near_product(const FormulaTuple& formula, const Points<T>& targets, IndexArray rows, const Points<T>& sources,
+                  IndexArray columns, int threads, Array<const bool, 2> near, IndexArray row_leaves,
+                  IndexArray column_leaves, Doubles coef, Array<double> out) {
+  const Entries<T> e = entries(formula, targets, rows, sources, columns, threads);
+  const Index leaves = near.shape(0);
+  const Nearness nearness{sized(near, leaves * leaves), sized(row_leaves, e.rows.count),
+                          sized(column_leaves, e.columns.count), leaves};
+  indices(row_leaves, leaves), indices(column_leaves, leaves);
+  Unlocked unlocked;
+  routines<T>().product(e, sized(coef, e.columns.count), &nearness, sized(out, e.rows.count));
 }
 
 template <class T>
@@ -248,6 +261,7 @@ void define_typed(nb::module_& m, const char* points) {
            "values"_a, "bias"_a, "width"_a, "columns"_a.none(), "starts"_a.none());
   define(m, "block", block<T>);
   define(m, "product", product<T>);
+  define(m, "near_product", near_product<T>);
   define(m, "products", products<T>);
   define(m, "votes", votes<T>);
   define(m, "mirror", mirror<T>);

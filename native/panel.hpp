@@ -64,17 +64,19 @@ class Panel {
     if constexpr (sparse) each_stored([&](int, Index k, T) { slots_[k] = 0; });
   }
 
-  // Calls use(j, values) for each source j in [begin, end), in order.
+  const Index* columns() const { return entries_.columns.at; }
+
+  // Calls use(j, values) for each source list[j] with j in [begin, end), in order.
   template <class Use>
-  INLINE void sweep(Index begin, Index end, const Use& use) const {
-    if constexpr (sparse) sweep_tiles<false>(begin, end, use);
-    else if (A::is_distance || direct_) sweep_tiles<true>(begin, end, use);
-    else sweep_tiles<false>(begin, end, use);
+  INLINE void sweep(const Index* list, Index begin, Index end, const Use& use) const {
+    if constexpr (sparse) sweep_tiles<false>(list, begin, end, use);
+    else if (A::is_distance || direct_) sweep_tiles<true>(list, begin, end, use);
+    else sweep_tiles<false>(list, begin, end, use);
   }
 
  private:
   template <bool direct, class Use>
-  INLINE void sweep_tiles(Index begin, Index end, const Use& use) const {
+  INLINE void sweep_tiles(const Index* list, Index begin, Index end, const Use& use) const {
     // Any term but a product needs registers of its own, which leaves fewer for the sums.
     constexpr int R = sparse ? 1 : std::is_same_v<A, InnerProduct> && !direct ? tile_sources : 4;
     const bool plain = direct || (shape_ == Shape::exp2 && remote_count_ == 0);
@@ -84,7 +86,7 @@ class Panel {
       Index source[R];
       V sum[R][U];
       UNROLL for (int r = 0; r < R; r++) {
-        source[r] = entries_.columns.at[smaller(j + r, end - 1)];
+        source[r] = list[smaller(j + r, end - 1)];
         const T bias = entries_.sources.bias[source[r]] * early;
         UNROLL for (int u = 0; u < U; u++) sum[r][u] = direct ? V{} : load(early_bias + u * lanes<T>) + bias;
       }

@@ -22,7 +22,7 @@ void block(const Entries<T>& entries, bool symmetric, T* out, Index stride) {
   const bool half = symmetric && entries.sources.stored > 32 * entries.sources.count;
   each_panel(entries, 0, [&](const auto& panel) {
     using P = std::decay_t<decltype(panel)>;
-    panel.sweep(0, half ? panel.first + panel.count : entries.columns.count,
+    panel.sweep(panel.columns(), 0, half ? panel.first + panel.count : entries.columns.count,
                 [&](Index j, const auto& value) INLINED {
                   T* to = out + j * stride + panel.first;
                   T tail[P::size];
@@ -34,8 +34,37 @@ void block(const Entries<T>& entries, bool symmetric, T* out, Index stride) {
   });
 }
 
+struct Span {
+  Index first, count, size;
+};
+
 template <class T>
-void product(const Entries<T>& entries, const double* given, double* out) {
+struct Terms {
+  const Index* sources;
+  const T* coef;
+  Index count;
+};
+
+// The terms whose source is near any of a panel's targets.
+template <class T>
+Terms<T> near_terms(const Nearness& nearness, Span panel, Terms<T> all) {
+  const Index leaves = nearness.leaves, *leaf = nearness.of_targets + panel.first;
+  Index* sources = static_cast<Index*>(scratch(Scratch::rows, all.count * (sizeof(Index) + sizeof(T)) + leaves));
+  T* coef = reinterpret_cast<T*>(sources + all.count);
+  auto* __restrict near = static_cast<unsigned char*>(__builtin_memset(coef + all.count, 0, leaves));
+  for (Index l = 0; l < panel.count; l++) {
+    if (l > 0 && leaf[l] == leaf[l - 1]) continue;
+    const auto* own = reinterpret_cast<const unsigned char*>(nearness.near + leaf[l] * leaves);
+    for (Index k = 0; k < leaves; k++) near[k] |= own[k];
+  }
+  Index count = 0;
+  for (Index j = 0; j < all.count; j++)
+    if (near[nearness.of_columns[j]]) sources[count] = all.sources[j], coef[count++] = all.coef[j];
+  return {sources, coef, count};
+}
+
+template <class T>
+void product(const Entries<T>& entries, const double* given, const Nearness* nearness, double* out) {
   double unit = 1e-300;  // coefficients are scaled into the range of float32
   for (Index j = 0; j < entries.columns.count; j++) unit = larger(__builtin_fabs(given[j]), unit);
   T* coef = static_cast<T*>(scratch(Scratch::sums, entries.columns.count * sizeof(T)));
@@ -43,11 +72,13 @@ void product(const Entries<T>& entries, const double* given, double* out) {
   each_panel(entries, 0, [&](const auto& panel) {
     using P = std::decay_t<decltype(panel)>;
     double total[P::size] = {};
-    for (Index begin = 0; begin < entries.columns.count; begin += short_sum) {
+    Terms<T> terms{panel.columns(), coef, entries.columns.count};
+    if (nearness) terms = near_terms(*nearness, {panel.first, panel.count, P::size}, terms);
+    for (Index begin = 0; begin < terms.count; begin += short_sum) {
       Vector<T> sum[P::vectors] = {};
-      panel.sweep(begin, smaller(begin + short_sum, entries.columns.count),
+      panel.sweep(terms.sources, begin, smaller(begin + short_sum, terms.count),
                   [&](Index j, const auto& value) INLINED {
-                    UNROLL for (int u = 0; u < P::vectors; u++) sum[u] += value[u] * coef[j];
+                    UNROLL for (int u = 0; u < P::vectors; u++) sum[u] += value[u] * terms.coef[j];
                   });
       T part[P::size];
       UNROLL for (int u = 0; u < P::vectors; u++) store(part + u * lanes<T>, sum[u]);
@@ -56,10 +87,6 @@ void product(const Entries<T>& entries, const double* given, double* out) {
     for (int l = 0; l < panel.count; l++) out[panel.first + l] += is_single<T> ? unit * total[l] : total[l];
   });
 }
-
-struct Span {
-  Index first, count, size;
-};
 
 // As `tally`, from a panel's sums. A sum that is not finite leaves NaN in the first class's open votes.
 template <class T>
@@ -95,7 +122,7 @@ void products(const Entries<T>& entries, const CoefMatrix& matrix, const Ballot*
     using P = std::decay_t<decltype(panel)>;
     const Index bytes = matrix.count * P::size * sizeof(T);
     T* sums = static_cast<T*>(__builtin_memset(scratch(Scratch::sums, bytes), 0, bytes));
-    panel.sweep(0, entries.columns.count, [&](Index j, const auto& value) INLINED {
+    panel.sweep(panel.columns(), 0, entries.columns.count, [&](Index j, const auto& value) INLINED {
       for (Index a = matrix.starts[j], end = matrix.starts[j + 1]; a < end; a++) {
         T* sum = sums + matrix.outputs[a] * P::size;
         const T coef = T(matrix.values[a]);
@@ -121,7 +148,13 @@ void stored_product(const T* matrix, Index stride, Indices rows, Indices columns
     for (Index i = 0; i < count; i++) adjacent &= at[i] == at[0] + i;
     double sum[strip];
     for (Index i = 0; i < count; i++) sum[i] = 0;
-    for (Index j = 0; j < columns.count; j++) {
+    Index j = 0;
+    for (; adjacent && j + 4 <= columns.count; j += 4) {  // which loads and stores each sum once
+      const T* line[4];
+      UNROLL for (int u = 0; u < 4; u++) line[u] = matrix + columns.at[j + u] * stride + at[0];
+      for (Index i = 0; i < count; i++) UNROLL for (int u = 0; u < 4; u++) sum[i] += coef[j + u] * line[u][i];
+    }
+    for (; j < columns.count; j++) {
       const T* line = matrix + columns.at[j] * stride;
       if (adjacent) for (Index i = 0; i < count; i++) sum[i] += coef[j] * line[at[0] + i];
       else for (Index i = 0; i < count; i++) sum[i] += coef[j] * line[at[i]];

@@ -58,6 +58,22 @@ def product(
 ) -> None:
     """out += K[rows, columns] @ coef"""
 
+def near_product(
+    formula: _Formula,
+    targets: Points64,
+    rows: _Indices,
+    sources: Points64,
+    columns: _Indices,
+    threads: int,
+    near: NDArray[np.bool_],
+    row_leaves: _Indices,
+    column_leaves: _Indices,
+    coef: _Doubles,
+    out: _Doubles,
+    /,
+) -> None:
+    """As `product`, but it may leave out entries between two leaves that are not `near`."""
+
 def products(
     formula: _Formula,
     targets: Points64,
@@ -149,7 +165,8 @@ def solve_batch(
 ) -> None:
     """Solve small problems from `beta`; see `Grams`, `Problems` and `Aims` in native/batch.hpp.
 
-    A row of `terms` has a problem's two sums, its scale and the growth of its bounds.
+    A row of `terms` has a problem's two sums, its scale, the growth of its bounds, and whether
+    `residual` already belongs to `beta`.
     """
 
 def extremes(

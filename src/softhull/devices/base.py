@@ -11,6 +11,7 @@ from softhull.kernels.computed import ComputedMatrix, LinearMatrix
 from softhull.kernels.expansions import ComputedExpansion, Expansion
 from softhull.kernels.frame import Frame
 from softhull.kernels.matrix import KernelMatrix
+from softhull.kernels.nearness import skipping
 from softhull.kernels.supplied import SuppliedKernel
 
 Value = TypeVar("Value", covariant=True)
@@ -62,7 +63,9 @@ class Device:
         self, kernel: BuiltInKernel, frame: Frame, X: Numeric
     ) -> tuple[KernelMatrix, PreparedPoints]:
         prepared = PreparedPoints(kernel, frame.place(cast(Matrix, X)))
-        return (LinearMatrix if isinstance(kernel, Linear) else ComputedMatrix)(prepared), prepared
+        if isinstance(kernel, Linear):
+            return LinearMatrix(prepared), prepared
+        return skipping(ComputedMatrix(prepared)), prepared
 
     def expansion(self, kernel: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse) -> Expansion:
         return ComputedExpansion(kernel, vectors, coef_matrix)

@@ -23,7 +23,7 @@ from softhull.kernels.base import Kernel
 from softhull.kernels.frame import widened
 from softhull.models.data import TrainingData
 from softhull.models.formulation import Formulation
-from softhull.models.model import Model, NotFinite
+from softhull.models.model import Model, NotFinite, within_memory
 from softhull.solver.problem import Settings
 
 POSITIVE_C = [Interval(Real, 0, None, closed="right")]
@@ -105,11 +105,12 @@ class BaseSVM(Estimator):
                 wider = self._showing(model.widened(shape[1]), n_features_in_=shape[1])
                 return wider._apply(method, X, *arguments)
         device = device_for(self.device, self.cache_size)
-        if model.reads_in_place:  # A bad value then shows in the result, with no search of X.
-            with computing(self.n_jobs), suppress(NotFinite):
-                return method(model, inputs.design_rows(self, X, fitting=False), device, *arguments)
-        X = inputs.table(self, X, type(model.kernel), fitting=False)
-        with computing(self.n_jobs):
+        with computing(self.n_jobs), within_memory(float(self.cache_size) * 2**20):
+            if model.reads_in_place:  # A bad value then shows in the result, with no search of X.
+                with suppress(NotFinite):
+                    rows = inputs.design_rows(self, X, fitting=False)
+                    return method(model, rows, device, *arguments)
+            X = inputs.table(self, X, type(model.kernel), fitting=False)
             return method(model, X, device, *arguments)
 
     def to_sklearn(self) -> Any:

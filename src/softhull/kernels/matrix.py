@@ -24,6 +24,9 @@ class KernelMatrix(ABC):
     dtype: np.dtype[np.float32 | np.float64] = np.dtype(np.float64)
     local = True  # whether its entries arise in this process's memory, where they could be kept
     thread_safe = True
+    omitted = 0.0  # Products may leave out entries up to this share of the epsilon of `dtype`.
+    # Where most entries are negligible, the number of each row's island. Islands hardly interact.
+    islands: Indices | None = None
 
     @abstractmethod
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
@@ -44,7 +47,8 @@ class KernelMatrix(ABC):
 
     def rounding(self, columns: Indices, coef: Floats) -> float:
         """R such that row i of a product errs by about m[i] R epsilon; see docs/algorithm.md."""
-        return _core.rounding(self.magnitude, columns, coef)
+        left_out = self.omitted and self.omitted * float(np.abs(coef).sum())
+        return _core.rounding(self.magnitude, columns, coef) + left_out
 
     def block_work(self, rows: int, columns: int) -> float:
         """Nominal nanoseconds. Decisions rest on counted work, not time, so that fits repeat."""
@@ -137,10 +141,11 @@ class Normal(NamedTuple):
 class Submatrix(KernelMatrix):
     def __init__(self, whole: KernelMatrix, index: Indices, repeats: bool) -> None:
         self._whole, self._index, self._repeats = whole, index, repeats
-        self.size, self.cost = len(index), whole.cost
+        self.size, self.cost, self.omitted = len(index), whole.cost, whole.omitted
         self.definite, self.dtype, self.local = whole.definite, whole.dtype, whole.local
         self.diagonal, self.magnitude = whole.diagonal[index], whole.magnitude[index]
         self.greatest_magnitude = float(np.maximum.reduce(self.magnitude))
+        self.islands = None if whole.islands is None else whole.islands[index]
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         across = self._index[rows]
@@ -162,7 +167,7 @@ class Submatrix(KernelMatrix):
 
     def rounding(self, columns: Indices, coef: Floats) -> float:
         if not self._repeats:
-            return _core.rounding(self.magnitude, columns, coef)
+            return super().rounding(columns, coef)
         return self._whole.rounding(*self._terms(columns, coef))
 
     def product_work(self, rows: int, columns: int) -> float:

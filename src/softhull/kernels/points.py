@@ -80,6 +80,10 @@ class Points:
         parts = self.values, self.columns, self.starts
         return cast(Sparse, sp.csr_array(parts, (self.count, self.width)))
 
+    def take(self, rows: Indices) -> "Points":
+        taken: Any = self.as_matrix()[rows]
+        return Points.compressed(taken) if self.sparse else Points.dense(taken)
+
     def combine(self, rows: Indices, coef: Floats) -> Floats:
         """coef @ P[rows]"""
         return self._design.combine(coef, rows)[:-1]

@@ -20,7 +20,7 @@ from softhull.models.jobs import each_problem, part_of
 from softhull.models.model import Model
 from softhull.models.warm import earlier_coefficients
 from softhull.solver import curvature
-from softhull.solver.batch import Solutions, most_steps, solve_batch
+from softhull.solver.batch import Problems, Solutions, most_steps, solve_batch
 from softhull.solver.problem import Settings
 from softhull.solver.smo import ONE_BLOCK
 
@@ -96,6 +96,7 @@ class Batches:
         )
         start: Floats | None = None
         cost: Floats | float = 1.0
+        last: tuple[Problems, Solutions] | None = None
         for k, (formulation, model) in enumerate(
             zip(self._formulations, self._earlier, strict=True)
         ):
@@ -106,7 +107,11 @@ class Batches:
                 rows = len(parts.sizes) if formulation.variables_per_row > 1 else 1
                 start = formulation.spread(coef.reshape(rows, -1)).ravel()
             problems = formulation.problems(parts, self._training)
-            solutions = solve_batch(grams, problems, settings, start, formulation.cost / cost)
+            previous = last[1] if last and not model and last[0].target is problems.target else None
+            solutions = solve_batch(
+                grams, problems, settings, start, formulation.cost / cost, previous
+            )
+            last = problems, solutions
             figures = self._figures(formulation, parts, solutions)
             clean = solutions.clean & (solutions.figures["curvature"] >= self._least_curvature)
             if isinstance(data := self._training.data, LabelledData) and data.fold is not None:

@@ -1,6 +1,9 @@
 """A fitted model. It predicts, and it is what gets saved and exported."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar, cast
@@ -33,6 +36,19 @@ from softhull.solver.certificate import IMPORTED, Certificate, of_table, table_o
 Value = TypeVar("Value", bound=np.generic)
 
 NO_VECTORS = np.empty((0, 0))
+# Of all that is held for each decision value of a batch. Probabilities of pairs take the most.
+_BYTES_PER_VALUE = 80
+_allowed_bytes = ContextVar("allowed_bytes", default=sys.maxsize)
+
+
+@contextmanager
+def within_memory(allowed: float) -> Iterator[None]:
+    """Predictions then take rows in batches whose values need no more bytes, or else one by one."""
+    token = _allowed_bytes.set(int(min(allowed, sys.maxsize)))
+    try:
+        yield
+    finally:
+        _allowed_bytes.reset(token)
 
 
 class NotFinite(ValueError):
@@ -191,7 +207,8 @@ class Model:
                 )
             return finish(decisions)
 
-        return in_batches(finished, X, expansion.batch)
+        most = max(_allowed_bytes.get() // (_BYTES_PER_VALUE * len(self.intercept)), 1)
+        return in_batches(finished, X, min(expansion.batch, most))
 
     @cached_property
     def _expansions(self) -> dict[object, Expansion]:

@@ -22,6 +22,7 @@ FIGURES = np.dtype(
     ]
 )
 
+_TOLERABLE = 8.0  # A fit that is only scored may keep errors of one part in so many of its aim.
 _NOISE = 1e-8  # of the scale. With more rounding, the interior-point method may keep more digits.
 
 
@@ -69,16 +70,23 @@ def solve_batch(
     settings: Settings,
     start: Floats | None = None,
     growth: Floats | float = 1.0,
+    previous: Solutions | None = None,
 ) -> Solutions:
-    """`start` need not be feasible. `growth` is that of the bounds since it was found."""
+    """`start` need not be feasible. `growth` is that of the bounds since it was found.
+
+    `previous` has the same target, and `start` as its variables.
+    """
     count, size = len(problems.split), len(problems.rows)
-    beta, residual = np.zeros(size) if start is None else start.copy(), np.empty(size)
-    terms, figures = np.empty((count, 4)), np.empty((count, FIGURES.itemsize // 8))
+    beta = np.zeros(size) if start is None else start.copy()
+    residual = previous.residual.copy() if previous else np.empty(size)
+    terms, figures = np.empty((count, 5)), np.empty((count, FIGURES.itemsize // 8))
     (terms[:, 0], terms[:, 1]), terms[:, 2], terms[:, 3] = problems.sums, problems.scale, growth
+    terms[:, 4] = previous.clean if previous else False
+    negligible = stopping.NEGLIGIBLE if settings.polish else _TOLERABLE
     aims = (
         *(float(settings.tol), optimality.FINEST, bool(settings.polish)),
         *(stopping.TINY, stopping.TINY_SHARE, optimality.AT_BOUND),
-        *(iterate.SAFETY, iterate.HEADROOM, stopping.NEGLIGIBLE, *stopping.FIRST_WINDOW),
+        *(iterate.SAFETY, iterate.HEADROOM, negligible, *stopping.FIRST_WINDOW),
     )
     variables = problems.target, problems.lower, problems.upper
     layout = problems.starts, problems.rows, problems.split

@@ -1,5 +1,6 @@
 """The solver's current point, and how far its residuals can be trusted."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +10,7 @@ from softhull._arrays import EPSILON, SINGLE_EPSILON, Floats, Indices, Reals
 from softhull.kernels.matrix import Normal
 from softhull.kernels.points import Points
 from softhull.solver.momentum import Momentum
-from softhull.solver.problem import Problem
+from softhull.solver.problem import Problem, Settings
 
 _FLOAT32_FROM = 512  # variables; tuned. With fewer, float32 saves less than its check costs.
 # An error estimate is a typical size, not a bound. A random error exceeds eight times its typical
@@ -55,7 +56,7 @@ class Iterate:
         self.shared: SharedWork = previous.shared if previous else SharedWork()
         self.steps = 0
         self.work = 0.0  # nominal nanoseconds
-        self.least_curvature = self.first_violation = 0.0
+        self.least_curvature = self._first_violation = 0.0
         self.move_to(problem.start if start is None else start, previous=previous)
 
     @property
@@ -92,6 +93,12 @@ class Iterate:
             self.work += self.matrix.product_work(len(beta), len(moved))
             self.note_rounding(problem.matrix.rounding(moved, change))
 
+    def report(self, violation: float, goal: float, settings: Settings) -> None:
+        """The violation falls about geometrically, so its logarithm measures the share done."""
+        start = self._first_violation = self._first_violation or violation
+        if settings.progress and 0 < goal < violation < start:
+            settings.progress(math.log(start / violation) / math.log(start / goal))
+
     def note_rounding(self, amount: float) -> None:
         self._rounding += self.epsilon * amount
 
@@ -99,6 +106,14 @@ class Iterate:
     def error(self) -> float:
         """The most that a residual which `verify` has not recomputed may be off."""
         return SAFETY * self._rounding * self.matrix.greatest_magnitude
+
+    def refresh(self) -> None:
+        """Recompute all residuals in float64, and go on in the present precision."""
+        matrix, everything = self.problem.matrix, self.problem.everything
+        moved, change = self._change_from(self._base)
+        self.residual[:] = self._base_residual - matrix.product(everything, moved, change)
+        self._rounding, self._rounding_when_exact = 0.0, np.zeros(len(everything))
+        self.work += matrix.product_work(len(everything), len(moved))
 
     def normal(self) -> Normal | None:
         """The model's normal vector, if it is held apart from the variables."""

@@ -86,23 +86,22 @@ class _ActiveSet:
             iterate.residual[self.variables] = self.residual
 
 
-def block_smo(iterate: Iterate, limits: Limits, settings: Settings) -> bool:
-    """A `Method`, which takes at least one round."""
+def block_smo(
+    iterate: Iterate, limits: Limits, settings: Settings, among: Indices | None = None
+) -> bool:
+    """A `Method`, which takes at least one round. Residuals outside `among` are left stale."""
     goal, until, most_work = limits
-    active = _ActiveSet(iterate, iterate.matrix)
+    active = _ActiveSet(iterate, iterate.matrix, among)
     parked: list[_Parked] = []
     magnitude = iterate.problem.matrix.magnitude
     resolution = _RESOLUTION * iterate.epsilon * float(np.add.reduce(magnitude)) / len(magnitude)
     accumulated, rounds, unhindered = 0.0, 0, True
     first, unpushed = active.violation(), 0  # rounds since momentum's last push
-    iterate.first_violation = iterate.first_violation or first
     while iterate.steps < until:
         _threads.checkpoint()
         violation = active.violation() if rounds else first
         enough = max(goal, resolution * accumulated)
-        if settings.progress and 0 < goal < violation < (start := iterate.first_violation):
-            # The violation falls about geometrically, so its logarithm measures the share done.
-            settings.progress(math.log(start / violation) / math.log(start / goal))
+        iterate.report(violation, goal, settings)
         spent = settings.out_of_time() or iterate.work > most_work
         if not violation > enough or (rounds and spent):
             unhindered = not goal < violation <= enough

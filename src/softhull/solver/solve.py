@@ -11,6 +11,7 @@ from softhull.solver.iterate import Iterate
 from softhull.solver.method import Limits, Method
 from softhull.solver.optimality import Optimality
 from softhull.solver.problem import Problem, Settings
+from softhull.solver.regions import has_regions, sweep_regions
 from softhull.solver.rescue import direct_cost, try_interior_point
 from softhull.solver.smo import ONE_BLOCK, block_smo
 from softhull.solver.stopping import StoppingPolicy
@@ -62,7 +63,7 @@ class _Solver:
     def __init__(self, iterate: Iterate, settings: Settings, warm: bool) -> None:
         self.iterate, self.problem, self.settings = iterate, iterate.problem, settings
         self.policy, self.warm = StoppingPolicy(iterate, settings), warm
-        self.main: Method = block_smo
+        self.main: Method = sweep_regions if has_regions(iterate, settings) else block_smo
         self.reserve: Method | None = try_interior_point  # which runs at most once
         self.best: tuple[float, Floats | None] = math.inf, None  # by its primal objective
         self.violation = math.inf  # the least when the reserve was considered

@@ -86,7 +86,11 @@ def _guess(
     coef, small, matrix = runs[0].beta, runs[0].problem, problem.matrix.as_float32()
     support, free = coef.nonzero()[0], np.count_nonzero((coef > small.lower) & (coef < small.upper))
     if not free < _MOST_FREE * len(support):
-        return problem.start
+        if problem.matrix.islands is None or not problem.starts_constant:
+            return problem.start
+        beta = problem.start.copy()  # The subsample's own model lets shrinking begin at once.
+        beta[sample] = coef
+        return beta
     residual = share * problem.target
     residual -= matrix.product(problem.everything, sample[support], coef[support])
     beta, doubt = _at_bounds(problem, residual)
