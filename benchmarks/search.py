@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from contestant import best_time
 from sklearn import svm
+from sklearn.metrics.pairwise import linear_kernel
 from sklearn.model_selection import GridSearchCV
-from workloads import Split, Workload
+from workloads import WORKLOADS, Split, Workload
 
 import softhull
 
@@ -42,6 +44,16 @@ def grid(name: str, data: Split, peers: bool) -> None:
         )
 
 
+def voxels() -> None:
+    """Four values of C on very wide rows, beside a search on a Gram matrix made by hand."""
+    data, values = WORKLOADS["voxels"].load(None), {"C": [1e-5, 1e-4, 1e-3, 1e-2]}
+    ours = softhull.SearchCV(softhull.SVC(kernel="linear"), values)
+    theirs = GridSearchCV(svm.SVC(kernel="precomputed"), values)
+    seconds = best_time(lambda: ours.fit(data.X, data.y))
+    by_hand = best_time(lambda: theirs.fit(linear_kernel(data.X), data.y))
+    print(f"voxels: SearchCV {seconds:.3f} s, by hand {by_hand:.3f} s, {by_hand / seconds:.2f}x")
+
+
 def no_grid(name: str, data: Split, peers: bool) -> None:
     """The grid's winner is the one that cross-validation picks; both are scored on test rows."""
     for title, values in (("no grid", None), ("110 points", LIBSVM_GRID)):
@@ -60,6 +72,8 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, required=True, help="the folder of .npz files")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    if not (arguments.only or arguments.names):
+        voxels()
     for part in arguments.only or parts:
         for name in arguments.names or MODELS:
             rows = Workload(name, 5000, MODELS[name]).load(arguments.data)

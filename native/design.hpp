@@ -96,7 +96,7 @@ void with_rows(const Design& x, const Use& use) {
 template <class Visit>
 void each_strip(const Design& x, Index count, Index outputs, int threads, const Visit& visit) {
   const double each = double(x.stored) / larger<Index>(x.count, 1) * outputs;
-  const Index strip = each > 1e4 ? 24 : 384;
+  const Index strip = each > 1e3 ? 24 : 384;
   parallel_for(pieces(count, strip), threads, 16 * each * count,
                [&](Index number) { visit(number * strip, smaller(count, (number + 1) * strip)); });
 }

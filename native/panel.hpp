@@ -18,6 +18,10 @@ constexpr int remote_bias = -2048;
 // biases, which dwarf the terms, come last. In shorter ones they come first, which saves an addition.
 constexpr Index long_rows = 64;
 
+// A panel of dense rows beyond this width would leave the cache. It is then read a strip of features
+// at a time, by a group of sources whose sums wait in memory.
+constexpr Index wide_rows = 2048, feature_strip = 512, source_group = 192;
+
 template <class A, class T>
 double exact_exponent(const Rows<T>& x, Index i, const Rows<T>& z, Index j) {
   double sum = 0;
@@ -82,7 +86,11 @@ class Panel {
     const bool plain = direct || (shape_ == Shape::exp2 && remote_count_ == 0);
     static constexpr T zeros[size] = {};
     const T early = entries_.sources.longest < long_rows, *early_bias = early ? bias_ : zeros;
+    const bool wide = !sparse && entries_.sources.width > wide_rows;
+    V group[sparse ? 1 : source_group][U];
     for (Index j = begin; j < end; j += R) {
+      const Index member = wide ? (j - begin) % source_group : 0;
+      if (wide && member == 0) accumulate_group<direct, R>(list + j, smaller(source_group, end - j), group);
       Index source[R];
       V sum[R][U];
       UNROLL for (int r = 0; r < R; r++) {
@@ -90,7 +98,8 @@ class Panel {
         const T bias = entries_.sources.bias[source[r]] * early;
         UNROLL for (int u = 0; u < U; u++) sum[r][u] = direct ? V{} : load(early_bias + u * lanes<T>) + bias;
       }
-      accumulate<direct>(source, sum);
+      if (wide) UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++) sum[r][u] = group[member + r][u];
+      else accumulate<direct>(source, 0, entries_.sources.width, sum);
       if (!direct && !early) UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++)
         sum[r][u] += load(bias_ + u * lanes<T>) + entries_.sources.bias[source[r]];
       if (plain) {
@@ -118,6 +127,8 @@ class Panel {
     for (Index begin = 0; begin < width; begin += 64)  // strips that stay in the nearest cache
       for (int l = 0; l < count; l++) {
         const T* point = entries_.targets.values + rows_[l] * width;
+        // These are more streams than the hardware follows, so the next strip is asked for.
+        for (Index k = begin + 64; k < smaller(begin + 128, width); k += 64 / sizeof(T)) __builtin_prefetch(point + k);
         for (Index k = begin; k < smaller(begin + 64, width); k++) values_[k * size + l] = point[k];
       }
   }
@@ -147,7 +158,22 @@ class Panel {
   }
 
   template <bool direct, int R>
-  INLINE void accumulate(const Index (&source)[R], V (&sum)[R][U]) const {
+  __attribute__((noinline)) void accumulate_group(const Index* list, Index count, V (*group)[U]) const {
+    const Index width = entries_.sources.width;
+    for (Index from = 0; from < width; from += feature_strip)
+      for (Index j = 0; j < count; j += R) {
+        Index source[R];
+        V sum[R][U];
+        UNROLL for (int r = 0; r < R; r++) source[r] = list[smaller(j + r, count - 1)];
+        UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++) sum[r][u] = from ? group[j + r][u] : V{};
+        accumulate<direct>(source, from, smaller(from + feature_strip, width), sum);
+        UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++) group[j + r][u] = sum[r][u];
+      }
+  }
+
+  // Adds the terms of dense features from `from` up to `to`, or of all sparse ones.
+  template <bool direct, int R>
+  INLINE void accumulate(const Index (&source)[R], Index from, Index to, V (&sum)[R][U]) const {
     const Rows<T>& z = entries_.sources;
     if constexpr (sparse) {
       for (Index a = z.starts[source[0]], end = z.starts[source[0] + 1]; a < end; a++) {
@@ -157,7 +183,7 @@ class Panel {
     } else {
       const T* point[R];
       UNROLL for (int r = 0; r < R; r++) point[r] = z.values + source[r] * z.width;
-      for (Index k = 0; k < z.width; k++) {
+      for (Index k = from; k < to; k++) {
         V x[U];
         UNROLL for (int u = 0; u < U; u++) x[u] = load(values_ + k * size + u * lanes<T>);
         UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++)
@@ -215,7 +241,8 @@ void gather_sources(Entries<T>& entries) {
 
 template <class P, class T, class Task>
 void each_panel_of(Entries<T> entries, const Task& task) {
-  if (entries.rows.count > 4 * P::size && entries.sources.stored > 0) gather_sources(entries);
+  const bool wide = !entries.sources.starts && entries.sources.width > wide_rows;  // each fills pages of its own
+  if (entries.rows.count > 4 * P::size && entries.sources.stored > 0 && !wide) gather_sources(entries);
   const double cost = 16 + double(entries.sources.stored) / larger<Index>(entries.sources.count, 1);
   const Shape shape = shape_named(entries.formula.shape);
   parallel_for(pieces(entries.rows.count, P::size), entries.threads,

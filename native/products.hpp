@@ -16,13 +16,22 @@ void mirror(T* out, Index stride, Index first, Index count) {
       for (Index j = begin; j < smaller(begin + 16, first); j++) out[i * stride + j] = out[j * stride + i];
 }
 
+// Fills these rows, right of their own columns and up to `size`, from their mirror images.
+template <class T>
+void mirror_right(T* out, Index stride, Index first, Index count, Index size) {
+  for (Index begin = first + count; begin < size; begin += 16)
+    for (Index i = first; i < first + count; i++)
+      for (Index j = begin; j < smaller(begin + 16, size); j++) out[i * stride + j] = out[j * stride + i];
+}
+
 template <class T>
 void block(const Entries<T>& entries, bool symmetric, T* out, Index stride) {
   // Copying a value across the diagonal costs about as much as 32 features do.
   const bool half = symmetric && entries.sources.stored > 32 * entries.sources.count;
   each_panel(entries, 0, [&](const auto& panel) {
     using P = std::decay_t<decltype(panel)>;
-    panel.sweep(panel.columns(), 0, half ? panel.first + panel.count : entries.columns.count,
+    // The first panels take longest, which balances the threads, and a partial last one is cheap.
+    panel.sweep(panel.columns(), half ? panel.first : 0, entries.columns.count,
                 [&](Index j, const auto& value) INLINED {
                   T* to = out + j * stride + panel.first;
                   T tail[P::size];
@@ -30,7 +39,7 @@ void block(const Entries<T>& entries, bool symmetric, T* out, Index stride) {
                   UNROLL for (int u = 0; u < P::vectors; u++) store(whole + u * lanes<T>, value[u]);
                   if (whole == tail) for (int l = 0; l < panel.count; l++) to[l] = tail[l];
                 });
-    if (half) mirror(out, stride, panel.first, panel.count);
+    if (half) mirror_right(out, stride, panel.first, panel.count, entries.columns.count);
   });
 }
 

@@ -51,13 +51,8 @@ class Frame:
             common = np.flatnonzero(2 * np.bincount(sample.indices) >= taken)
             elsewhere, sample = sample.nnz, sample[:, common]
             elsewhere, sample = elsewhere - sample.nnz, sample.toarray()
-        if centred:
+        if centred and not (most == _WIDE_SAMPLE and _surrounds_origin(sample)):
             centre[common] = np.sort(sample, axis=0)[taken // 2]
-        if (
-            most == _WIDE_SAMPLE
-            and taken * dot(centre, centre) < np.square(sample, dtype=float).sum() / 2
-        ):
-            centre[:] = 0  # The origin lies among the rows, so it serves, and may spare a copy.
         stored = elsewhere + np.count_nonzero(sample != centre[common])
         sparse = stored < _SPARSE_BELOW * taken * width
         if csr is not None:  # whatever the sample says, the dense layout must not dwarf the data
@@ -107,6 +102,12 @@ class Frame:
         found.sort_indices()
         columns = found.indices if self.used is None else self.used[found.indices]
         return csr_of(found.data, columns, found.indptr, width)
+
+
+def _surrounds_origin(rows: Reals) -> bool:
+    """Whether the origin serves as their centre, which may spare a copy of the data."""
+    mean, squares = rows.mean(axis=0, dtype=float), np.einsum("ij,ij", rows, rows, dtype=float)
+    return bool(len(rows) * dot(mean, mean) < squares / 2)
 
 
 def _compress(X: Reals, centre: Floats) -> Points:

@@ -5,18 +5,20 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
-from sklearn.base import clone
+import numpy as np
+from sklearn.base import ClassifierMixin, clone
+from sklearn.metrics._scorer import _PassthroughScorer
 from sklearn.model_selection._validation import _score
 
 from softhull import _threads
 from softhull.models.model import Model
 from softhull.models.training import train
-from softhull.search.folds import Fold, fits_as_ours
+from softhull.search.folds import Fold, Scored, fits_as_ours
 from softhull.solver import certificate
 from softhull.solver.certificate import Reason
 
@@ -141,7 +143,14 @@ def _scores(model: Any, fold: Fold, rules: Rules) -> dict[str, Any]:
         svm, model = model, copy.copy(fold.pipeline)
         model.steps = [*front, (name, svm)]
     with _user_code if rules.custom else nullcontext():
-        return {
-            part: _score(model, X, y, rules.scorer, params, rules.error_score)
-            for part, (X, y, params) in fold.scored.items()
-        }
+        return {part: _score_of(model, rows, rules) for part, rows in fold.scored.items()}
+
+
+def _score_of(model: Any, rows: Scored, rules: Rules) -> Any:
+    X, y, params = rows
+    own = isinstance(rules.scorer, _PassthroughScorer) and not params and fits_as_ours(model)
+    plain = isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "biuU" and len(y)
+    if own and plain and getattr(type(model), "score", None) is ClassifierMixin.score:
+        with suppress(ValueError):  # which the scorer will meet too, and report
+            return float(np.mean(model.predict(X) == y))  # Its checks take longer than a small fit.
+    return _score(model, X, y, rules.scorer, params, rules.error_score)

@@ -1,7 +1,7 @@
 """One matrix of kernel values for many fits, where they cost more to compute than to read."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
-from softhull._arrays import Indices, Reals, count_rows
+from softhull._arrays import Indices, Reals
 from softhull.devices.base import CPU
 from softhull.estimators import inputs
 from softhull.estimators.base import BaseSVM
@@ -25,23 +25,32 @@ from softhull.search.folds import Data, Fold
 _WORTHWHILE = 100  # features in use in an average row
 
 
-def is_worthwhile(svm: Any, fold: Fold) -> bool:
-    """Whether the kernel is costly and its matrix fits. The rest cannot be stated by a matrix."""
-    if not type(svm).__module__.startswith("softhull.") or fold.params.keys() - {"sample_weight"}:
+def is_worthwhile(svm: Any, X: Any, count: int, params: Iterable[str]) -> bool:
+    """Whether the kernel is costly on rows like X's, and its matrix of so many rows fits.
+
+    `params` are the names of what `fit` is given. The other cases cannot be stated by a matrix.
+    """
+    if not type(svm).__module__.startswith("softhull.") or set(params) - {"sample_weight"}:
         return False  # A subclass may expect features in any of its methods.
-    if not isinstance(svm, BaseSVM):
+    if not isinstance(svm, BaseSVM) or isinstance(svm, SVDD):
         return False
-    X, count = fold.X, count_rows(fold.X) + count_rows(fold.scored["test"].X)
     kernel = kernel_of(svm.kernel, 0, svm.degree, svm.coef0)
-    computed = isinstance(kernel, BuiltInKernel) and kernel.definite == "proven"
-    if not computed or isinstance(kernel, Linear) or isinstance(svm, SVDD):
+    if not (isinstance(kernel, BuiltInKernel) and kernel.definite == "proven"):
         return False
     if svm.device != "cpu" or 8 * count**2 > svm.cache_size * 2**20:
         return False
-    if sp.issparse(X):
-        return bool(X.nnz >= _WORTHWHILE * X.shape[0])
-    filled = math.prod(X.shape[1:] if hasattr(X, "shape") else np.shape(X[0]))
-    return bool(filled >= _WORTHWHILE)
+    width = math.prod(X.shape[1:] if hasattr(X, "shape") else np.shape(X[0]))
+    if isinstance(kernel, Linear) and width < count:  # Its products go through the normal vector.
+        return False
+    return bool((X.nnz / X.shape[0] if sp.issparse(X) else width) >= _WORTHWHILE)
+
+
+def is_same_in_all_folds(svm: Any) -> bool:
+    """Whether the kernel does not depend on the training rows."""
+    kind = kernel_type(getattr(svm, "kernel", None))
+    return issubclass(kind, BuiltInKernel) and (
+        svm.gamma != "scale" or "gamma" not in kind.parameters
+    )
 
 
 def across_folds(
@@ -49,7 +58,9 @@ def across_folds(
 ) -> list[Callable[[], Fold]]:
     """The folds for kernel="precomputed", all on one matrix of these untransformed rows."""
     X, ones = inputs.training_rows(clone(svm), data.X, CPU), np.ones(len(rows))
-    matrix = _matrix(inputs.kernel_for(svm, TrainingData(X, rows, ones, ones)), X, rows)
+    gamma = 1.0 if svm.gamma == "scale" else None  # which this kernel then does not use
+    kernel = inputs.kernel_for(svm, TrainingData(X, rows, ones, ones), gamma)
+    matrix = _matrix(svm, kernel, X, rows)
     y = None if data.y is None else _safe_indexing(data.y, rows)
     return [
         partial(_on_matrix, fold, matrix, y, rows, *map(rows.searchsorted, split))
@@ -65,7 +76,7 @@ def within_fold(svm: Any, fold: Fold) -> Fold:
     both = X, inputs.table(svm, test.X, type(kernel), fitting=False)
     rows = sp.vstack(both, format="csr") if sp.issparse(X) else np.vstack(both)
     cast(BuiltInKernel, kernel).check(rows)
-    matrix = _matrix(kernel, rows, np.arange(rows.shape[0]))
+    matrix = _matrix(svm, kernel, rows, np.arange(rows.shape[0]))
     # The held-out rows take no part, so they may repeat a training row's target and number.
     stand_in = np.minimum(np.arange(len(matrix)), X.shape[0] - 1)
     y = None if fold.y is None else _safe_indexing(fold.y, stand_in)
@@ -73,9 +84,9 @@ def within_fold(svm: Any, fold: Fold) -> Fold:
     return _on_matrix(fold, matrix, y, fold.numbers[stand_in], *places)
 
 
-def _matrix(kernel: Kernel, X: Any, rows: Indices) -> Reals:
-    everything = np.arange(len(rows))
-    return CPU.training_kernel(kernel, X, rows).matrix.block(everything, everything)
+def _matrix(svm: Any, kernel: Kernel, X: Any, rows: Indices) -> Reals:
+    everything, movable = np.arange(len(rows)), svm._formulation().movable
+    return CPU.training_kernel(kernel, X, rows, movable).matrix.block(everything, everything)
 
 
 def _on_matrix(fold: Fold, matrix: Reals, y: Any, numbers: Any, train: Any, test: Any) -> Fold:

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 import sklearn
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from softhull import _threads
+from softhull._arrays import count_rows
 from softhull.estimators import inputs
 from softhull.kernels.supplied import FunctionKernel, Precomputed
 from softhull.models.model import Model
@@ -146,10 +146,12 @@ class Trials:
         if chains and self._candidates[chains[0].members[0]].pairwise:
             self._run_chains(chains, [partial(self._fold_of, chain) for chain in chains])
             return
-        chains, apart = [c for c in chains if not self.out_of_time() and self._ready(c)], []
+        apart = []
         for kin in _grouped(chains, lambda chain: self._candidates[chain.members[0]].chain):
-            if not self._run_on_one_matrix(kin):
-                apart += kin
+            if self.out_of_time() or self._run_on_one_matrix(kin):
+                continue
+            ready = [chain for chain in kin if not self.out_of_time() and self._ready(chain)]
+            apart += [chain for chain in ready if not self._run_on_own_matrix(chain)]
         self._run_chains(apart, [partial(self._fold_of, chain) for chain in apart])
 
     def _fold(self, candidate: Candidate, number: int) -> Fold:
@@ -180,28 +182,39 @@ class Trials:
         return True
 
     def _run_on_one_matrix(self, chains: list[Chain]) -> bool:
-        """Run chains of one kernel on stored values, if those would serve several fits."""
+        """Run chains of one kernel on one stored matrix, if that would serve several fits."""
         estimator, svm, *_ = self._candidates[chains[0].members[0]]
-        folds = [self._folds[chain.number] for chain in chains]
-        if self.rules.custom or self.out_of_time() or not shared.is_worthwhile(svm, folds[0]):
+        several = sum(len(chain.members) for chain in chains) >= 3
+        if self.rules.custom or estimator is not svm or not several:
             return False
         splits = [self.data.splits[chain.number] for chain in chains]
         rows = np.unique(np.concatenate([part for split in splits for part in split]))
-        common = not (isinstance(estimator, Pipeline) or svm.gamma == "scale")
         try:
-            if common and 8 * len(rows) ** 2 <= svm.cache_size * 2**20:
-                if sum(len(chain.members) for chain in chains) < 3:
-                    return False
-                stored = shared.across_folds(svm, self.data, rows, folds, splits)
-                self._run_chains(chains, stored, precomputed=True)
-            elif len(chains[0].members) < 3:
+            worthwhile = shared.is_worthwhile(svm, self.data.X, len(rows), self.data.fit_params)
+            if not (worthwhile and shared.is_same_in_all_folds(svm)):
                 return False
-            else:
-                for chain, fold in zip(chains, folds, strict=True):
-                    stored = [partial(copy.copy, shared.within_fold(svm, fold))]
-                    self._run_chains([chain], stored, precomputed=True)
+            # The matrix takes the place of the features, so the folds need no copy of them.
+            bare = replace(self.data, X=np.empty((count_rows(self.data.X), 0)))
+            folds = [prepare(svm, bare, chain.number, self._parts, False) for chain in chains]
+            stored = shared.across_folds(svm, self.data, rows, folds, splits)
         except (TypeError, ValueError):  # bad data, which each fit will report by itself
             return False
+        self._run_chains(chains, stored, precomputed=True)
+        return True
+
+    def _run_on_own_matrix(self, chain: Chain) -> bool:
+        """Run a chain on its fold's stored matrix, if that would serve several fits."""
+        svm, fold = self._candidates[chain.members[0]].svm, self._folds[chain.number]
+        if self.rules.custom or len(chain.members) < 3:
+            return False
+        count = count_rows(fold.X) + count_rows(fold.scored["test"].X)
+        try:
+            if not shared.is_worthwhile(svm, fold.X, count, fold.params):
+                return False
+            stored = shared.within_fold(svm, fold)
+        except (TypeError, ValueError):
+            return False
+        self._run_chains([chain], [lambda: stored], precomputed=True)
         return True
 
     def _run_chains(

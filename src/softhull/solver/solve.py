@@ -24,7 +24,9 @@ _RESCUE_FACTOR, _UNNOTICED_WORK, _LAST_RESORT_WORK = 4, 1e7, 1e9
 # Steps on a large problem are costly, so they are seen to crawl before their window is over: when
 # the work of so many passes over the whole matrix, and no less than this, leaves such a wide gap.
 _PASSES, _LEAST_WAIT, _FAR = 3, 1e8, 0.1
-_WORK_PER_HALVING, _MOST_HALVINGS = 3, 16  # tuned on mid-size fits that crawl
+# These are tuned on mid-size fits. One that crawls gains over this share of its objective when its
+# work doubles.
+_UNSETTLED, _WORK_PER_HALVING, _MOST_HALVINGS = 0.25, 3, 16
 
 
 class Solution(NamedTuple):
@@ -66,7 +68,7 @@ class _Solver:
         self.main: Method = sweep_regions if has_regions(iterate, settings) else block_smo
         self.reserve: Method | None = try_interior_point  # which runs at most once
         self.best: tuple[float, Floats | None] = math.inf, None  # by its primal objective
-        self.violation = math.inf  # the least when the reserve was considered
+        self.objective = math.nan  # when the reserve was last considered
         # Where the reserve is the first choice, it gains nothing from a warm start. So pair steps
         # then get half its cost in which to finish first.
         self.reserve_at = direct_cost(iterate) / 2
@@ -118,12 +120,13 @@ class _Solver:
                 policy.note_setback(lambda: self._rescue(_LAST_RESORT_WORK))
 
     def _work_ahead(self, optimality: Optimality) -> float:
-        """A low estimate of what pair steps still need, if the violation has ceased to fall.
+        """A low estimate of what pair steps still need, if the objective is far from settled.
 
-        Each factor of two that is left then takes at least a few times the work so far.
+        Each factor of two that is left of the violation then takes a few times the work so far.
+        The violation itself jumps about under momentum, so it is no guide to progress.
         """
-        before, self.violation = self.violation, min(self.violation, optimality.violation)
-        if optimality.violation < before / 2 or self.policy.is_swamped(optimality):
+        gain, self.objective = self.objective - optimality.objective, optimality.objective
+        if not gain > _UNSETTLED * abs(self.objective) or self.policy.is_swamped(optimality):
             return 0.0
         halvings = math.log2(max(optimality.violation / optimality.tolerance, 1))
         return _WORK_PER_HALVING * min(halvings, _MOST_HALVINGS) * self.iterate.work
