@@ -94,12 +94,17 @@ def threads(folder: Path) -> None:
         "cod_rna_all",
         "mnist",
         "letter",
+        "embeddings_rbf",
     ):
         one, two = (fitting(name, folder, n_jobs=n) for n in (1, 2))
         alone, together = alternately(one, two)
         share = serial_share(one)
         limits = [f"{1 / (share + (1 - share) / cores):.1f}x" for cores in (16, 64)]
-        rest = f"{share:.0%} | {' | '.join(limits)}" if name not in ("mnist", "letter") else " | | "
+        rest = (
+            f"{share:.0%} | {' | '.join(limits)}"
+            if name not in ("mnist", "letter", "embeddings_rbf")
+            else " | | "
+        )
         print(f"| {name} | {alone / together:.2f}x | {rest} |", flush=True)
 
 

@@ -123,8 +123,10 @@ def main() -> int:
         if speed_up(r, "fit")
     }
     if ratios:
+        # The faster peer has no one-class model, so those workloads would flatter the mean.
+        counted = [r for name, r in ratios.items() if WORKLOADS[name].estimator != "OneClassSVM"]
         ratios["geometric mean"] = tuple(
-            map(statistics.geometric_mean, zip(*ratios.values(), strict=True))
+            map(statistics.geometric_mean, zip(*(counted or ratios.values()), strict=True))
         )
         print(f"\n{'over the fastest peer':22}{'fit':>8}{'predict':>9}")
         for name, (fit, predict) in ratios.items():

@@ -189,6 +189,15 @@ JOBS = {
     "searchlight": _job(blobs(33, 2, 0.15), 120, kernel="linear"),
 }
 
+# Data that the kernel solver's speed was not tuned on.
+UNTUNED = {
+    "usps": _job("usps", 7_291, C=10.0, gamma=0.008),
+    "w8a": _svc("w8a", 30_000, 10.0, 0.05, standardise=False),
+    "delicious": _job("delicious", 2_000, C=10.0, gamma=0.02),
+    "naval": _job("naval", 8_000, True, "SVR", C=10.0, gamma=0.1),
+    "lipophilicity": _job("lipophilicity", 3_360, kind="SVR", C=3.0, kernel="tanimoto"),
+}
+
 LINEAR = {
     "text_linear": _job("news20", 11_314, kind="LinearSVC"),
     "text_l1": _job("news20", 11_314, kind="LinearSVC", penalty="l1"),
@@ -219,5 +228,5 @@ EXTRA = {
     "hundred_classes": _svc(clusters(50, 100, 0.7, each=1), 20_000, 1.0, 0.02),
 }
 
-GROUPS = {"jobs": JOBS, "linear": LINEAR, "linear_untuned": LINEAR_UNTUNED}
-WORKLOADS = STANDARD | GENERATED | JOBS | LINEAR | LINEAR_UNTUNED | EXTRA
+GROUPS = {"jobs": JOBS, "untuned": UNTUNED, "linear": LINEAR, "linear_untuned": LINEAR_UNTUNED}
+WORKLOADS = STANDARD | GENERATED | JOBS | UNTUNED | LINEAR | LINEAR_UNTUNED | EXTRA

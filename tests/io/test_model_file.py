@@ -162,17 +162,20 @@ def test_fuzzed_files_are_refused_or_predict(name, path, fixtures):
 
 
 @pytest.mark.parametrize("suffix", [".softhull", ".pickle"])
-def test_the_files_of_format_1_open_whole(suffix, fixtures):
+@pytest.mark.parametrize("number", range(1, container.FORMAT + 1))
+def test_the_files_of_every_format_open_whole(number, suffix, fixtures):
+    table, fixtures = pd.read_csv(fixtures / "table.csv")[:6], fixtures.with_name(f"format{number}")
     expected = json.loads((fixtures / "expected.json").read_text())
     assert len(expected["outputs"]) == len(list(fixtures.glob(f"*{suffix}"))) == 9
     for name, outputs in expected["outputs"].items():
         path = fixtures / (name + suffix)
         model = softhull.load(path) if suffix == ".softhull" else pickle.loads(path.read_bytes())
-        X = pd.read_csv(fixtures / "table.csv")[:6] if name == "table" else np.array(expected["X"])
+        X = table if name == "table" else np.array(expected["X"])
         assert model.certificate_.converged
         for method, values in outputs.items():
             wanted = values if isinstance(values[0], str) else pytest.approx(values, rel=1e-9)
-            assert getattr(model, method)(X).ravel().tolist() == wanted
+            found = getattr(model, method)(X)
+            assert (found.toarray() if sp.issparse(found) else found).ravel().tolist() == wanted
         estimator = getattr(model, "estimator_", model)
         assert estimator.get_params().keys() == type(estimator)().get_params().keys()
 

@@ -23,6 +23,7 @@ def check(model, X, y, s=1.0):
     for (primal, w), part in zip(problems(model, X, y, s), model.certificate_.parts, strict=True):
         value, optimum = primal.value(w), primal.value(primal.solve())
         assert part.primal == pytest.approx(value, rel=1e-8)
+        optimum = min(optimum, value)  # On badly scaled data, Clarabel's weights may be the worse.
         assert part.dual <= optimum * (1 + 1e-9)
         assert value == pytest.approx(optimum, rel=max(model.tol, 1e-7))
         assert part.gap == pytest.approx((part.primal - part.dual) / part.primal, abs=1e-12)

@@ -22,6 +22,8 @@ LARGEST = 2500  # unknowns of a system that is factorised, which then takes 50 M
 # Conjugate gradients are taken to need so many steps, as they do unless the columns are correlated.
 # They stop at this share of the residual, and at the latest after the last number of steps.
 _USUAL_STEPS, _FORCING, _MOST_STEPS = 150, 0.05, 2000
+_STIFF, _REFINEMENTS = 1e8, 2  # A system of such a trace loses half its digits, and is refined.
+_UNNOTICED_WORK = 1e6  # nominal nanoseconds for a step
 _STALE = 1e-4  # A sum that has fallen to this share of its peak has lost too many digits to update.
 
 
@@ -94,6 +96,8 @@ class Systems:
         """The function from g to d. A `diagonal` takes the identity's place."""
         x, rows = self._x, _curved(curvature)
         by_weights, by_rows, _ = _costs(x, self._loss, len(rows))
+        stiff = curvature.ndim == 1 and dot(curvature, x.squared_norms) > _STIFF
+        by_rows = max(by_rows, _UNNOTICED_WORK * stiff)  # The other factor keeps more digits.
         self.work += min(by_weights, by_rows)
         if by_weights <= by_rows or diagonal is not None:
             matrix = (
@@ -106,7 +110,18 @@ class Systems:
             self._gram = rows, _gram(x, rows)
         gram = self._gram[1]  # for Woodbury's identity
         factor = _linalg.ridged_factor(lambda: gram + np.diag(1 / curvature[rows]))
-        return lambda g: g - x.combine(_linalg.solved(factor, x.values(g, rows)), rows)
+
+        def by_identity(g: Floats) -> Floats:
+            return g - x.combine(_linalg.solved(factor, x.values(g, rows)), rows)
+
+        def refined(g: Floats) -> Floats:
+            """The identity's subtraction cancels where rows are long and stiff."""
+            d = by_identity(g)
+            for _ in range(_REFINEMENTS):
+                d += by_identity(g - d - x.combine(curvature[rows] * x.values(d, rows), rows))
+            return d
+
+        return refined if stiff else by_identity
 
     def scatter(self, weight: Floats) -> Floats:
         """X' diag(weight) X, from the last one where few rows have changed."""

@@ -12,7 +12,10 @@ from softhull._pickling import PickledByPublicName
 
 
 class Reason(StrEnum):
-    """docs/certificate.md explains each. A certificate holds the plain string, which is equal."""
+    """docs/certificate.md explains each. A certificate holds the plain string, which is equal.
+
+    Model files hold a reason's position, so a new one goes last.
+    """
 
     OPTIMAL = auto()
     MAX_ITER = auto()

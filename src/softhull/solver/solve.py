@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from softhull._arrays import Floats
-from softhull.kernels.matrix import Normal
+from softhull.kernels.matrix import LowRankMatrix, Normal
 from softhull.solver import conclusion, curvature
 from softhull.solver.certificate import Certificate, Reason
 from softhull.solver.iterate import Iterate
@@ -14,7 +14,7 @@ from softhull.solver.problem import Problem, Settings
 from softhull.solver.regions import has_regions, sweep_regions
 from softhull.solver.rescue import direct_cost, try_interior_point
 from softhull.solver.smo import ONE_BLOCK, block_smo
-from softhull.solver.stopping import StoppingPolicy
+from softhull.solver.stopping import NEGLIGIBLE, StoppingPolicy
 from softhull.solver.subsample import subsample_start
 
 # When pair steps crawl, the interior-point method may cost four times their work so far, which
@@ -89,8 +89,14 @@ class _Solver:
                 self._advance(last.optimality)
             elif iterate.verify(policy.negligible_error, policy.room(last.optimality)):
                 policy.note_setback(lambda: self._rescue(_LAST_RESORT_WORK))
-            else:
+            elif not (self._normal_is_noisy(last.optimality) and self._rescue(_UNNOTICED_WORK)):
                 return self._conclude(last)
+
+    def _normal_is_noisy(self, optimality: Optimality) -> bool:
+        """Whether V' beta cancels so far that the reserve's own normal would be more accurate."""
+        linear, settings = isinstance(self.problem.matrix, LowRankMatrix), self.settings
+        noisy = NEGLIGIBLE * optimality.noise > optimality.tolerance
+        return linear and noisy and optimality.met and settings.polish and not self.policy.gave_up
 
     def _remember(self, optimality: Optimality) -> None:
         if not self.problem.hard_margin and (self.iterate.steps or self.warm):
