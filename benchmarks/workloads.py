@@ -194,7 +194,6 @@ UNTUNED = {
     "usps": _job("usps", 7_291, C=10.0, gamma=0.008),
     "w8a": _svc("w8a", 30_000, 10.0, 0.05, standardise=False),
     "delicious": _job("delicious", 2_000, C=10.0, gamma=0.02),
-    "naval": _job("naval", 8_000, True, "SVR", C=10.0, gamma=0.1),
     "lipophilicity": _job("lipophilicity", 3_360, kind="SVR", C=3.0, kernel="tanimoto"),
 }
 
@@ -222,6 +221,7 @@ EXTRA = {
     "cod_rna_33k": _svc("cod_rna", 33_000, 10.0, 0.125),
     "cod_rna_all": _svc("cod_rna", 331_152, 10.0, 0.125),
     "million": _svc(clusters(20, 2, 0.78), 1_000_000, 1.0, 0.05),
+    "naval": _job("naval", 8_000, True, "SVR", C=10.0, gamma=0.1),
     "wide": _svc(clusters(2000, 2, 0.06), 8_000, 1.0, 0.0005),
     "text": _svc(text, 10_000, 1.0, 1.0, standardise=False),
     "covtype_full": _svc("covtype_full", 464_810, 32.0, 32.0, positive=2, unit_range=True),

@@ -168,11 +168,15 @@ void add_outer_rows(const Design& x, double bias, Indices rows, const double* ro
         copy[i * size + x.width] = root[i] * bias;
         continue;
       }
+      bool ascending = true;
+      for (Index a = 1; a < row.size; a++) ascending &= row.column(a - 1) < row.column(a);
       for (Index a = 0; a < row.size; a++) {
         const Index j = row.column(a);
         const double scaled = root[i] * root[i] * row.values[a];
-        for (Index b = a; b < row.size; b++) out[smaller(j, row.column(b)) * size + larger(j, row.column(b))] += scaled * row.values[b];
-        out[j * size + x.width] += scaled * bias;
+        double* line = out + j * size;
+        if (ascending) for (Index b = a; b < row.size; b++) line[row.column(b)] += scaled * row.values[b];
+        else for (Index b = a; b < row.size; b++) out[smaller(j, row.column(b)) * size + larger(j, row.column(b))] += scaled * row.values[b];
+        line[x.width] += scaled * bias;
       }
       out[size * size - 1] += root[i] * root[i] * bias * bias;
     }

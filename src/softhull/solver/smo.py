@@ -25,6 +25,9 @@ _CRAWLING_BLOCK = 3072  # or so many when crawling steps will repay it.
 _WORKING_SET = 1024  # Its Gram matrix is 4 MB in float32.
 _FRACTION = 0.1  # At this share of its violation a working set is left, as the rest has moved on.
 _KEEP = 0.5  # The next working set takes over at most this share.
+# If under this share of a working set moves, its violators are neighbours whom a few steps serve.
+# The next is then filled up to the second share with variables from everywhere.
+_CROWDED, _SPREAD = 0.1, 0.75
 _MOST_MOVE = 0.9  # If this share of the first working set moves, most columns will be needed.
 _SHRINK_EVERY = 2  # Rounds between tries to shrink, which costs a pass over the variables.
 _SHRINK_TO = 0.75  # Shrinking must leave no more than this share, to repay the gathering.
@@ -62,6 +65,7 @@ class _ActiveSet:
         self.beta, self.lower, self.upper, self.residual, _ = self.state
         self.gram: Reals | None = iterate.shared.grams.get(matrix.dtype) if self.all else None
         self.recent = self.variables[:0]  # the last working set, newest members first
+        self.crowded = False  # whether few of them moved
 
     def violation(self) -> float:
         return max([top - bottom for top, bottom in _core.extremes(*self.state)])
@@ -69,12 +73,16 @@ class _ActiveSet:
     def free(self) -> int:
         return int(np.count_nonzero((self.beta > self.lower) & (self.beta < self.upper)))
 
-    def working_set(self) -> Indices:
+    def working_set(self, turn: int) -> Indices:
         """The worst violators, and free variables of the last set, which prevent zigzagging."""
         last, beta = self.recent, self.beta[self.recent]
         kept = last[(beta > self.lower[last]) & (beta < self.upper[last])][
             : int(_WORKING_SET * _KEEP)
         ]
+        if self.crowded and len(self.beta) > 2 * _WORKING_SET:
+            stride = -(-len(self.beta) // (int(_WORKING_SET * _SPREAD) - len(kept)))
+            spread = np.arange(turn % stride, len(self.beta), stride)
+            kept = np.concatenate([kept, np.setdiff1d(spread, kept, assume_unique=True)])
         chosen = np.empty(_WORKING_SET, np.int64)
         chosen = chosen[: _core.select(*self.state, kept, chosen)]
         self.recent = np.concatenate([chosen[len(kept) :], kept])
@@ -164,7 +172,7 @@ def _time_to_shrink(iterate: Iterate, active: _ActiveSet, rounds: int, swept: bo
 def _round(iterate: Iterate, active: _ActiveSet, goal: float, most: int) -> tuple[Indices, Floats]:
     """Solve one block and update the active residuals. Return who moved, and by how much."""
     if active.gram is None:
-        chosen = active.working_set()
+        chosen = active.working_set(iterate.steps)
         gram, goal, fraction = active.matrix.gram(active.variables[chosen]), goal / 2, _FRACTION
         iterate.work += active.matrix.block_work(len(chosen), len(chosen))
     else:
@@ -176,6 +184,7 @@ def _round(iterate: Iterate, active: _ActiveSet, goal: float, most: int) -> tupl
     within = change.nonzero()[0]
     if not iterate.steps and active.gram is None and len(within) > _MOST_MOVE * len(chosen):
         active.matrix = active.matrix.completed()
+    active.crowded = len(within) < _CROWDED * len(chosen)
     iterate.steps += steps
     iterate.work += steps * (50 + len(chosen) / 2)  # a step's fixed cost, and its two passes
     iterate.least_curvature = min(iterate.least_curvature, curvature)
@@ -222,6 +231,7 @@ def _shrunk(iterate: Iterate, active: _ActiveSet, parked: list[_Parked]) -> _Act
     # A cache that holds few of its columns does better to start again on the shorter ones.
     keep = isinstance(active.matrix, CachedMatrix | TriangleMatrix) and active.matrix.holds_most
     smaller = _ActiveSet(iterate, active.matrix if keep else iterate.matrix, active.variables[live])
+    smaller.crowded = active.crowded
     parked.append(_Parked(active.variables[~live], smaller.variables, smaller.beta.copy()))
     if active.gram is None:
         smaller.recent = smaller.variables.searchsorted(
