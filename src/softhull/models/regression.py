@@ -23,10 +23,9 @@ from softhull.solver.batch import Problems
 from softhull.solver.certificate import CUT_SHORT
 from softhull.solver.problem import Problem, Settings, fill
 
-# A first try that turns out to have a tube ends early, so neither figure is critical. Few
+# A first try that turns out to have a tube is a warm start, so neither figure is critical. Few
 # rows, like the linear kernel, are solved quickly either way.
 _LARGE, _FEW_ROWS = 10, 256
-_USEFUL_GAP = 0.5  # A first try that ends with a wider relative gap is a worse start than none.
 # In a tube of no width, a row's two variables could both grow and cancel at no cost. So it has at
 # least this share of the targets' range.
 _LEAST_TUBE = 1e-13
@@ -132,7 +131,7 @@ class NuRegression(_Regression):
             first = plain.solve(matrix, part, settings, warm)
             if not self._has_tube(first.by_row(last=True), part.weight):
                 return first
-            warm = first.warm_start() if first.solution.certificate.gap < _USEFUL_GAP else warm
+            warm = first.warm_start()
             settings = replace(
                 settings, max_steps=settings.max_steps - first.solution.iterate.steps
             )

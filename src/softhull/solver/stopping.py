@@ -111,6 +111,8 @@ class StoppingPolicy:
         finer = settings.polish and (len(iterate.beta) <= ONE_BLOCK or iterate.problem.inclusive)
         polished = self._polish_until if optimality.met else math.inf
         steps = min(self._window_ends, settings.max_steps, polished)
+        if iterate.problem.most_mass < math.inf:  # which is checked between runs alone
+            steps = min(steps, 2 * iterate.steps + FIRST_WINDOW[0])
         return Limits(self._aim / (8 if finer else 2), steps, min(settings.max_work, most_work))
 
     @property
