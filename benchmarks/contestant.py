@@ -64,6 +64,7 @@ def kernel_pass(kernel: Any, X: Any, columns: Any, threads: int | None = None) -
 def unfitted(contestant: str, workload: Workload, y: Any) -> Any:
     from sklearn.multiclass import OneVsRestClassifier
     from sklearn.multioutput import MultiOutputRegressor
+    from sklearn.svm import SVC
 
     _, source, dtype, arguments = CONTESTANTS[contestant]
     module, _, name = source.partition(":")
@@ -75,6 +76,8 @@ def unfitted(contestant: str, workload: Workload, y: Any) -> Any:
     if contestant != "softhull" and not workload.linear:
         arguments["cache_size"] = 2000
     model = kind(**workload.params, **arguments)
+    if y.ndim == 2 and contestant != "softhull":  # The wrappers' processes start before the clock.
+        OneVsRestClassifier(SVC(), n_jobs=-1).fit(np.eye(16), np.eye(16, dtype=int))
     if y.ndim == 1 or contestant in ("softhull", "by_hand"):
         return model
     return (MultiOutputRegressor if workload.regression else OneVsRestClassifier)(model, n_jobs=-1)
