@@ -164,10 +164,10 @@ def test_fuzzed_rows_are_refused_or_read_as_python_reads_them():
         except ValueError as error:
             assert "at line" in str(error)
             continue
-        text = re.sub(r"(?<!qid):[ \t]+", ":", text)
+        text = re.sub(r":[ \t]+", ":", re.sub(r"(?<= )qid:[^ \n#]*", "", text))
         lines = [words for line in text.split("\n") if (words := line.split("#")[0].split(" "))]
         lines = [[word for word in words if word] for words in lines if any(words)]
-        pairs = [word.split(":") for words in lines for word in words[1:] if word[:4] != "qid:"]
+        pairs = [word.split(":") for words in lines for word in words[1:]]
         assert rows.y.tolist() == [float(words[0]) for words in lines]
         assert rows.X.indices.tolist() == [int(index) for index, _ in pairs]
         assert rows.X.data.tolist() == [float(value) for _, value in pairs]

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import softhull
 
-DELICATE = [531, 615, 938, 1653, 2661, 3062, 3135, 3757]  # draws that expose rare faults
+DELICATE = [531, 615, 938, 1101, 1653, 2661, 3062, 3135, 3757]  # draws that expose rare faults
 
 
 def draw(seed):

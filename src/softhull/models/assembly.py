@@ -98,9 +98,17 @@ def _sums_cancel(functions: DecisionFunctions, training: Training) -> bool:
     """Whether normals summed from the support vectors, at the data's own origin, would be worse."""
     _, frame, reach = training.over_rows
     assert frame
-    error = EPSILON * (reach + dot(frame.centre, frame.centre)) * functions.figures["mass"].max()
+    terms, mass, offset = (
+        functions.terms,
+        functions.figures["mass"],
+        dot(frame.centre, frame.centre),
+    )
+    # The centre drops out only as far as the coefficients sum to zero.
+    excess = np.abs(np.bincount(terms.function, terms.coef, len(functions)))
+    error = EPSILON * (reach + offset) * mass + excess * (offset + (reach * offset) ** 0.5)
+    scale = np.minimum(reach * mass, 1)  # which bounds the decision values' range
     apart = any(function.normal is not None for function in functions.alone.values())
-    return apart or bool(error > _NEGLIGIBLE * training.settings.tol)
+    return apart or bool((error > _NEGLIGIBLE * training.settings.tol * scale).any())
 
 
 def _normals(functions: DecisionFunctions, matrix: LowRankMatrix) -> Matrix:
