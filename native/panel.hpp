@@ -22,6 +22,9 @@ constexpr Index long_rows = 64;
 // at a time, by a group of sources whose sums wait in memory.
 constexpr Index wide_rows = 2048, feature_strip = 512, source_group = 192;
 
+template <class T>
+INLINE bool are_wide(const Rows<T>& rows) { return !rows.starts && rows.width > wide_rows; }
+
 template <class A, class T>
 double exact_exponent(const Rows<T>& x, Index i, const Rows<T>& z, Index j) {
   double sum = 0;
@@ -86,7 +89,7 @@ class Panel {
     const bool plain = direct || (shape_ == Shape::exp2 && remote_count_ == 0);
     static constexpr T zeros[size] = {};
     const T early = entries_.sources.longest < long_rows, *early_bias = early ? bias_ : zeros;
-    const bool wide = !sparse && entries_.sources.width > wide_rows;
+    const bool wide = !sparse && are_wide(entries_.sources);
     V group[sparse ? 1 : source_group][U];
     for (Index j = begin; j < end; j += R) {
       const Index member = wide ? (j - begin) % source_group : 0;
@@ -241,8 +244,8 @@ void gather_sources(Entries<T>& entries) {
 
 template <class P, class T, class Task>
 void each_panel_of(Entries<T> entries, const Task& task) {
-  const bool wide = !entries.sources.starts && entries.sources.width > wide_rows;  // each fills pages of its own
-  if (entries.rows.count > 4 * P::size && entries.sources.stored > 0 && !wide) gather_sources(entries);
+  // Wide rows need no gathering, since each fills pages of its own.
+  if (entries.rows.count > 4 * P::size && entries.sources.stored > 0 && !are_wide(entries.sources)) gather_sources(entries);
   const double cost = 16 + double(entries.sources.stored) / larger<Index>(entries.sources.count, 1);
   const Shape shape = shape_named(entries.formula.shape);
   parallel_for(pieces(entries.rows.count, P::size), entries.threads,

@@ -8,14 +8,6 @@ namespace {
 
 constexpr Index short_sum = 96;  // terms added in working precision before they join a double
 
-// Fills the rows from `first` on, left of column `first`, from their mirror images.
-template <class T>
-void mirror(T* out, Index stride, Index first, Index count) {
-  for (Index begin = 0; begin < first; begin += 16)
-    for (Index i = first; i < first + count; i++)
-      for (Index j = begin; j < smaller(begin + 16, first); j++) out[i * stride + j] = out[j * stride + i];
-}
-
 // Fills these rows, right of their own columns and up to `size`, from their mirror images.
 template <class T>
 void mirror_right(T* out, Index stride, Index first, Index count, Index size) {

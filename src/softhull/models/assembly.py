@@ -98,11 +98,8 @@ def _sums_cancel(functions: DecisionFunctions, training: Training) -> bool:
     """Whether normals summed from the support vectors, at the data's own origin, would be worse."""
     _, frame, reach = training.over_rows
     assert frame
-    terms, mass, offset = (
-        functions.terms,
-        functions.figures["mass"],
-        dot(frame.centre, frame.centre),
-    )
+    terms, mass = functions.terms, functions.figures["mass"]
+    offset = dot(frame.centre, frame.centre)
     # The centre drops out only as far as the coefficients sum to zero.
     excess = np.abs(np.bincount(terms.function, terms.coef, len(functions)))
     error = EPSILON * (reach + offset) * mass + excess * (offset + (reach * offset) ** 0.5)
