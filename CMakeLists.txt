@@ -4,6 +4,9 @@ project(softhull LANGUAGES CXX)
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   message(FATAL_ERROR "softhull needs GCC or Clang, for their vector types")
 endif()
+if(WIN32 AND NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  message(FATAL_ERROR "On Windows softhull needs Clang, since GCC misaligns AVX vectors there")
+endif()
 
 option(SOFTHULL_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
@@ -11,8 +14,9 @@ set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_MSVC_RUNTIME_LIBRARY MultiThreaded)  # so that no C++ runtime need be installed
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
@@ -21,7 +25,10 @@ if(SOFTHULL_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-nanobind_add_module(_core NOMINSIZE native/module.cpp native/batch_bindings.cpp native/linear_bindings.cpp native/pool.cpp)
+# Under the stable ABI nanobind 3.1 counts on <cstdio>, which libc++ does not bring in for it.
+add_compile_options("$<$<CXX_COMPILER_ID:Clang,AppleClang>:SHELL:-include cstdio>")
+
+nanobind_add_module(_core STABLE_ABI NOMINSIZE native/module.cpp native/batch_bindings.cpp native/linear_bindings.cpp native/pool.cpp)
 target_compile_options(_core PRIVATE -Wall -Wextra -fno-trapping-math)
 target_link_libraries(_core PRIVATE Threads::Threads)
 

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "boundary.hpp"
+#include "cpu.hpp"
 #include "rows.hpp"
 #include "select.hpp"
 #include "survey.hpp"
@@ -28,13 +29,8 @@ using namespace nb::literals;
 const std::vector<std::pair<std::string, const Isa*>> isas = [] {
   std::vector<std::pair<std::string, const Isa*>> found{{"baseline", &isa_baseline}};
 #if defined(SOFTHULL_X86)
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    found.emplace_back("avx2", &isa_avx2);
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
-      found.emplace_back("avx512", &isa_avx512);
-  }
+  if (has_avx2()) found.emplace_back("avx2", &isa_avx2);
+  if (has_avx512()) found.emplace_back("avx512", &isa_avx512);
 #endif
   return found;
 }();

@@ -2,7 +2,9 @@
 // helper has begun, so a helper that the system has put aside delays nobody.
 #include "pool.hpp"
 
+#if !defined(_WIN32)
 #include <pthread.h>
+#endif
 
 #include <atomic>
 #include <chrono>
@@ -105,7 +107,9 @@ class Pool {
 // Never destroyed, because helpers outlive main. A forked child has none of the helpers and
 // may have inherited a held lock, so it starts a pool of its own.
 Pool* pool = [] {
+#if !defined(_WIN32)
   pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+#endif
   return new Pool;
 }();
 

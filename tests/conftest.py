@@ -72,3 +72,9 @@ def command(capfd, tmp_path, monkeypatch):
         return done
 
     return run
+
+
+@pytest.fixture
+def skl2onnx():
+    """skl2onnx 1.20 cannot be imported beside scikit-learn 1.10."""
+    return pytest.importorskip("skl2onnx", exc_type=ImportError)

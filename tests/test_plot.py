@@ -91,7 +91,7 @@ def test_misuse(ax):
         (lambda: plot.hulls(model, X, y), "Choose a pair"),
         (lambda: plot.hulls(model, X, y, classes=(0, 7)), "not a pair"),
         (lambda: plot.boundary(model, X, y), "two features"),
-        (lambda: plot.boundary(SVR().fit(X, y), X, y), "classifiers and one-class"),
+        (lambda: plot.boundary(SVR().fit(X, y), X, y), "needs one feature"),
     ):
         with pytest.raises((ValueError, TypeError), match=cause):
             action()

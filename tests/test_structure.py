@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from sklearn.model_selection import GridSearchCV
+
 import softhull
 from softhull.kernels import NAMED
 
@@ -16,6 +18,7 @@ LAYERS = [
     "_threads",
     "_linalg",
     "_pickling",
+    "_sklearn",
     "kernels",
     "devices",
     "solver",
@@ -56,6 +59,18 @@ def test_imports_point_down_the_layers():
     assert checked > 50
 
 
+def test_scikit_learn_s_private_names_are_in_one_module():
+    inherited = {name for name in dir(GridSearchCV) if re.match(r"_[a-z]", name)}
+    inherited = inherited - {"_parameter_constraints"} | {"_probA", "_probB", "_dual_coef_"}
+    knowing = {
+        path.name
+        for path in SOURCE.rglob("*.py")
+        if any(re.match(r"sklearn.*\._", name) for name in imports(path))
+        or inherited & set(re.findall(r"[.\"](_\w+)", path.read_text()))
+    }
+    assert knowing == {"_sklearn.py"}
+
+
 def test_only_the_kernels_compare_their_names():
     compared = [
         (path.name, constant.value)
@@ -87,6 +102,7 @@ def test_the_engine_does_not_load_scikit_learn():
 def test_every_public_name_loads_and_is_documented():
     for name in softhull.__all__:
         section = "Attributes" if name in ("TableModel", "Certificate") else "Parameters"
+        section = "sklearn.svm" if "patch" in name else section  # which take no arguments
         assert section in getattr(softhull, name).__doc__
         assert "parameters}" not in getattr(softhull, name).__doc__
     assert not hasattr(softhull, "missing")

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
     from softhull.estimators.linear import LinearSVC, LinearSVR, l1_min_c
     from softhull.estimators.novelty import SVDD, OneClassSVM
+    from softhull.estimators.patching import patch_sklearn, unpatch_sklearn
     from softhull.estimators.regressors import SVR, NuSVR
     from softhull.exporting import to_onnx
     from softhull.io.libsvm_estimators import read_libsvm_model, write_libsvm_model
@@ -39,9 +40,11 @@ __all__ = [
     "from_sklearn",
     "l1_min_c",
     "load",
+    "patch_sklearn",
     "read_libsvm_model",
     "save",
     "to_onnx",
+    "unpatch_sklearn",
     "write_libsvm_model",
 ]
 
@@ -53,6 +56,7 @@ _HOMES = {
     "estimators.novelty": ("OneClassSVM", "SVDD"),
     "estimators.audit": ("certify",),
     "estimators.adoption": ("from_sklearn",),
+    "estimators.patching": ("patch_sklearn", "unpatch_sklearn"),
     "search.search_cv": ("SearchCV",),
     "solver.certificate": ("Certificate",),
     "tables.model": ("TableModel",),

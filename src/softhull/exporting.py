@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from softhull.estimators import pipelines, scalers
 from softhull.estimators.common import Estimator
 from softhull.estimators.converter import graph_of
 
@@ -13,8 +14,9 @@ def to_onnx(model: Any) -> Any:
 
     Parameters
     ----------
-    model : one of softhull's estimators, a search around one, or what `load` returned
-        Its kernel must be built in. For a pipeline or another wrapper, use `skl2onnx.to_onnx`.
+    model : one of softhull's estimators, a Pipeline or search around one, or what `load` returned
+        Its kernel must be built in. A pipeline with other steps than scikit-learn's scalers and
+        Normalizer needs skl2onnx.
 
     Notes
     -----
@@ -22,18 +24,37 @@ def to_onnx(model: Any) -> Any:
     docs/formats.md lists the outputs.
     """
     features = getattr(model, "_features", None)
-    svm = model.estimator_ if features else getattr(model, "best_estimator_", model)
+    steps, svm = pipelines.split(model.estimator_ if features else model)
     if not isinstance(svm, Estimator):
         raise TypeError(
             f"to_onnx takes one of softhull's estimators, not {type(svm).__name__}. "
-            "skl2onnx.to_onnx exports pipelines and wrappers around them."
+            "skl2onnx.to_onnx exports wrappers around them."
         )
-    nodes, outputs = graph_of(svm, source := "svm/X" if features else "X", np.float32)
+    if others := [step for step in steps if not scalers.is_scaler(step[1])]:
+        return _by_skl2onnx(model, *others[0])
+    nodes, outputs = graph_of(svm, source := "svm/X" if features or steps else "X", np.float32)
     from softhull.onnx_graph.export import rows_input, whole_model
+    from softhull.onnx_graph.scaling import scaled
 
     if not features:
-        return whole_model(nodes, [rows_input(source, svm.n_features_in_)], outputs)
+        before = scaled([scalers.formula(step) for _, step in steps], "X", source) if steps else []
+        return whole_model([*before, *nodes], [rows_input("X", svm.n_features_in_)], outputs)
     from softhull.tables.exports import onnx_preprocessing
 
     before, inputs = onnx_preprocessing(features, source, list(outputs))
     return whole_model([*before, *nodes], inputs, outputs)
+
+
+def _by_skl2onnx(model: Any, name: str, step: Any) -> Any:
+    cause = f"The step {name!r}, a {type(step).__name__}, needs skl2onnx"
+    try:
+        import skl2onnx
+    except ImportError as error:
+        raise ImportError(f"{cause}, which cannot be imported: {error}") from None
+    advice = "Call skl2onnx.to_onnx with the types of the inputs, or register a converter."
+    if not hasattr(model, "n_features_in_"):
+        raise TypeError(f"{cause}, and the pipeline takes no rows of numbers. {advice}")
+    try:
+        return skl2onnx.to_onnx(model, np.zeros((1, model.n_features_in_), np.float32))
+    except (RuntimeError, NotImplementedError) as error:
+        raise TypeError(f"{cause}, which failed on the pipeline. {advice}") from error

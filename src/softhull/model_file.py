@@ -3,7 +3,9 @@
 from numbers import Integral
 from typing import Any
 
-from softhull.estimators import state
+from sklearn.pipeline import Pipeline
+
+from softhull.estimators import pipelines, scalers, state
 from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
 from softhull.estimators.common import Estimator
 from softhull.estimators.linear import LinearSVC, LinearSVR
@@ -21,13 +23,37 @@ def save(model: Any, path: Location) -> None:
 
     Parameters
     ----------
-    model : one of softhull's estimators, or what `load` returned
-        Its kernel must not be a function.
+    model : one of softhull's estimators, a Pipeline that ends in one, or what `load` returned
+        Its kernel must not be a function. The earlier steps may be scikit-learn's StandardScaler,
+        MinMaxScaler, MaxAbsScaler, RobustScaler and Normalizer.
     path : str or path
     """
     table = None
     if type(model).__name__ == "TableModel":
         model, table = model.estimator_, model._description
+    container.write(_node(model) | {"table": table}, path)
+
+
+def _node(model: Any, name: str | None = None) -> dict[str, Any]:
+    """`name` is that of a step before the SVM."""
+    kind = type(model).__name__
+    if type(model) is Pipeline:
+        last = len(model.steps) - 1 if name is None else None
+        steps = [
+            (n, _node(step, None if k == last else n)) for k, (n, step) in enumerate(model.steps)
+        ]
+        return {"estimator": kind, "state": {"steps": steps}}
+    if name is None:
+        return {"estimator": kind, "state": _stored(model)}
+    if model is None or isinstance(model, str):
+        return {"estimator": "passthrough", "state": {}}
+    if not scalers.is_scaler(model):
+        raise scalers.refusal(name, model, "A model file holds only data, and")
+    scalers.restored(kind, stored := scalers.stored(model))  # which checks it
+    return {"estimator": kind, "state": stored}
+
+
+def _stored(model: Any) -> dict[str, Any]:
     if type(model) not in KINDS.values():
         hint = " For a search, pass its best_estimator_." * hasattr(model, "best_estimator_")
         raise TypeError(
@@ -46,7 +72,7 @@ def save(model: Any, path: Location) -> None:
         stored["device"] = "cpu"  # so that the file opens anywhere
     if not isinstance(stored.get("random_state", 0), Integral):
         stored["random_state"] = None  # a generator's state is no part of the model
-    container.write({"estimator": type(model).__name__, "state": stored, "table": table}, path)
+    return stored
 
 
 def load(path: Location) -> Any:
@@ -58,20 +84,47 @@ def load(path: Location) -> Any:
 
     Returns
     -------
-    The estimator. For a file from `softhull train`, an object that predicts from a data frame.
+    The estimator or Pipeline. For a file from `softhull train`, a `TableModel`.
     """
     tree = container.read(path)
     try:
         state.require(isinstance(tree, dict) and isinstance(tree.get("state"), dict), "the state")
         state.require(tree.keys() == {"estimator", "state", "table"}, "a part of the file")
-        model = _estimator(tree["estimator"], tree["state"])
+        model = _restored(tree["estimator"], tree["state"], last=True)
+        steps, svm = pipelines.split(model)
+        widths = {step.n_features_in_ for _, step in steps} - {svm.n_features_in_}
+        state.require(not widths, "the width of a step")
         if tree["table"] is None:
             return model
+        state.require(model is svm, "the table")
         from softhull.tables.model import TableModel  # which loads the table reader
 
         return TableModel(model, tree["table"])
     except ValueError as error:
         raise ValueError(f"{path} cannot be loaded. {error}") from None
+
+
+def _restored(kind: Any, stored: dict[Any, Any], last: bool) -> Any:
+    if kind == "Pipeline":
+        steps: Any = stored.get("steps")
+        state.require(isinstance(steps, list) and steps and all(map(_is_step, steps)), "a step")
+        return Pipeline(
+            [
+                (name, _restored(node["estimator"], node["state"], last and k == len(steps)))
+                for k, (name, node) in enumerate(steps, 1)
+            ]
+        )
+    if last:
+        return _estimator(kind, stored)
+    state.require(kind == "passthrough" or kind in scalers.KINDS, "the kind of a step")
+    return kind if kind == "passthrough" else scalers.restored(kind, stored)
+
+
+def _is_step(step: Any) -> bool:
+    match step:
+        case (str(), {"estimator": str(), "state": dict()}):
+            return True
+    return False
 
 
 def _estimator(name: Any, stored: dict[Any, Any]) -> Estimator:

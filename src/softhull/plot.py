@@ -10,12 +10,13 @@ import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
-from sklearn.base import is_classifier, is_outlier_detector
+from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array
 
 from softhull._arrays import Floats
+from softhull.estimators import pipelines, scalers
 from softhull.estimators.base import BaseSVM
 from softhull.geometry.description import descriptions
 from softhull.geometry.nu import NuPath
@@ -51,7 +52,8 @@ def hulls(
 
     Parameters
     ----------
-    model : fitted SVC, NuSVC or BudgetSVC
+    model : fitted SVC, NuSVC or BudgetSVC, or a Pipeline or search around one
+        The picture is then of the rows as the classifier sees them.
     X, y, sample_weight
         As they were passed to `fit`.
     classes : pair of labels, default=None
@@ -59,6 +61,9 @@ def hulls(
     offsets : bool, default=True
         Whether to draw where the other offsets would put the boundary.
     """
+    steps = pipelines.split(model)[0]
+    names: Any = getattr(X, "columns", None)
+    model, X = pipelines.unwrapped(model, X)
     if classes is None and len(getattr(model, "classes_", ())) > 2:
         raise ValueError(f"Choose a pair to draw with classes=, from {model.classes_.tolist()}.")
     (pair,) = descriptions(model, X, y, sample_weight, classes)
@@ -67,7 +72,10 @@ def hulls(
     flat = pair.nearest_points is not None and model.n_features_in_ == 2
     if flat:
         points = _plane_data(X)[pair.rows]
-        _label_features(ax, X)
+        if steps:  # Only a scaler leaves each feature its meaning.
+            kept = names is not None and all(scalers.is_scaler(step) for _, step in steps)
+            names = [f"{name}, scaled" for name in names] if kept else getattr(X, "columns", None)
+        _label_features(ax, names)
         # Equal units show the right angles, but would squeeze features of unlike ranges to a line.
         if (extent := np.ptp(points, axis=0)).max() < 4 * extent.min():
             ax.set_aspect("equal")
@@ -113,29 +121,27 @@ def hulls(
 
 
 def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Draw a model's regions over two features, and ring its support vectors.
+    """Draw a model's regions over two features, or a regression on one with its tube.
+
+    The support vectors are ringed.
 
     Parameters
     ----------
-    model : a fitted classifier, OneClassSVM or SVDD, or a Pipeline or search around one
+    model : fitted estimator, or a Pipeline or search around one
     X, y
         As they were passed to `fit`.
     """
-    if (
-        not (is_classifier(model) or is_outlier_detector(model))
-        or get_tags(model).input_tags.pairwise
-    ):
-        raise TypeError("boundary draws classifiers and one-class models of explicit features.")
-    if is_classifier(model) and y is None:
-        raise ValueError("A classifier's picture needs y.")
-    points, ax, svm = _plane_data(X), _axes(ax), model
-    while hasattr(svm, "best_estimator_") or isinstance(svm, Pipeline):
-        svm = svm[-1] if isinstance(svm, Pipeline) else svm.best_estimator_
+    svm = pipelines.split(model)[1]
+    if get_tags(model).input_tags.pairwise or not hasattr(svm, "predict"):
+        raise TypeError("boundary draws models of explicit features.")
+    if (is_classifier(svm) or is_regressor(svm)) and y is None:
+        raise ValueError("The picture of a classifier or a regression needs y.")
+    if is_regressor(svm):
+        return _regression(model, svm, X, y, ax)
+    points, ax = _plane_data(X), _axes(ax)
     pad = 0.08 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
     mesh = np.meshgrid(*np.linspace(points.min(axis=0) - pad, points.max(axis=0) + pad, 400).T)
-    grid = np.stack(mesh, axis=-1).reshape(-1, 2)
-    if hasattr(model, "feature_names_in_"):
-        grid = type(X)(dict(zip(model.feature_names_in_, grid.T, strict=True)))
+    grid = _like(X, model, np.stack(mesh, axis=-1).reshape(-1, 2))
 
     labels = getattr(model, "classes_", [])
     if len(labels) > 2:
@@ -159,13 +165,50 @@ def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
     groups = {label: np.asarray(y).ravel() == label for label in labels} or {"rows": slice(None)}
     for k, (label, rows) in enumerate(groups.items()):
         _scatter(ax, points[rows], k, label, len(points))
+    _ring_support_vectors(ax, svm, points)
+    _label_features(ax, getattr(X, "columns", None))
+    return _with_legend(ax)
+
+
+def _regression(model: Any, svm: Any, X: Any, y: Any, ax: Axes | None) -> Axes:
+    if np.shape(X)[1:] != (1,) or np.size(y) != np.shape(X)[0]:
+        raise ValueError(
+            "The picture of a regression needs one feature and one target, but X has shape "
+            f"{np.shape(X)} and y {np.shape(y)}."
+        )
+    x = np.asarray(check_array(X.toarray() if hasattr(X, "toarray") else X), np.float64)
+    points, ax = np.column_stack([x, np.ravel(y)]).astype(np.float64), _axes(ax)
+    grid = np.linspace(x.min(), x.max(), 600)
+    curve = np.ravel(model.predict(_like(X, model, grid[:, None])))
+    epsilon = getattr(svm, "epsilon", 0.0)
+    if hasattr(svm, "nu"):  # NuSVR's tube ends between its support vectors and the other rows.
+        errors = np.abs(np.ravel(model.predict(X)) - points[:, 1])
+        epsilon = errors[svm.support_].min() if len(svm.support_) else errors.max()
+    if epsilon:
+        tube: dict[str, Any] = {"color": _COLOURS[1], "alpha": 0.3, "linewidth": 0}
+        ax.fill_between(
+            grid, curve - epsilon, curve + epsilon, label=f"tube, ±{epsilon:.3g}", **tube
+        )
+    ax.plot(grid, curve, "k-", lw=1.6, label="prediction", zorder=4)
+    _scatter(ax, points, 0, "rows", len(points))
+    _ring_support_vectors(ax, svm, points)
+    _label_features(ax, [*getattr(X, "columns", ["feature"]), getattr(y, "name", None) or "target"])
+    return _with_legend(ax)
+
+
+def _like(X: Any, model: Any, rows: Floats) -> Any:
+    """In X's kind of frame, if the model knows its features by name."""
+    if not hasattr(model, "feature_names_in_"):
+        return rows
+    return type(X)(dict(zip(model.feature_names_in_, rows.T, strict=True)))
+
+
+def _ring_support_vectors(ax: Axes, svm: Any, points: Floats) -> None:
     if getattr(svm, "shape_fit_", [0])[0] == len(points):  # or else a step has resampled the rows
         ring: dict[str, Any] = {"facecolor": "none", "edgecolor": "black", "linewidth": 0.6}
         size = 3.5 * _size(len(points))
         across, up = points[svm.support_].T
         ax.scatter(across, up, s=size, label="support vectors", zorder=3, **ring)
-    _label_features(ax, X)
-    return _with_legend(ax)
 
 
 def path(result: NuPath, *, ax: Axes | None = None) -> Axes:
@@ -199,11 +242,13 @@ def search(
 
     Parameters
     ----------
-    result : fitted SearchCV or GridSearchCV
+    result : fitted SearchCV or GridSearchCV, or a Pipeline that ends in one
     x, y : str, default=None
         The parameters on the axes; by default the two with most values. A cell shows the best
         over any others. One marked with a cross was not scored on every fold.
     """
+    while isinstance(result, Pipeline):
+        result = result[-1]
     results = result.cv_results_
     values = {
         name: _in_order([params[name] for params in results["params"] if name in params])
@@ -294,8 +339,8 @@ def _plain(text: Any) -> str:
     return str(text).replace("$", r"\$").replace("_", " _", str(text).startswith("_"))
 
 
-def _label_features(ax: Axes, X: Any) -> None:
-    first, second = getattr(X, "columns", ["first feature", "second feature"])
+def _label_features(ax: Axes, names: Any) -> None:
+    first, second = ["first feature", "second feature"] if names is None else names
     ax.set(xlabel=_plain(first), ylabel=_plain(second))
 
 

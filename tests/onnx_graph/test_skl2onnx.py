@@ -6,7 +6,6 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
-import skl2onnx
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import data_for
 from sklearn import ensemble, multiclass, multioutput
@@ -28,6 +27,8 @@ from softhull import (
     OneClassSVM,
     SearchCV,
 )
+
+skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)  # 1.20, beside scikit-learn 1.10
 
 CASES = [(SVC, 2), (SVC, 4), (NuSVC, 3), (SVR, 2), (NuSVR, 2), (OneClassSVM, 2)]
 CASES += [(LinearSVC, 2), (LinearSVC, 4), (LinearSVR, 2)]

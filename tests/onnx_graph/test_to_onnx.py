@@ -12,6 +12,7 @@ from problems import ESTIMATORS, counts_for, data_for, decisions
 from reference import KERNELS
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import NotFittedError
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 
 import softhull
@@ -140,7 +141,7 @@ def test_what_cannot_be_exported(monkeypatch):
     with pytest.raises(NotFittedError):
         to_onnx(SVC())
     with pytest.raises(TypeError, match="skl2onnx"):
-        to_onnx(make_pipeline(SVC()).fit(X, y))
+        to_onnx(OneVsRestClassifier(SVC()).fit(X, y))
     with pytest.raises(ValueError, match="precomputed"):
         to_onnx(SVC(kernel="precomputed").fit(X @ X.T, y))
     with pytest.raises(ValueError, match="dense rows of up to"):

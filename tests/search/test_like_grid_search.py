@@ -10,7 +10,6 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from problems import data_for
-from sklearn.callback import ScoringMonitor
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
@@ -84,9 +83,10 @@ class Tally:
 
 
 def test_callbacks_are_called_as_by_grid_search():
+    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring="accuracy")
     X, y = data_for(SVC())
     ours, theirs, free = Tally(), Tally(), Tally()
-    SearchCV(SVC(), GRID).set_callbacks(ours, ScoringMonitor(scoring="accuracy")).fit(X, y)
+    SearchCV(SVC(), GRID).set_callbacks(ours, monitor).fit(X, y)
     GridSearchCV(SVC(), GRID).set_callbacks(theirs).fit(X, y)
     assert ours.calls == theirs.calls and ours.calls["end", "candidate-split-evaluation"] == 15
     SearchCV(SVC()).set_callbacks(free).fit(X, y)

@@ -17,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from softhull.cli import predictions, printing
 from softhull.cli.guard import tell
 from softhull.devices import device_for
+from softhull.estimators import pipelines
 from softhull.exporting import to_onnx
 from softhull.io.atomic import refuse_overwriting, replacing
 from softhull.model_file import load, save
@@ -234,6 +235,9 @@ def export(a: Arguments) -> None:
         facts: dict[str, Any] = {part: [end.name for end in ends[part]] for part in ends}
         notes = [f"{part.title()}: {listed(facts[part], 40)}" for part in ("inputs", "outputs")]
     else:
+        steps, svm = pipelines.split(svm)
+        if steps:
+            raise ValueError("LIBSVM's model file cannot hold a pipeline's scalers. Use ONNX.")
         facts = exports.write_libsvm(svm, features, a.output, ranges)
         notes = [
             f"{part.title()}\n{printing.table(list(facts[part].items()))}"

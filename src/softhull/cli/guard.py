@@ -1,11 +1,26 @@
 """How the `softhull` command ends when something goes wrong."""
 
+import errno
 import io
 import os
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+BROKEN_PIPE = 141  # 128 + SIGPIPE, which Windows does not define
+
+
+def reader_has_gone(error: BaseException) -> bool:
+    """If so, standard output is dropped, so that the flush at exit is quiet too."""
+    gone = isinstance(error, BrokenPipeError)
+    if sys.platform == "win32" and isinstance(
+        error, OSError
+    ):  # which has no code of its own for it
+        gone = gone or (error.errno == errno.EINVAL and error.filename is None)
+    if gone:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return gone
 
 
 def tell(message: str) -> None:
@@ -22,17 +37,19 @@ def guarded() -> Iterator[None]:
     """A user's mistake gets a message and the status 1. A signal unwinds, so no draft is left."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    former = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    ending = getattr(
+        signal, "SIGBREAK", signal.SIGTERM
+    )  # Windows sends no SIGTERM, but Ctrl-Break.
+    former = signal.signal(ending, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         yield
         sys.stdout.flush()
     except KeyboardInterrupt:
         tell("Interrupted.")
         sys.exit(128 + signal.SIGINT)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
-        sys.exit(128 + signal.SIGPIPE)
     except (OSError, ValueError, ImportError, MemoryError) as error:
+        if reader_has_gone(error):
+            sys.exit(BROKEN_PIPE)
         named = isinstance(error, OSError) and error.filename
         cause = (
             f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else error
@@ -40,4 +57,4 @@ def guarded() -> Iterator[None]:
         tell(f"Error: {str(cause) or 'out of memory'}")
         sys.exit(1)
     finally:
-        signal.signal(signal.SIGTERM, former)
+        signal.signal(ending, former)

@@ -16,7 +16,7 @@ from softhull._arrays import Matrix
 from softhull.cli.guard import tell
 from softhull.tables import files
 from softhull.tables.cells import Reader, number
-from softhull.tables.encoding import UNSEEN, encode
+from softhull.tables.encoding import UNSEEN
 from softhull.tables.model import TableModel
 from softhull.tables.sheet import Sheet, text_of
 
@@ -36,7 +36,7 @@ def encoded(
                 if feature.kind == "category" and (new := column == UNSEEN).any():
                     unseen[feature.name] += int(new.sum())
                     first.setdefault(feature.name, sheet.place(feature.name, int(new.argmax())))
-            yield sheet, encode(model._features, matrix)
+            yield sheet, model._encoded(matrix)
             done += len(matrix)
             progress.update(f"{done:,} rows")
     for name, count in unseen.items():

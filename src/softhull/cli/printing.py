@@ -64,16 +64,24 @@ def confusion(classes: list[Any], counts: list[list[int]]) -> str:
 def model(facts: dict[str, Any]) -> str:
     settings = ", ".join(f"{k}={summary.in_short(v)}" for k, v in facts["parameters"].items())
     certificate = summary.certificate_in_words(facts["certificate"])
-    count = facts["support_vectors"]
+    count, steps = facts["support_vectors"], "".join(f"{s}, then " for s in facts.get("steps", ()))
     held = "Weights for" if count is None else f"{count:,} support vectors, with"
     parts = [
         scores(facts["held_out"], "Scores on {:,} held-out rows")
         if "rows" in facts.get("held_out", ())
         else "",
-        f"Model\n  {facts['model']}({settings})\n  {held} {facts['features']:,} features",
+        _novelty(facts),
+        f"Model\n  {steps}{facts['model']}({settings})\n  {held} {facts['features']:,} features",
         "Certificate\n" + textwrap.indent(textwrap.fill(certificate, 78), "  "),
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def _novelty(facts: dict[str, Any]) -> str:
+    if "novel_share" not in facts.get("held_out", ()):
+        return ""
+    aim = facts["parameters"]["nu"]
+    return f"Expect that share of false alarms on new normal rows. The aim was nu, {aim:.1%}."
 
 
 def heading(facts: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import shape_of
 from softhull.devices.base import CPU
-from softhull.estimators import inputs
+from softhull.estimators import inputs, pipelines
 from softhull.estimators.adoption import TWINS, from_sklearn, model_of
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.classifiers import BudgetSVC
@@ -27,7 +27,7 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
     Parameters
     ----------
     model : fitted estimator
-        One of softhull's, or of `sklearn.svm`.
+        One of softhull's or of `sklearn.svm`, or a Pipeline or search around one.
     X, y, sample_weight
         As they were passed to `fit`.
 
@@ -38,6 +38,7 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
         its parameters state. For NuSVC that has `nu_`, for BudgetSVC `C_`, and for every
         classifier the offset "margin".
     """
+    model, X = pipelines.unwrapped(model, X)
     twin = _unfitted_twin(model)
     check_is_fitted(model)
     if isinstance(twin, BaseLinear):
@@ -83,8 +84,7 @@ def _unfitted_twin(model: Any) -> Any:
     kinds += [kind for kind in (SVDD, BudgetSVC) if isinstance(model, kind)]
     if not kinds:
         raise TypeError(
-            f"certify takes an SVM of softhull's or scikit-learn's, not {type(model).__name__}. "
-            "For a pipeline, pass its last step and the data that this step saw."
+            f"certify takes an SVM of softhull's or scikit-learn's, not {type(model).__name__}."
         )
     twin = kinds[0]()
     twin.set_params(

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import Floats, Result, Rows, count_rows, stored_values
+from softhull._sklearn import HasMethods, Interval, StrOptions
 from softhull.devices import device_for
 from softhull.estimators import export, inputs, state, views
 from softhull.estimators.common import Estimator, Task

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from softhull._arrays import Floats, Rows
+from softhull._sklearn import Hidden, StrOptions, sparse_kind
 from softhull.devices.lazy import blockwise
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.labels import (
@@ -22,7 +22,7 @@ from softhull.estimators.labels import (
     label_factors,
     label_matrix,
 )
-from softhull.estimators.views import View, sparse_kind
+from softhull.estimators.views import View
 from softhull.models import calibration, offsets
 from softhull.models.classifier import Classifier
 from softhull.models.data import AgainstRestData, LabelledData

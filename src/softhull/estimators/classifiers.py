@@ -4,8 +4,8 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
 
+from softhull._sklearn import Interval, StrOptions
 from softhull.estimators.base import FRACTION, POSITIVE_C
 from softhull.estimators.classification import BaseClassifier
 from softhull.estimators.docstrings import with_common_parts

@@ -13,12 +13,12 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval
 
 from softhull._pickling import PickledByPublicName
+from softhull._sklearn import Interval
 from softhull.devices.base import Device
 from softhull.estimators import converter, inputs, state
-from softhull.estimators.running import computing, progress_bar
+from softhull.estimators.running import computing, progress_bar, supervision
 from softhull.kernels.base import Kernel
 from softhull.models.training import train
 from softhull.solver.problem import Settings
@@ -103,7 +103,9 @@ class Estimator(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
             self.__dict__.clear()
             self.__dict__.update(former)
             raise
-        for message in fit.warnings:
+        if search := supervision.get():
+            search.fits.append(fit)
+        for message in () if search else fit.warnings:
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
@@ -118,8 +120,10 @@ class Estimator(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
             deadline=started + (self.max_time or math.inf),
             max_time=self.max_time,
         )
-        with computing(self.n_jobs):
+        search = supervision.get()
+        with computing(search.threads if search else self.n_jobs):
             kernel, data, settings, device = self._task(X, y, sample_weight, settings)
+            settings = search.limited(settings, len(data.rows)) if search else settings
             with progress_bar(f"Fitting {type(self).__name__}", self.verbose) as progress:
                 settings = replace(settings, progress=progress) if progress else settings
                 yield kernel, data, settings, device

@@ -15,6 +15,7 @@ from weakref import WeakSet
 
 import numpy as np
 
+from softhull import _sklearn
 from softhull.estimators.running import computing
 
 _PACKAGE, _ALIAS = "skl2onnx", "SofthullSVM"
@@ -44,7 +45,8 @@ class _OnImport(MetaPathFinder):
             load = spec.loader.exec_module
 
             def load_and_register(module: ModuleType) -> None:
-                load(module)
+                with _sklearn.unpatched():  # so that it knows scikit-learn's own classes
+                    load(module)
                 if module.__name__ == _PACKAGE and self in sys.meta_path:
                     sys.meta_path.remove(self)
                     for kind in list(self.waiting):

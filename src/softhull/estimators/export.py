@@ -3,12 +3,12 @@
 import copy
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn import svm
 
+from softhull import _sklearn
 from softhull._arrays import dense
 from softhull.estimators import views
 from softhull.models.classifier import Classifier
@@ -63,43 +63,35 @@ def to_sklearn(estimator: Any) -> Any:
     model = standard_form(estimator)
     if not (kernel := model.kernel).in_sklearn:
         raise ValueError(f"scikit-learn's SVMs have no {kernel.name} kernel. Use softhull.save.")
-    kind = getattr(svm, estimator._standard_name)
-    theirs = alike(kind, estimator)
+    theirs = alike(_sklearn.SVMS[estimator._standard_name], estimator)
     theirs.kernel, theirs.degree, theirs.coef0 = kernel.argument, kernel.degree, kernel.coef0
-    fitted = {f"{name}_": getattr(model, name) for name in SHARED}
-    fitted |= {"class_weight_": np.empty(0), "_probA": np.empty(0), "_probB": np.empty(0)}
-    sign, sparse = 1, sp.issparse(model.support_vectors)
+    fitted = {f"{name}_": getattr(model, name) for name in SHARED} | {"class_weight_": np.empty(0)}
+    sign, n_support, sigmoids = 1, model.n_support.repeat(2), (np.empty(0), np.empty(0))
     if isinstance(model, Classifier):
-        sign = model.sign
+        sign, n_support, sigmoids = model.sign, model.n_support.copy(), (model.prob_a, model.prob_b)
         fitted |= {"classes_": model.classes, "class_weight_": model.class_weight}
-        fitted |= {"_probA": model.prob_a, "_probB": model.prob_b}
         if hasattr(estimator, "budget"):
             theirs.C = float(np.median(model.C))
+        if len(model.prob_a) and "probability" not in theirs.get_params():
+            warnings.warn(
+                "This scikit-learn's SVMs have no probabilities, so the converted model has none.",
+                UserWarning,
+                stacklevel=3,
+            )
+            sigmoids = np.empty(0), np.empty(0)
     elif isinstance(model, Detector):
         fitted["offset_"] = model.offset
-    calibrated, dual_coef = bool(len(fitted["_probA"])), dense(model.dual_coef)
-    theirs.probability = calibrated or kind().probability
+    sparse = sp.issparse(model.support_vectors)
     layout = views.every_entry_stored if sparse else np.ascontiguousarray
-    fitted |= {
-        "dual_coef_": layout(dual_coef),
-        "_dual_coef_": layout(sign * dual_coef),
-        "_intercept_": sign * model.intercept,
-        "_sparse": sparse,
-        "_gamma": kernel.gamma,
-        "_n_support": model.n_support.repeat(1 if isinstance(model, Classifier) else 2),
-        "_effective_probability": calibrated,
-        "_num_iter": np.atleast_1d(model.n_iter),
-    }
-    fitted = copy.deepcopy(fitted)
+    fitted = copy.deepcopy(fitted | {"dual_coef_": layout(dense(model.dual_coef))})
     if sparse:
         vectors = fitted["support_vectors_"] = sp.csr_matrix(fitted["support_vectors_"])
         vectors.indices, vectors.indptr = (
             a.astype(np.int32) for a in (vectors.indices, vectors.indptr)
         )
-    if (kept := model.kept_rows) is not None:
-        fitted["_BaseLibSVM__Xfit"] = kept
-        if hasattr(kept, "shape"):  # only the support vectors were kept
-            fitted["support_"] = np.arange(len(model.support), dtype=np.int32)
-            fitted["shape_fit_"] = kept.shape
+    if hasattr(kept := model.kept_rows, "shape"):  # only the support vectors were kept
+        fitted["support_"] = np.arange(len(model.support), dtype=np.int32)
+        fitted["shape_fit_"] = np.shape(cast(Any, kept))
     vars(theirs).update(fitted)
+    _sklearn.complete_fit(theirs, sign, kernel.gamma, n_support, sigmoids, kept)
     return theirs

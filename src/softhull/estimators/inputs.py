@@ -8,11 +8,11 @@ from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d, validate_data
 
 from softhull import _threads
 from softhull._arrays import Floats, Matrix, Rows, count_rows, take_rows
+from softhull._sklearn import validate_parameter_constraints
 from softhull.devices.base import Device
 from softhull.devices.lazy import in_memory
 from softhull.kernels import kernel_of, kernel_type

@@ -8,16 +8,15 @@ import scipy.sparse as sp
 from sklearn import svm
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import Floats, dense
+from softhull._sklearn import Interval, StrOptions, sparse_kind
 from softhull.devices.lazy import blockwise
 from softhull.estimators import inputs, labels
 from softhull.estimators.docstrings import with_common_parts
 from softhull.estimators.linear_base import BaseLinear
-from softhull.estimators.views import sparse_kind
 from softhull.kernels.design import Design
 from softhull.models import calibration
 from softhull.models.linear import (

@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn import svm
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import Floats, Matrix
+from softhull._sklearn import SVMS, Interval, StrOptions
 from softhull.devices.base import CPU
 from softhull.estimators import export, inputs, state
 from softhull.estimators.common import Estimator, Task
@@ -108,7 +107,7 @@ class BaseLinear(Estimator):
             raise ValueError(
                 f"scikit-learn's {self._standard_name} has no matrix as y. Use softhull.save."
             )
-        theirs = export.alike(getattr(svm, self._standard_name), self)
+        theirs = export.alike(SVMS[self._standard_name], self)
         return export.with_attributes(theirs, self, ("coef_", "intercept_", "classes_", "n_iter_"))
 
     def _kernel_type(self) -> type[Kernel]:

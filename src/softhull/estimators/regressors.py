@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils._param_validation import Interval
 
 from softhull._arrays import Floats, Rows
+from softhull._sklearn import Interval
 from softhull.devices.lazy import blockwise
 from softhull.estimators import inputs
 from softhull.estimators.base import FRACTION, POSITIVE_C, BaseSVM

@@ -1,14 +1,29 @@
-"""The surroundings of a fit or a prediction: its threads and its progress bar."""
+"""The surroundings of a fit or a prediction: its threads, its progress bar, and any search."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
 
 from softhull import _threads
+from softhull.models.jobs import Fit
+from softhull.solver.problem import Settings
+
+
+class Supervision(NamedTuple):
+    """How a search limits and observes the fits that a wrapper or a subclass makes for it."""
+
+    limited: Callable[[Settings, int], Settings]  # given a fit's own, and its number of rows
+    threads: int
+    fits: list[Fit[Any]]  # whose warnings are then the search's to give
+
+
+supervision = ContextVar[Supervision | None]("supervision", default=None)
 
 
 @cache

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-import sklearn
 
 from softhull._arrays import Matrix, dense
+from softhull._sklearn import sparse_kind
 from softhull.estimators import state
 from softhull.models.model import Model
 
@@ -79,11 +79,6 @@ def current(estimator: object) -> Model:
         own["_exposed"] = {}
     fitted: Model = own["_fitted"]
     return fitted
-
-
-def sparse_kind() -> Any:
-    """The class of CSR matrix that scikit-learn is configured for."""
-    return sp.csr_array if sklearn.get_config()["sparse_interface"] == "sparray" else sp.csr_matrix
 
 
 def in_sklearn_layout(model: Model) -> Model:

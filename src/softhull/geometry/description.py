@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from softhull._arrays import Floats, Indices, count_rows, dot, stored_values, take_rows
 from softhull.devices import device_for
-from softhull.estimators import inputs
+from softhull.estimators import inputs, pipelines
 from softhull.estimators.classification import BaseClassifier
 from softhull.estimators.running import computing
 from softhull.models import offsets
@@ -101,7 +101,8 @@ def describe(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Descripti
 
     Parameters
     ----------
-    model : fitted classifier
+    model : fitted classifier, or a Pipeline or search around one
+        Points and distances are then in the space that the classifier sees.
     X, y, sample_weight
         As they were passed to `fit`.
 
@@ -109,6 +110,7 @@ def describe(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Descripti
     -------
     Description, or with more than two classes a dict of them, keyed by the pair of labels.
     """
+    model, X = pipelines.unwrapped(model, X)
     each = Descriptions((part.classes, part) for part in descriptions(model, X, y, sample_weight))
     return each if len(each) > 1 else next(iter(each.values()))
 

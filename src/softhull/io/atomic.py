@@ -24,12 +24,14 @@ def replacing(path: Location) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
+        if target.exists() and os.name == "posix":  # Windows could not remove a read-only draft.
             shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
         if error.filename == str(draft):
-            error.filename = os.fspath(path)
+            if error.filename2 and isinstance(error, PermissionError) and os.name == "nt":
+                error.strerror = "It is read-only, or open in another program"
+            error.filename, error.filename2 = os.fspath(path), None
         raise
     finally:
         draft.unlink(missing_ok=True)

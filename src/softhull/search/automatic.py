@@ -11,9 +11,11 @@ from sklearn.base import is_classifier
 
 from softhull._arrays import count_rows
 from softhull.estimators import inputs
+from softhull.search import tightest
 from softhull.search.axes import Lattice, Point
-from softhull.search.folds import Data, final_svm
+from softhull.search.folds import Data
 from softhull.search.trials import Trials
+from softhull.search.wrappers import final_svm
 
 _EXPLORE_ON = 5000  # rows; each later stage has four times as many
 _PATIENCE = 12  # times the best candidate's work, beyond which a fit is abandoned
@@ -29,7 +31,7 @@ def search(
     for stage in _stages(data, is_classifier(estimator)):
         trials = new_trials(stage)
         if climb is None:
-            lattice = Lattice(*final_svm(estimator), trials.fold_as_given, len(data.splits), fixed)
+            lattice = Lattice(*final_svm(estimator), trials.svm_folds, len(data.splits), fixed)
             climb = _Climb(trials, lattice)
             climb.scan()
             climb.ascend(steps=(2, 1))
@@ -42,6 +44,23 @@ def search(
         climb.ascend(steps=(1,))
     assert climb is not None
     return climb.trials
+
+
+def search_without_labels(
+    estimator: Any, data: Data, new_trials: Callable[[Data], Trials], fixed: frozenset[str]
+) -> Trials:
+    """For a one-class model. More rows allow a tighter boundary, so each stage walks on."""
+    done: list[Trials] = []
+    for stage in _stages(data, False):
+        trials = new_trials(stage)
+        if not done:
+            lattice = Lattice(*final_svm(estimator), trials.svm_folds, len(data.splits), fixed)
+            step = 0
+        step = tightest.walk(trials, lattice, step)
+        if done and np.isnan(trials.table()[0]).any():
+            break
+        done.append(trials)
+    return done[-1]
 
 
 def _stages(data: Data, stratified: bool) -> Iterator[Data]:

@@ -37,10 +37,20 @@ class Axis(NamedTuple):
 
 class Lattice:
     def __init__(
-        self, svm: Any, prefix: str, folds: Callable[[int], Fold], count: int, fixed: frozenset[str]
+        self,
+        svm: Any,
+        prefix: str,
+        folds: Callable[[int], list[Fold]],
+        count: int,
+        fixed: frozenset[str],
     ) -> None:
-        self._svm, self._prefix, self._fold, self._count = svm, prefix, folds, count
-        fold, fixed = folds(0), fixed | ({"gamma", "C", "epsilon", "nu"} - svm.get_params().keys())
+        """`folds` gives the data of each SVM that is fitted on a fold."""
+        self._svm, self._prefix, self._folds, self._count = svm, prefix, folds, count
+        self.has_width = False  # whether the first axis is the gamma of a kernel that decays
+        fold, fixed = (
+            folds(0)[0],
+            fixed | ({"gamma", "C", "epsilon", "nu"} - svm.get_params().keys()),
+        )
         self.axes: list[Axis] = []
         probe = clone(svm)
         probe.verbose, probe.device = False, "cpu"
@@ -48,8 +58,8 @@ class Lattice:
             typical, local = _distances(probe, fold)
             probe.gamma = _power_of_two(1 / typical)
             finer = range(7, min(round(math.log2(typical / local)), 16) + 1, 3)
-            decays = issubclass(svm._kernel_type(), DistanceKernel)
-            scan = (-4, -2, 0, 2, 4, *finer) if decays else (-2, 0)
+            self.has_width = issubclass(svm._kernel_type(), DistanceKernel)
+            scan = (-4, -2, 0, 2, 4, *finer) if self.has_width else (-2, 0)
             self.axes.append(Axis("gamma", probe.gamma, 2, -16, 20, scan))
         cost, unit = _cost_and_unit(probe, fold)
         linear = isinstance(svm, BaseLinear)
@@ -60,7 +70,7 @@ class Lattice:
         if hasattr(svm, "epsilon"):
             self.axes.append(Axis("epsilon", _power_of_two(unit / 8), 0.5, -3, 8, (0,)))
         if isinstance(svm, NuSVC):
-            most = min(_largest_nu(probe, folds(k)) for k in range(count))
+            most = min(_largest_nu(probe, fold) for k in range(count) for fold in folds(k))
             # Just short of the limit, which the whole data may put a little lower.
             self.axes.append(Axis("nu", 0.49 * most, 2**-0.25, -4, 40, (-2, 0, 2, 6)))
         self.axes = [axis for axis in self.axes if axis.name not in fixed]
@@ -83,7 +93,8 @@ class Lattice:
     def _find_least_nu(self, gamma: float | str) -> float:
         svm = self._svm
         # Other kernels' limits are found with room to spare, and at a greater cost.
-        folds = map(self._fold, range(self._count if svm._kernel_type() is Linear else 1))
+        count = self._count if svm._kernel_type() is Linear else 1
+        folds = (fold for k in range(count) for fold in self._folds(k))
         names = "kernel", "degree", "coef0", "class_weight", "multi_class", "cache_size", "n_jobs"
         kernel: dict[str, Any] = {name: getattr(svm, name) for name in names} | {"gamma": gamma}
         try:

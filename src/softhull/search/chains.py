@@ -4,23 +4,27 @@ import copy
 import math
 import threading
 import time
+import traceback
+import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from numbers import Real
+from numbers import Number, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassifierMixin, clone
-from sklearn.metrics._scorer import _PassthroughScorer
-from sklearn.model_selection._validation import _score
 
 from softhull import _threads
+from softhull.estimators.running import Supervision, supervision
+from softhull.models.jobs import Fit
 from softhull.models.model import Model
 from softhull.models.training import train
 from softhull.search.folds import Fold, Scored, fits_as_ours
+from softhull.search.wrappers import with_final
 from softhull.solver import certificate
 from softhull.solver.certificate import Reason
+from softhull.solver.problem import Settings
 
 PATH = {"epsilon": -1, "nu": -1, "budget": -1, "C": 1}  # and the direction in which fits get harder
 
@@ -33,10 +37,26 @@ class Rules:
     scorer: Any
     custom: bool  # whether the scorer may look at more than the predictions
     error_score: Any
+    own_score: bool = False  # whether the scorer calls the estimator's `score`
+    metrics: tuple[str, ...] = ()  # of a scorer that gives several
     deadline: float = math.inf
     tol: float = 0.0  # the least to use
     max_work: float = math.inf
     keep: bool = False  # the models, for later chains to start from
+
+    def limited(self, settings: Settings, rows: int) -> Settings:
+        return replace(
+            settings,
+            tol=max(settings.tol, self.tol),
+            polish=rows <= _EXACT_UP_TO and not self.tol,
+            deadline=min(settings.deadline, self.deadline),
+            max_work=self.max_work,
+        )
+
+    def cut_off(self, fit: Fit[Any]) -> bool:
+        reasons = certificate.reasons(certificate.table_of(fit.model.certificate))
+        late = Reason.MAX_TIME in reasons and time.monotonic() > self.deadline
+        return late or (Reason.STALLED in reasons and fit.work > self.max_work)
 
 
 class Outcome(NamedTuple):
@@ -47,6 +67,7 @@ class Outcome(NamedTuple):
     error: str = ""
     warning: str = ""
     earlier: Model | None = None
+    support: float = 0.0  # the share of the rows that are support vectors
 
 
 def path_order(model: Any) -> list[Any]:
@@ -95,13 +116,7 @@ def _run_together(
     template.n_jobs, template.verbose = _threads.count(), False
     outcomes = [Outcome({})] * len(models)
     with template._training(fold.X, fold.y, fold.weight) as (kernel, data, settings, device):
-        settings = replace(
-            settings,
-            tol=max(settings.tol, rules.tol),
-            polish=len(data.rows) <= _EXACT_UP_TO and not rules.tol,
-            deadline=min(settings.deadline, rules.deadline),
-            max_work=rules.max_work,
-        )
+        settings = rules.limited(settings, len(data.rows))
         formulations, setup = (
             [model._formulation() for model in models],
             time.perf_counter() - started,
@@ -110,9 +125,7 @@ def _run_together(
             formulations, kernel, data, settings, device, earlier, fold.numbers, skip_late=True
         )
         for k, fit in enumerate(fits):
-            reasons = certificate.reasons(certificate.table_of(fit.model.certificate))
-            late = Reason.MAX_TIME in reasons and time.monotonic() > rules.deadline
-            if late or (Reason.STALLED in reasons and fit.work > rules.max_work):
+            if rules.cut_off(fit):
                 continue
             own = {name: vars(models[k])[name] for name in PATH.keys() & vars(models[k])}
             started, scores = (
@@ -126,31 +139,68 @@ def _run_together(
                 fit.work,
                 warning=next(iter(fit.warnings), ""),
                 earlier=fit.model.as_warm_start(fold.numbers) if rules.keep else None,
+                support=len(getattr(fit.model, "support", ())) / len(data.rows),
             )
     return outcomes
 
 
 def _run_own_fit(model: Any, fold: Fold, rules: Rules) -> Outcome:
     started, model = time.perf_counter(), clone(model)
-    model.fit(fold.X, *([] if fold.y is None else [fold.y]), **fold.params)
+    token = supervision.set(watched := Supervision(rules.limited, _threads.count(), []))
+    try:
+        model.fit(fold.X, *([] if fold.y is None else [fold.y]), **fold.params)
+    finally:
+        supervision.reset(token)
+    if any(map(rules.cut_off, watched.fits)):
+        return Outcome({})
     fitted = time.perf_counter()
-    return Outcome(_scores(model, fold, rules), fitted - started, time.perf_counter() - fitted)
+    return Outcome(
+        _scores(model, fold, rules),
+        fitted - started,
+        time.perf_counter() - fitted,
+        max((fit.work for fit in watched.fits), default=0.0),
+        warning=next((message for fit in watched.fits for message in fit.warnings), ""),
+        support=len(getattr(model, "support_", ())) / len(fold.numbers),
+    )
 
 
 def _scores(model: Any, fold: Fold, rules: Rules) -> dict[str, Any]:
-    if fold.pipeline is not None:
-        *front, (name, _) = fold.pipeline.steps
-        svm, model = model, copy.copy(fold.pipeline)
-        model.steps = [*front, (name, svm)]
+    model = with_final(fold.wrappers, model)
     with _user_code if rules.custom else nullcontext():
         return {part: _score_of(model, rows, rules) for part, rows in fold.scored.items()}
 
 
 def _score_of(model: Any, rows: Scored, rules: Rules) -> Any:
     X, y, params = rows
-    own = isinstance(rules.scorer, _PassthroughScorer) and not params and fits_as_ours(model)
+    own = rules.own_score and not params and fits_as_ours(model)
     plain = isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "biuU" and len(y)
     if own and plain and getattr(type(model), "score", None) is ClassifierMixin.score:
         with suppress(ValueError):  # which the scorer will meet too, and report
             return float(np.mean(model.predict(X) == y))  # Its checks take longer than a small fit.
-    return _score(model, X, y, rules.scorer, params, rules.error_score)
+    try:
+        found = rules.scorer(model, X, *([] if y is None else [y]), **params)
+    except Exception:
+        if rules.error_score == "raise":
+            raise
+        return _failed_score(traceback.format_exc(), rules)
+    if not isinstance(found, dict):
+        return _number(found)
+    # scikit-learn's scorer of several metrics gives the traceback of one that failed.
+    return {
+        name: _failed_score(score, rules)
+        if rules.metrics and isinstance(score, str)
+        else _number(score)
+        for name, score in found.items()
+    }
+
+
+def _failed_score(details: str, rules: Rules) -> Any:
+    warnings.warn(f"Scoring failed, and gives {rules.error_score}.\n{details}", stacklevel=2)
+    return rules.error_score
+
+
+def _number(score: Any) -> Any:
+    score = score.item() if hasattr(score, "item") and np.size(score) == 1 else score
+    if not isinstance(score, Number):
+        raise ValueError(f"scoring must return a number, not {score!r:.60}.")
+    return score

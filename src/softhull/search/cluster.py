@@ -8,7 +8,6 @@ from typing import Any
 import sklearn
 
 from softhull.devices.base import Future, Workers
-from softhull.estimators.base import BaseSVM
 from softhull.models.model import Model
 from softhull.search.chains import Outcome, Rules, failure, run_chain
 from softhull.search.folds import Data, Fold, prepare
@@ -23,7 +22,7 @@ class RemoteTrials(Trials):
         self._workers, self._X = workers, X
         self._remote_folds: dict[tuple[Hashable, int], Future[Fold | Outcome]] = {}
 
-    def fold_as_given(self, number: int) -> Fold:
+    def _fold_as_given(self, number: int) -> Fold:
         if isinstance(fold := self._remote_fold(self._candidate({}), number).result(), Outcome):
             raise ValueError(f"The folds cannot be prepared. {fold.error}")
         return fold
@@ -73,8 +72,8 @@ def _run(
     if isinstance(fold, Outcome):
         return [fold] * len(models)
     for model in models:
-        if isinstance(model, BaseSVM):
-            model.device = "cpu"
+        devices = (name for name in model.get_params() if name.rpartition("__")[2] == "device")
+        model.set_params(**{name: "cpu" for name in devices if model.get_params()[name] == "dask"})
     rules = replace(rules, deadline=rules.deadline - time.time() + time.monotonic())
     with sklearn.config_context(**config):
         return run_chain(models, fold, starts, rules)

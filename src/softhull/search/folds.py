@@ -1,31 +1,19 @@
-"""The data of each fold, as the SVM at the end of a pipeline sees it."""
+"""The data of each fold, as the SVM inside the wrappers sees it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+import joblib
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
-from sklearn.utils.metaestimators import _safe_split
-from sklearn.utils.validation import _check_method_params
+from sklearn.utils import get_tags
 
 from softhull._arrays import Indices, count_rows
+from softhull._sklearn import take
 from softhull.estimators.common import Estimator
-
-
-def final_step(estimator: Any) -> tuple[Any, str]:
-    """What ends the estimator, and the prefix of its parameters' names."""
-    name, last = estimator.steps[-1] if isinstance(estimator, Pipeline) else ("", estimator)
-    return last, name and f"{name}__"
-
-
-def final_svm(estimator: Any) -> tuple[Any, str]:
-    if not isinstance(last := final_step(estimator)[0], Estimator):
-        raise TypeError(
-            "SearchCV takes one of softhull's estimators, or a Pipeline that ends in one, not "
-            f"{type(last).__module__}.{type(last).__name__}."
-        )
-    return final_step(estimator)
+from softhull.search.wrappers import changes_targets, final_step, final_svm
 
 
 def fits_as_ours(model: Any) -> bool:
@@ -45,6 +33,24 @@ class Data:
         """The same splits, with only the rows that the mask keeps."""
         return replace(self, splits=[(a[kept[a]], b[kept[b]]) for a, b in self.splits])
 
+    def rows(self, estimator: Any, rows: Indices, train: Indices) -> tuple[Any, Any]:
+        """Their X and y. A precomputed matrix keeps the columns of the training rows."""
+        y = None if self.y is None else take(self.y, rows)
+        if not get_tags(estimator).input_tags.pairwise:
+            return take(self.X, rows), y
+        if len(shape := np.shape(self.X)) != 2 or shape[0] != shape[1]:
+            raise ValueError(f"X should be a square kernel matrix, but its shape is {shape}.")
+        return (self.X if sp.issparse(self.X) else np.asarray(self.X))[np.ix_(rows, train)], y
+
+    def arguments(self, given: dict[str, Any], rows: Indices) -> dict[str, Any]:
+        """Those with a value for each row of X are cut down to these rows."""
+
+        def by_row(value: Any) -> bool:
+            sized = isinstance(value, list | tuple) or bool(getattr(value, "shape", ()))
+            return sized and count_rows(value) == count_rows(self.X)
+
+        return {name: take(v, rows) if by_row(v) else v for name, v in given.items()}
+
 
 class Scored(NamedTuple):
     """What a scorer is given."""
@@ -61,7 +67,7 @@ class Fold:
     params: dict[str, Any]  # of `fit`
     numbers: Indices  # of X's rows in the whole data
     scored: dict[str, Scored]  # "test", and perhaps "train"
-    pipeline: Any = None  # fitted, if the scorer must be given all of it
+    wrappers: Any = None  # fitted, if the scorer must be given all of them
 
     @property
     def weight(self) -> Any:
@@ -69,41 +75,72 @@ class Fold:
 
 
 class _Tap(BaseEstimator):
-    """Takes the SVM's place, to see what a pipeline would pass to it."""
+    """Takes an estimator's place, to see what its wrappers would pass to it."""
 
-    def __init__(self, svm: Any) -> None:
-        self.svm = svm
+    def __init__(self, inner: Any) -> None:
+        self.inner, self.seen_ = inner, list[tuple[Any, Any, dict[str, Any]]]()
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.inner)
 
     def get_metadata_routing(self) -> Any:
-        return self.svm.get_metadata_routing()
+        return self.inner.get_metadata_routing()
 
-    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        self.seen_ = X, y, params
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        self.seen_.append((X, y, params | weights))
         return self
 
     def predict(self, X: Any) -> Any:
         return X
 
 
+class _Seen(Exception):
+    """Ends a calibration at its first prediction: its folds are all much alike."""
+
+
+class _ClassifierTap(_Tap):
+    classes_ = np.arange(2)
+
+    def decision_function(self, X: Any) -> Any:
+        raise _Seen
+
+
+def _tapped(estimator: Any, prefix: str, tap: _Tap) -> Any:
+    return clone(estimator).set_params(**{prefix.removesuffix("__"): tap}) if prefix else tap
+
+
 def prepare(estimator: Any, data: Data, number: int, parts: list[str], whole: bool) -> Fold:
     """Fit the earlier steps on a fold's training rows.
 
-    With `whole` the scorer gets the pipeline and untransformed rows, and otherwise the SVM alone.
+    With `whole` the scorer gets the wrappers and untransformed rows, and otherwise the SVM alone.
     """
-    train, test = data.splits[number]
-    front = tap = _Tap(final_step(estimator)[0])
-    if isinstance(estimator, Pipeline):
-        front = clone(estimator)
-        front.steps[-1] = front.steps[-1][0], tap
-    X, y = _safe_split(estimator, data.X, data.y, train)
-    front.fit(X, y, **_check_method_params(data.X, data.fit_params, train))
+    (train, test), (last, prefix) = data.splits[number], final_step(estimator)
+    front = _tapped(estimator, prefix, tap := _Tap(last))
+    whole = whole or changes_targets(estimator)
+    X, y = data.rows(estimator, train, train)
+    front.fit(X, y, **data.arguments(data.fit_params, train))
     scored = {}
     for part in reversed(parts):  # The training rows come first, and are not copied again.
         rows = test if part == "test" else train
         if part == "test":
-            X, y = _safe_split(estimator, data.X, data.y, test, train)
-        params = _check_method_params(data.X, data.score_params, rows)
+            X, y = data.rows(estimator, test, train)
+        params = data.arguments(data.score_params, rows)
         scored[part] = Scored(X if whole else front.predict(X), y, params)
-    count = count_rows(tap.seen_[0])
+    count = count_rows((seen := tap.seen_.pop())[0])
     numbers = train if count == len(train) else np.arange(count)  # a step may resample
-    return Fold(*tap.seen_, numbers, scored, front if whole and front is not tap else None)
+    return Fold(*seen, numbers, scored, front if whole and prefix else None)
+
+
+def as_seen_by_svm(last: Any, fold: Fold) -> list[Fold]:
+    """The training data of each SVM that the final step would fit."""
+    svm, prefix = final_svm(last)
+    if not prefix:
+        return [fold]
+    tap = _ClassifierTap(svm)
+    with joblib.parallel_config("sequential"), suppress(_Seen):
+        _tapped(last, prefix, tap).fit(fold.X, fold.y, **fold.params)
+    return [Fold(X, y, params, np.arange(count_rows(X)), {}) for X, y, params in tap.seen_]

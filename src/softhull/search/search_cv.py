@@ -12,42 +12,43 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import clone, is_classifier
-from sklearn.callback import with_callbacks
+from sklearn.base import clone, is_classifier, is_outlier_detector
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import ParameterGrid, check_cv
-from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils import indexable
-from sklearn.utils._param_validation import Interval
 
 from softhull._arrays import count_rows
 from softhull._pickling import PickledByPublicName
+from softhull._sklearn import Interval, Search, check_parameters, with_callbacks
 from softhull.devices import device_for
 from softhull.devices.lazy import in_memory
 from softhull.estimators import converter
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.running import computing, progress_bar
-from softhull.search import automatic
+from softhull.search import automatic, tightest
 from softhull.search.chains import Outcome, Rules
 from softhull.search.cluster import RemoteTrials
-from softhull.search.folds import Data, final_svm
+from softhull.search.folds import Data
 from softhull.search.trials import Trials
 from softhull.search.watching import Watcher
+from softhull.search.wrappers import final_svm, fit_prefix
 
 
-class SearchCV(PickledByPublicName, BaseSearchCV):
+class SearchCV(PickledByPublicName, Search):
     """Cross-validated search over an SVM's parameters, in place of GridSearchCV.
 
     Parameters
     ----------
-    estimator : one of softhull's estimators, or a Pipeline that ends in one
-        Earlier steps are fitted once for each fold, on its training rows alone.
+    estimator : one of softhull's estimators, alone or inside scikit-learn's wrappers
+        Those are Pipeline, TransformedTargetRegressor, OneVsRestClassifier, CalibratedClassifierCV
+        and the MultiOutput ones. Earlier steps are fitted once for each fold, on its training rows.
     param_grid : dict or list of dicts, default=None
         As for GridSearchCV. None finds gamma, C, epsilon and NuSVC's nu from the data.
     cv : int, splitter or iterable of splits, default=5
     scoring, refit, error_score, return_train_score
-        As for GridSearchCV.
+        As for GridSearchCV. With no `scoring`, a one-class model's score is the share of rows that
+        it accepts, and the best is the tightest that still rejects about nu of them.
     max_time : float, default=None
         Seconds after which the search ends with the best so far, and warns. The refit follows.
     n_jobs : int, default=None
@@ -64,7 +65,7 @@ class SearchCV(PickledByPublicName, BaseSearchCV):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BaseSearchCV._parameter_constraints,
+        **Search._parameter_constraints,
         "param_grid": [dict, list, None],
         "max_time": [Interval(Real, 0, None, closed="right"), None],
         "n_jobs": BaseSVM._parameter_constraints["n_jobs"],
@@ -102,29 +103,33 @@ class SearchCV(PickledByPublicName, BaseSearchCV):
         `groups` goes to the splitter, and `sample_weight` to the SVM and the scorer. Names of the
         form `step__name` go to a pipeline's steps.
         """
-        self._validate_params()
+        check_parameters(self)
         deadline = time.monotonic() + (self.max_time or math.inf)
-        scorer, metric = self._get_scorers()
-        data = self._data(X, y, params)
-        each = scorer._scorers.values() if isinstance(scorer, _MultimetricScorer) else [scorer]
-        custom = not all(isinstance(one, _BaseScorer | _PassthroughScorer) for one in each)
+        scorer, each, metric = self._scorers()
+        data, standard = self._data(X, y, params), type(get_scorer("accuracy"))
+        custom = self.scoring is not None and not all(
+            isinstance(one, standard) for one in (each.values() if each else [scorer])
+        )
+        rules = Rules(
+            scorer, custom, self.error_score, self.scoring is None, tuple(each or ()), deadline
+        )
         weight = params.get("sample_weight")
         told = {"estimator": self, "X": data.X, "y": data.y}
         told["metadata"] = None if weight is None else {"sample_weight": weight}
-        root = self._init_callback_context(max_subtasks=1 + (self.refit is not False))
+        root = self._callback_context(subtasks=1 + (self.refit is not False))
         root.call_on_fit_task_begin(**told)
-        trials = self._search(data, Rules(scorer, custom, self.error_score, deadline), root)
+        trials = self._search(data, rules, root)
         _report(trials, certified=self.param_grid is not None)
         results, multimetric = self._results(trials)
         if multimetric and callable(self.scoring):
-            self._check_refit_for_multimetric(
+            self._check_refit(
                 [name.removeprefix("mean_test_") for name in results if "mean_test_" in name]
             )
             metric = self.refit
 
         found: dict[str, Any] = {"cv_results_": results, "multimetric_": multimetric}
         if self.refit or not multimetric:
-            best = self._select_best_index(self.refit, metric, results)
+            best = self._best(metric, results)
             if not callable(self.refit):
                 score = results[f"mean_test_{metric}"][best]
                 if trials.out_of_time() and np.isnan(score):
@@ -146,23 +151,26 @@ class SearchCV(PickledByPublicName, BaseSearchCV):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self.__dict__.update(found, n_splits_=len(data.splits))
-        self.scorer_ = scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer
+        self.scorer_ = each or scorer
         root.call_on_fit_task_end(**told)
         return self
 
+    def _usual_scorer(self) -> Any:
+        svm = final_svm(self.estimator)[0]
+        return tightest.accepted if is_outlier_detector(svm) and not hasattr(svm, "score") else None
+
     def _data(self, X: Any, y: Any, params: dict[str, Any]) -> Data:
         X, y = indexable(X, in_memory(y))
-        routed = self._get_routed_params_for_fit(params)
-        fit_params = dict(routed.estimator.fit)
+        fit_params, split_params, score_params = self._routed(params)
         if "sample_weight" in fit_params and not get_config()["enable_metadata_routing"]:
-            prefix = final_svm(self.estimator)[1]
+            prefix = fit_prefix(self.estimator)
             fit_params[f"{prefix}sample_weight"] = fit_params.pop("sample_weight")
         splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         rows = np.arange(count_rows(X))
-        splits = [(rows[a], rows[b]) for a, b in splitter.split(X, y, **routed.splitter.split)]
+        splits = [(rows[a], rows[b]) for a, b in splitter.split(X, y, **split_params)]
         if not splits:
             raise ValueError("No fits were performed: cv gave no splits.")
-        return Data(X, y, fit_params, dict(routed.scorer.score), splits)
+        return Data(X, y, fit_params, score_params, splits)
 
     def _search(self, data: Data, rules: Rules, root: Any) -> Trials:
         parts = ["test", "train"][: 1 + self.return_train_score]
@@ -186,7 +194,9 @@ class SearchCV(PickledByPublicName, BaseSearchCV):
                 return kind(self.estimator, data, rules, parts, metric, watcher)
 
             if grid is None:
-                trials = automatic.search(self.estimator, data, new_trials, self._fixed)
+                labelled = rules.scorer is not tightest.accepted
+                search = automatic.search if labelled else automatic.search_without_labels
+                trials = search(self.estimator, data, new_trials, self._fixed)
             else:
                 trials = new_trials(data)
                 for params in grid:
@@ -198,8 +208,8 @@ class SearchCV(PickledByPublicName, BaseSearchCV):
     def _results(self, trials: Trials) -> tuple[dict[str, Any], bool]:
         """`cv_results_`, and whether it has several metrics."""
         example = next((o.scores["test"] for o in trials.outcomes.values() if o.scores), None)
-        if example is None and isinstance(trials.rules.scorer, _MultimetricScorer):
-            example = trials.rules.scorer._scorers
+        if trials.rules.metrics:
+            example = dict.fromkeys(trials.rules.metrics)
         several, records = isinstance(example, dict), []
         for place in itertools.product(range(len(trials.params)), trials.every_fold):
             outcome = trials.outcomes.get(place, Outcome({}))
@@ -212,7 +222,10 @@ class SearchCV(PickledByPublicName, BaseSearchCV):
             records.append(record)
         with warnings.catch_warnings():  # the cause of each missing score has been given
             warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")
-            return self._format_results(trials.params, len(trials.every_fold), records), several
+            results = self._table(trials.params, len(trials.every_fold), records)
+        if trials.rules.scorer is tightest.accepted:
+            results["rank_test_score"] = tightest.ranks(trials)
+        return results, several
 
 
 converter.register(SearchCV)
@@ -251,6 +264,8 @@ def _report(trials: Trials, certified: bool) -> None:
         message = (
             f"{len(warned)} of {total} fits gave a warning, first {warned[0][0]}: {warned[0][1]}"
         )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    if trials.rules.scorer is tightest.accepted and (message := tightest.shortfall(trials)):
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     if trials.out_of_time():
         complete = np.count_nonzero(~np.isnan(trials.table()).any(axis=1))

@@ -9,9 +9,9 @@ from typing import Any, cast
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
 
 from softhull._arrays import Indices, Reals
+from softhull._sklearn import take
 from softhull.devices.base import CPU
 from softhull.estimators import inputs
 from softhull.estimators.base import BaseSVM
@@ -61,7 +61,7 @@ def across_folds(
     gamma = 1.0 if svm.gamma == "scale" else None  # which this kernel then does not use
     kernel = inputs.kernel_for(svm, TrainingData(X, rows, ones, ones), gamma)
     matrix = _matrix(svm, kernel, X, rows)
-    y = None if data.y is None else _safe_indexing(data.y, rows)
+    y = None if data.y is None else take(data.y, rows)
     return [
         partial(_on_matrix, fold, matrix, y, rows, *map(rows.searchsorted, split))
         for fold, split in zip(folds, splits, strict=True)
@@ -79,7 +79,7 @@ def within_fold(svm: Any, fold: Fold) -> Fold:
     matrix = _matrix(svm, kernel, rows, np.arange(rows.shape[0]))
     # The held-out rows take no part, so they may repeat a training row's target and number.
     stand_in = np.minimum(np.arange(len(matrix)), X.shape[0] - 1)
-    y = None if fold.y is None else _safe_indexing(fold.y, stand_in)
+    y = None if fold.y is None else take(fold.y, stand_in)
     places = np.split(np.arange(len(matrix)), [X.shape[0]])
     return _on_matrix(fold, matrix, y, fold.numbers[stand_in], *places)
 

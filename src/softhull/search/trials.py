@@ -21,7 +21,8 @@ from softhull.kernels.supplied import FunctionKernel, Precomputed
 from softhull.models.model import Model
 from softhull.search import shared
 from softhull.search.chains import PATH, Outcome, Rules, failure, path_order, run_chain
-from softhull.search.folds import Data, Fold, final_step, fits_as_ours, prepare
+from softhull.search.folds import Data, Fold, as_seen_by_svm, fits_as_ours, prepare
+from softhull.search.wrappers import final_step, final_svm
 
 Item = TypeVar("Item")
 Params = dict[str, Any]
@@ -98,6 +99,9 @@ class Trials:
             return float(score.get(self._metric, next(iter(score.values()))))
         return float(score)
 
+    def svm(self, index: int) -> Any:
+        return final_svm(self._candidates[index].svm)[0]
+
     def table(self) -> np.ndarray:
         scores = [[self.score(i, k) for k in self.every_fold] for i in range(len(self.params))]
         return np.reshape(scores, (len(scores), len(self.every_fold)))
@@ -126,8 +130,11 @@ class Trials:
             self.rules = replace(self.rules, keep=False)
         self.run(valid, self.every_fold)
 
-    def fold_as_given(self, number: int) -> Fold:
-        """For the estimator's own parameters, and any that change just the SVM."""
+    def svm_folds(self, number: int) -> list[Fold]:
+        """What each SVM is fitted on, under any parameters that change just the SVM."""
+        return as_seen_by_svm(final_step(self.estimator)[0], self._fold_as_given(number))
+
+    def _fold_as_given(self, number: int) -> Fold:
         return self._fold(self._candidate({}), number)
 
     def run(self, indices: Sequence[int], numbers: Sequence[int]) -> None:
@@ -205,7 +212,7 @@ class Trials:
     def _run_on_own_matrix(self, chain: Chain) -> bool:
         """Run a chain on its fold's stored matrix, if that would serve several fits."""
         svm, fold = self._candidates[chain.members[0]].svm, self._folds[chain.number]
-        if self.rules.custom or len(chain.members) < 3:
+        if self.rules.custom or fold.wrappers is not None or len(chain.members) < 3:
             return False
         count = count_rows(fold.X) + count_rows(fold.scored["test"].X)
         try:

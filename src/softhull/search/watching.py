@@ -6,8 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.utils.metaestimators import _safe_split
-from sklearn.utils.validation import _check_method_params
 
 from softhull.search.trials import Trials
 
@@ -18,7 +16,7 @@ class Watcher:
     def __init__(self, search: Any, context: Any, progress: Callable[..., None] | None) -> None:
         """`context` is the callbacks' context of the search."""
         self._search, self._context, self._progress = search, context, progress
-        self._called = bool(getattr(search, "_skl_callbacks", None))
+        self._called = search._has_callbacks()
         self._running: dict[tuple[int, int], Any] = {}
         self._lock, self._ids = threading.Lock(), itertools.count()
 
@@ -44,8 +42,8 @@ class Watcher:
 
     def _training_rows(self, trials: Trials, number: int) -> dict[str, Any]:
         data, train = trials.data, trials.data.splits[number][0]
-        X, y = _safe_split(trials.estimator, data.X, data.y, train)
+        X, y = data.rows(trials.estimator, train, train)
         weight = next((w for name, w in data.fit_params.items() if "sample_weight" in name), None)
-        weights = _check_method_params(data.X, {"sample_weight": weight}, train)
+        weights = data.arguments({"sample_weight": weight}, train)
         metadata = None if weight is None else weights
         return {"estimator": self._search, "X": X, "y": y, "metadata": metadata}

@@ -1,6 +1,7 @@
 """An estimator together with the preprocessing of its table."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from softhull._arrays import Floats, Matrix
 from softhull._pickling import PickledByPublicName
+from softhull.estimators import pipelines
 from softhull.estimators.state import require
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.encoding import KINDS, Feature, coded, encode
@@ -35,6 +37,8 @@ class TableModel(PickledByPublicName):
         The estimator's.
     """
 
+    _steps: Sequence[pipelines.Step] = ()  # the scalers of a Pipeline that the command was given
+
     def __init__(self, estimator: Any, description: dict[str, Any]) -> None:
         _check(estimator, description)
         self.estimator_, self._description = estimator, description
@@ -46,8 +50,9 @@ class TableModel(PickledByPublicName):
         self.feature_names_in_ = np.array([feature.name for feature in self._features], object)
 
     @classmethod
-    def _around(cls, estimator: Any) -> Self:
-        """For an estimator from `save`: its columns are numbers, with their names or from 1."""
+    def _around(cls, saved: Any) -> Self:
+        """For a model from `save`: its columns are numbers, with their names or from 1."""
+        steps, estimator = pipelines.split(saved)
         if estimator.n_features_in_ > MOST_COLUMNS or estimator._kernel_type().pairwise:
             raise ValueError(
                 f"The command takes models of up to {MOST_COLUMNS:,} columns, with a built-in "
@@ -55,8 +60,10 @@ class TableModel(PickledByPublicName):
             )
         if _has_outputs(estimator):
             raise ValueError("The command predicts one column, but this model has several outputs.")
-        named = hasattr(estimator, "feature_names_in_")
-        names = vars(estimator).pop("feature_names_in_", range(1, estimator.n_features_in_ + 1))
+        parts = [*(step.set_output(transform="default") for _, step in steps), estimator]
+        given, *_ = [vars(part).pop("feature_names_in_", None) for part in parts]
+        named = given is not None
+        names = range(1, estimator.n_features_in_ + 1) if given is None else given
         features = [vars(Feature(str(name), "number", fill=math.nan)) for name in names]
         rest: dict[str, Any] = {
             "target": None if named else LABEL,
@@ -64,7 +71,9 @@ class TableModel(PickledByPublicName):
             "notes": {},
             "scores": {},
         }
-        return cls(estimator, {"features": features, **rest})
+        model = cls(estimator, {"features": features, **rest})
+        model._steps = steps
+        return model
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self.estimator_, self._description
@@ -87,7 +96,13 @@ class TableModel(PickledByPublicName):
         """The filled, scaled and encoded rows."""
         reader = Reader(Spelling())
         cells = reader.cells(from_frame(frame, list(self.feature_names_in_)))
-        return encode(self._features, self._coded(cells, reader))
+        return self._encoded(self._coded(cells, reader))
+
+    def _encoded(self, matrix: Floats) -> Matrix:
+        X = encode(self._features, matrix)
+        for _, step in self._steps:
+            X = step.transform(X)
+        return X
 
     def _coded(self, cells: dict[str, Cells], reader: Reader) -> Floats:
         for feature in self._features:

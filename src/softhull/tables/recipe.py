@@ -71,11 +71,8 @@ class Recipe:
         return model
 
     def tuned(self, model: Any) -> list[str]:
-        """Without labels there is no score to tune by."""
         unused = [] if "gamma" in model._kernel_type().parameters else ["gamma"]
         names = [n for n in TUNABLE if hasattr(model, n) and n not in [*self.given, *unused]]
-        if task_of(model) == "novelty":
-            return []
         return [name for name in names if name != "nu" or isinstance(model, NuSVC)]
 
 

@@ -77,7 +77,8 @@ def run(data: Dataset, recipe: Recipe, verbose: bool) -> Study:
         if data.task == "regression" and len(kept) < 4 * FOLDS:  # R² needs several rows in a fold
             search.scoring = "neg_mean_squared_error"
         search._fixed = frozenset(TUNABLE) - set(tuned)
-        pipeline.set_params(**search.fit(data.X[kept], data.y[kept]).best_params_)
+        search.fit(data.X[kept], None if data.y is None else data.y[kept])
+        pipeline.set_params(**search.best_params_)
     trial = fitted(plain(pipeline), data, kept, clock.share(0.4))
     predicted = trial.predict(data.X[held])
     y, y_kept = (None, None) if data.y is None else (data.y[held], data.y[kept])

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from softhull.estimators import pipelines
 from softhull.estimators.base import BaseSVM
-from softhull.estimators.common import Estimator
 from softhull.solver.certificate import Reason
 from softhull.tables.model import TableModel, task_of
 
@@ -20,10 +20,11 @@ MEASURES = {
 }
 
 
-def facts(model: TableModel | Estimator) -> dict[str, Any]:
-    svm: Any = model.estimator_ if isinstance(model, TableModel) else model
+def facts(model: Any) -> dict[str, Any]:
+    """Of anything that `load` returns."""
+    steps, svm = pipelines.split(model.estimator_ if isinstance(model, TableModel) else model)
     has_kernel = isinstance(svm, BaseSVM)
-    found = {
+    found: dict[str, Any] = {
         "task": task_of(svm),
         "model": type(svm).__name__,
         "parameters": _parameters(svm),
@@ -32,6 +33,8 @@ def facts(model: TableModel | Estimator) -> dict[str, Any]:
         "support_vectors": len(svm.support_) if has_kernel else None,
         "certificate": {k: v for k, v in vars(svm.certificate_).items() if k != "parts"},
     }
+    if steps:
+        found["steps"] = [type(step).__name__ for _, step in steps]
     if hasattr(svm, "classes_"):
         found["classes"] = svm.classes_.tolist()
     if not isinstance(model, TableModel):

@@ -1,7 +1,6 @@
 """What the three commands share: options in LIBSVM's style, errors and threads."""
 
 import math
-import os
 import signal
 import sys
 import warnings
@@ -12,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from softhull import _threads
+from softhull.cli.guard import BROKEN_PIPE, reader_has_gone
 
 Number = TypeVar("Number", int, float)
 
@@ -48,10 +48,9 @@ def run(
         print(usage, end="")
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
-        return 128 + signal.SIGPIPE
     except OSError as error:
+        if reader_has_gone(error):
+            return BROKEN_PIPE
         print(f"can't open file {error.filename}: {error.strerror}", file=sys.stderr)
     except (Failure, ValueError, MemoryError) as error:
         print(error, file=sys.stderr)

@@ -1,0 +1,165 @@
+"""Every private name of scikit-learn's that softhull needs, and how its releases differ."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+import sklearn
+from sklearn import svm
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.svm import _classes
+from sklearn.utils import _safe_indexing as take  # which its API reference lists
+
+# Its estimator checks read these, and programs catch the error that they raise.
+from sklearn.utils._param_validation import (
+    HasMethods,
+    Hidden,
+    Interval,
+    StrOptions,
+    validate_parameter_constraints,
+)
+
+try:
+    from sklearn.callback import with_callbacks
+except ImportError:  # before 1.9
+
+    def with_callbacks(method: Any) -> Any:
+        return method
+
+
+__all__ = [
+    "HasMethods",
+    "Hidden",
+    "Interval",
+    "StrOptions",
+    "take",
+    "validate_parameter_constraints",
+    "with_callbacks",
+]
+
+# Its own classes, whatever `sklearn.svm` has been patched to hand out. Pickles name this module.
+SVMS = {
+    name: getattr(_classes, name)
+    for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "LinearSVC", "LinearSVR")
+}
+
+
+def hand_out(classes: Mapping[str, type]) -> None:
+    vars(svm).update(classes)
+
+
+@contextmanager
+def unpatched() -> Iterator[None]:
+    former = {name: getattr(svm, name) for name in SVMS}
+    hand_out(SVMS)
+    try:
+        yield
+    finally:
+        hand_out(former)
+
+
+def sparse_kind() -> Any:
+    """The class of CSR matrix that it is configured for, which is a choice from 1.9 on."""
+    arrays = sklearn.get_config().get("sparse_interface") == "sparray"
+    return sp.csr_array if arrays else sp.csr_matrix
+
+
+def check_parameters(theirs: Any) -> None:
+    theirs._validate_params()
+
+
+def output_container(transformer: Any) -> Any:
+    """What `set_output` was given, or None."""
+    return getattr(transformer, "_sklearn_output_config", {}).get("transform")
+
+
+def hidden_fit(theirs: Any) -> dict[str, Any]:
+    """What one of its kernel SVMs knows beyond its public attributes."""
+    return {
+        "gamma": theirs._gamma,
+        "prob_a": getattr(theirs, "_probA", np.empty(0)),
+        "prob_b": getattr(theirs, "_probB", np.empty(0)),
+        "rows": getattr(theirs, "_BaseLibSVM__Xfit", None),  # for a kernel function
+    }
+
+
+def complete_fit(
+    theirs: Any, sign: int, gamma: float, n_support: Any, sigmoids: tuple[Any, Any], rows: Any
+) -> None:
+    """Give one of its kernel SVMs, which has its public attributes, the private ones too.
+
+    Those hold LIBSVM's own coefficients, which are the public ones times `sign`.
+    """
+    calibrated = bool(len(sigmoids[0]))
+    if "probability" in theirs.get_params():  # It is deprecated in 1.9, and to go in 1.11.
+        theirs.probability = calibrated or type(theirs)().probability
+    vars(theirs).update(
+        _dual_coef_=theirs.dual_coef_ * sign,
+        _intercept_=theirs.intercept_ * sign,
+        _sparse=sp.issparse(theirs.support_vectors_),
+        _gamma=gamma,
+        _n_support=n_support,
+        _num_iter=np.atleast_1d(theirs.n_iter_),
+        _probA=sigmoids[0].copy(),
+        _probB=sigmoids[1].copy(),
+        _effective_probability=calibrated,
+    )
+    if rows is not None:
+        theirs._BaseLibSVM__Xfit = rows
+
+
+class _NoCallbacks:
+    """The context of a fit's callbacks, in a release that has none."""
+
+    def subcontext(self, **_: Any) -> "_NoCallbacks":
+        return self
+
+    def propagate_callback_context(self, _: Any) -> Any:
+        return nullcontext()
+
+    def call_on_fit_task_begin(self, **_: Any) -> None:
+        pass
+
+    call_on_fit_task_end = call_on_fit_task_begin
+
+
+class Search(BaseSearchCV):
+    """GridSearchCV's base, which gives `cv_results_`, routing and the best estimator's methods."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = BaseSearchCV._parameter_constraints
+
+    def _usual_scorer(self) -> Any:
+        """For a search with no `scoring`. None leaves it to the estimator's `score`."""
+
+    def _get_scorers(self) -> Any:
+        usual = self._usual_scorer() if self.scoring is None else None
+        return (usual, "score") if usual else super()._get_scorers()
+
+    def _scorers(self) -> tuple[Any, dict[str, Any] | None, Any]:
+        """One callable for all metrics; each by name, if several; and the one that decides."""
+        scorer, metric = self._get_scorers()
+        return scorer, getattr(scorer, "_scorers", None), metric
+
+    def _routed(self, params: dict[str, Any]) -> tuple[dict[str, Any], ...]:
+        """The arguments of `fit` that go to the estimator, the splitter and the scorer."""
+        routed = self._get_routed_params_for_fit(params)
+        return dict(routed.estimator.fit), dict(routed.splitter.split), dict(routed.scorer.score)
+
+    def _table(self, params: list[Any], splits: int, records: list[Any]) -> dict[str, Any]:
+        return dict(self._format_results(params, splits, records))
+
+    def _best(self, metric: Any, results: dict[str, Any]) -> Any:
+        return self._select_best_index(self.refit, metric, results)
+
+    def _check_refit(self, metrics: list[str]) -> None:
+        self._check_refit_for_multimetric(metrics)
+
+    def _has_callbacks(self) -> bool:
+        return bool(getattr(self, "_skl_callbacks", None))
+
+    def _callback_context(self, subtasks: int) -> Any:
+        if not hasattr(self, "set_callbacks"):
+            return _NoCallbacks()
+        return self._init_callback_context(max_subtasks=subtasks)

@@ -1,0 +1,42 @@
+"""Runs the tests on the Windows wheel, under Wine on x86-64 Linux.
+
+python tools/windows.py [arguments for pytest]
+"""
+
+import os
+import subprocess
+import sys
+
+import wheels
+from environments import BUILD, ROOT, UV, conda_python, requirements, run
+
+VERSION = "3.11"  # Later ones crash Wine 8, in the module `platform`.
+# These need a compiler or a browser for Windows, and their tests skip.
+LEFT_OUT = "libsvm-official", "playwright"
+WINE = os.environ | {
+    "WINEPREFIX": str(BUILD / "wine"),
+    "WINEDEBUG": "-all",
+    "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree=;mshtml=",  # NumPy crashes in Wine's own C library.
+}
+
+
+def wine(*words):
+    run("wine", *words, env=WINE, stdin=subprocess.DEVNULL, cwd=ROOT)
+
+
+def environment():
+    """Return its Python, which has the wheel installed."""
+    folder, wheel = conda_python(VERSION, "win-64"), wheels.build("win-64", VERSION)
+    wine("winecfg", "-v", "win10")
+    needed = [line for line in requirements("test") if not line.startswith(LEFT_OUT)]
+    target = "--python-platform", "windows", "--python-version", VERSION, "--only-binary", ":all:"
+    place = "--python", sys.executable, "--target", folder / "Lib/site-packages"
+    run(*UV, "pip", "install", "-q", *place, *target, "pip", *needed)
+    # Windows's own pip makes the four commands' programs.
+    again = "-q", "--no-deps", "--no-index", "--force-reinstall", "--no-warn-script-location"
+    wine(python := folder / "python.exe", "-m", "pip", "install", *again, wheel.relative_to(ROOT))
+    return python
+
+
+if __name__ == "__main__":
+    wine(environment(), "-m", "pytest", "-q", "-n", "2", *sys.argv[1:])
