@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 SOURCES := pyproject.toml CMakeLists.txt $(wildcard native/*)
 
-.PHONY: demo test lint bench gpu fuzz audit test-threadpoolctl sanitize clean
+.PHONY: demo test lint bench gpu fuzz audit docs wheels test-versions test-windows test-threadpoolctl sanitize clean
 
 demo: $(VENV)/with-nothing
 	$(VENV)/bin/python examples/demo.py build/demo
@@ -29,6 +29,19 @@ fuzz: $(VENV)/with-test
 audit: $(VENV)/with-test
 	SOFTHULL_MIDSIZE_DRAWS=1000 $(VENV)/bin/python -m pytest -q -n 2 tests/solver/test_midsize.py $(ARGS)
 
+docs: $(VENV)/with-docs
+	$(VENV)/bin/mkdocs build
+
+# These three get other Pythons from conda-forge, so they need micromamba. The last needs Wine too.
+wheels: $(VENV)/with-platforms
+	$(VENV)/bin/python tools/wheels.py $(ARGS)
+
+test-versions: $(VENV)/with-versions
+	$(VENV)/bin/python tools/versions.py $(ARGS)
+
+test-windows: $(VENV)/with-platforms
+	$(VENV)/bin/python tools/windows.py $(ARGS)
+
 # The oldest release that scikit-learn allows, and the newest, differ in who may lift a limit.
 test-threadpoolctl: $(VENV)/with-test
 	for release in threadpoolctl==3.5.0 threadpoolctl; do \
@@ -52,7 +65,7 @@ $(VENV)/bin/python:
 
 # Python files are used in place; a change to the core rebuilds it.
 $(VENV)/with-nothing: $(SOURCES) | $(VENV)/bin/python
-	$(VENV)/bin/pip install -q -e .
+	$(VENV)/bin/pip install -q -Cbuild-dir=build/core -e .
 	touch $@
 
 # An extra's packages alone, so that the core is not built again.

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in page.read_text()
+    if "```python" in page.read_text("utf-8")
 ]
 
 
@@ -32,7 +32,9 @@ def run(*arguments, folder=None):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_in_the_docs(page, tmp_path):
     program = ["import subprocess"]
-    for kind, code in re.findall(r"```(python|console)\n(.*?)```", page.read_text(), re.DOTALL):
+    for kind, code in re.findall(
+        r"```(python|console)\n(.*?)```", page.read_text("utf-8"), re.DOTALL
+    ):
         commands = re.findall(r"(?m)^\$ (.*)", code)
         calls = [f"subprocess.run({line!r}, shell=True, check=True)" for line in commands]
         program += [code] if kind == "python" else calls
@@ -41,16 +43,31 @@ def test_the_code_in_the_docs(page, tmp_path):
 
 def test_the_links_in_the_docs():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
             target = page.parent / name if name else page
             assert target.exists(), f"{page.name} links to {name}"
-            titles = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else [""]
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
 def test_the_reference_has_every_public_name():
-    text = (ROOT / "docs/reference.md").read_text()
+    text = (ROOT / "docs/reference.md").read_text("utf-8")
     assert [name for name in softhull.__all__ if f"`{name}" not in text] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "low", "high"),
+    [
+        ("text", r"docstrings: (\d+)%", 80, 100),
+        ("embeddings", r"labels: (\d+)%\nCertified: True", 88, 100),
+        ("fingerprints", r"new families: ([\d.]+)", 0.7, 0.95),
+        ("novelty", r"tuned: rejects ([\d.]+)%", 3.5, 8),
+        ("hulls", r"margin: ([\d.]+) wide, and the hulls are \1 apart", 1, 4),
+    ],
+)
+def test_the_gallery(name, pattern, low, high):
+    assert f"gallery/{name}.py" in (ROOT / "docs/gallery.md").read_text("utf-8")
+    assert low <= float(re.search(pattern, run(ROOT / f"examples/gallery/{name}.py"))[1]) <= high
 
 
 def test_the_classical_route():
@@ -59,12 +76,12 @@ def test_the_classical_route():
 
 def test_the_pictures_are_those_in_the_docs(tmp_path):
     run(ROOT / "examples/pictures.py", tmp_path)
-    shown = re.findall(r"images/(\w+\.png)", (ROOT / "docs/geometry.md").read_text())
+    shown = re.findall(r"images/(\w+\.png)", (ROOT / "docs/geometry.md").read_text("utf-8"))
     assert sorted(path.name for path in tmp_path.iterdir()) == sorted(shown)
 
 
 def test_the_benchmark(tmp_path):
     skipped = [f"--skip={name}" for name in ("sklearn", "intelex32", "intelex64")]
     run(ROOT / "benchmarks/run.py", "waves_one_class", *skipped, "--json", tmp_path / "out.json")
-    result = json.loads((tmp_path / "out.json").read_text())["waves_one_class"]["softhull"]
+    result = json.loads((tmp_path / "out.json").read_text("utf-8"))["waves_one_class"]["softhull"]
     assert result["gap"] < 1e-3 and result["score"] == pytest.approx(0.9, abs=0.02)

@@ -40,7 +40,7 @@ SOURCE = Path(__file__).parents[1] / "src" / "softhull"
 
 
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -66,7 +66,7 @@ def test_scikit_learn_s_private_names_are_in_one_module():
         path.name
         for path in SOURCE.rglob("*.py")
         if any(re.match(r"sklearn.*\._", name) for name in imports(path))
-        or inherited & set(re.findall(r"[.\"](_\w+)", path.read_text()))
+        or inherited & set(re.findall(r"[.\"](_\w+)", path.read_text("utf-8")))
     }
     assert knowing == {"_sklearn.py"}
 
@@ -75,7 +75,7 @@ def test_only_the_kernels_compare_their_names():
     compared = [
         (path.name, constant.value)
         for path in SOURCE.rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
         if isinstance(node, ast.Compare)
         for constant in ast.walk(node)
         if isinstance(constant, ast.Constant) and isinstance(constant.value, str)
@@ -85,7 +85,9 @@ def test_only_the_kernels_compare_their_names():
 
 def test_only_the_devices_know_of_dask():
     marks = re.compile(r"import (dask|distributed)|from (dask|distributed)|__dask|rechunk")
-    knowing = {path.parent.name for path in SOURCE.rglob("*.py") if marks.search(path.read_text())}
+    knowing = {
+        path.parent.name for path in SOURCE.rglob("*.py") if marks.search(path.read_text("utf-8"))
+    }
     assert knowing == {"devices"}
 
 

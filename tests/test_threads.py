@@ -49,6 +49,7 @@ def test_fits_from_several_threads():
     assert threadpool_info() == blas
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_fit_after_fork():
     expected = answers(SVC(n_jobs=2))

@@ -41,4 +41,8 @@ if __name__ == "__main__":
         shown = "import sys, sklearn; print(sys.version.split()[0], sklearn.__version__)"
         print(f"The {end} Python and scikit-learn:", end=" ", flush=True)
         run(python, "-c", shown)
-        run(python, "-m", "pytest", "-q", "-n", "2", *QUICK * given.quick, *rest, cwd=ROOT)
+        # Old libraries use what their own, newer dependencies have deprecated.
+        lenient = ["-W", "ignore::DeprecationWarning"] * (end == "oldest")
+        run(
+            python, "-m", "pytest", "-q", "-n", "2", *lenient, *QUICK * given.quick, *rest, cwd=ROOT
+        )

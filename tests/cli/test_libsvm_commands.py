@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from libsvm import svmutil
 from problems import DRAWS, data_for, mutated
 from sklearn.datasets import dump_svmlight_file
 from sklearn.exceptions import ConvergenceWarning
@@ -78,6 +77,7 @@ def test_probability_models_mean_the_same_to_libsvm(flags, command):
     assert command(f"softhull-svm-train -q -b 1 {flags} m").out == ""
     assert "but disabled in prediction" in command(f"softhull-svm-predict {data} m out").out
     printed = command(f"softhull-svm-predict -b 1 {data} m out").out
+    svmutil = pytest.importorskip("libsvm.svmutil")
     theirs = svmutil.svm_load_model("m")
     predicted, _, chances = svmutil.svm_predict(*svmutil.svm_read_problem(data), theirs, "-q -b 1")
     if data == "numbers":

@@ -9,13 +9,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from libsvm import svm, svmutil
 from problems import DRAWS, data_for, decisions, mutated
 from sklearn.base import is_classifier
 
 import softhull
 from softhull import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from softhull.io.libsvm_data import LARGEST_INDEX, parse_rows, read_rows
+
+try:
+    from libsvm import svm, svmutil
+except ModuleNotFoundError:
+    svm = None
+needs_original = pytest.mark.skipif(not svm, reason="needs libsvm-official")
 
 KINDS = [SVC, NuSVC, OneClassSVM, SVR, NuSVR]
 KERNELS = ["linear", "poly", "rbf", "sigmoid", "precomputed"]
@@ -61,6 +66,7 @@ CASES = [(kind, 2) for kind in KINDS] + [(SVC, 4), (NuSVC, 3)]
 
 @pytest.mark.parametrize(("kind", "classes"), CASES)
 @pytest.mark.parametrize("kernel", KERNELS)
+@needs_original
 def test_reading_what_libsvm_wrote(kind, classes, kernel, tmp_path):
     X, rows, y = problem(kind, kernel, classes)
     flags = f"-q -b 1 -s {KINDS.index(kind)} -t {KERNELS.index(kernel)} -g 0.05 -r 0.5 -d 2"
@@ -81,6 +87,7 @@ def test_reading_what_libsvm_wrote(kind, classes, kernel, tmp_path):
 @pytest.mark.filterwarnings("ignore:The kernel is not symmetric")
 @pytest.mark.parametrize(("kind", "classes"), CASES)
 @pytest.mark.parametrize("kernel", KERNELS)
+@needs_original
 def test_writing_what_libsvm_reads(kind, classes, kernel, tmp_path):
     X, rows, y = problem(kind, kernel, classes)
     ours, path = kind(kernel=kernel, gamma=0.05, coef0=0.5, degree=2), str(tmp_path / "ours")

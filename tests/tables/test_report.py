@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 from problems import as_csv, customers
 
 CHROMIUM = next(
@@ -70,7 +69,7 @@ def test_each_kind_of_model_has_a_report(flags, shown, report):
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 def test_the_report_in_a_browser(report):
     report("-t Bought --ignore Spent")
-    with sync_playwright() as driver:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
         page, events = driver.chromium.launch(executable_path=CHROMIUM).new_page(), []
         page.on("pageerror", events.append)
         page.on("console", lambda message: events.append(message.text))

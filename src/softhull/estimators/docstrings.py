@@ -7,15 +7,16 @@ from softhull.kernels.builtin import BUILT_IN
 Class = TypeVar("Class", bound=type)
 
 _KERNELS = "\n".join(
-    f'        "{name}": {(kind.__doc__ or name).splitlines()[0]}' for name, kind in BUILT_IN.items()
+    f'        - "{name}": {(kind.__doc__ or name).splitlines()[0]}'
+    for name, kind in BUILT_IN.items()
 )
 
 _PARTS = {
     "{kernel parameters}": """\
 kernel : str or callable, default="rbf"
 {kernels}
-        "precomputed": X holds the kernel values with the training rows.
-        A callable takes two collections of rows and returns their matrix of kernel values.
+        - "precomputed": X holds the kernel values with the training rows.
+        - A callable takes two collections of rows and returns their matrix of kernel values.
     degree : int, default=3
         The power of the "poly" kernel.
     gamma : {"scale", "auto"} or float, default="scale"
