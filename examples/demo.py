@@ -4,6 +4,7 @@ import csv
 import shlex
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 from sklearn.datasets import load_breast_cancer
@@ -26,6 +27,6 @@ for line in (
     "predict model.softhull new.csv --keep Id --keep Diagnosis --scores",
 ):
     print(f"\n$ softhull {line}", flush=True)
-    command = [Path(sys.executable).with_name("softhull"), *shlex.split(line)]
+    command = [Path(sysconfig.get_path("scripts"), "softhull"), *shlex.split(line)]
     subprocess.run(command, cwd=folder, check=True)
 print(f"\nOpen {folder / 'report.html'} in a browser.\n")

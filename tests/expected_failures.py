@@ -1,5 +1,7 @@
 """The tests of scikit-learn's that softhull fails on purpose, and why. They must fail."""
 
+import sklearn
+
 _PRIVATE = "It changes a private attribute."
 _DEPRECATION = "`probability` is kept, so nothing warns of its deprecation."
 
@@ -15,3 +17,10 @@ EXPECTED_FAILURES = {
         "NuSVC honours class_weight, and a ratio of 1e7 between classes makes this nu infeasible."
     ),
 }
+if sklearn.__version__.startswith("1.6."):
+    EXPECTED_FAILURES |= {
+        f"test_svm__negative_sample_weights_mask_all_samples[weights-are-{weights}-NuSVC]": (
+            "The error has the words of later releases."
+        )
+        for weights in ("zero", "negative")
+    }

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ PAGES = [
 
 
 def run(*arguments, folder=None):
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
     env = {**os.environ, "MPLBACKEND": "agg", "PATH": path}
     done = subprocess.run(
         [sys.executable, *arguments], env=env, cwd=folder, capture_output=True, text=True

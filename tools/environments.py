@@ -26,9 +26,9 @@ def conda_python(version, platform=None, bare=False):
     if not (done := folder / "complete").exists():
         shutil.rmtree(folder, ignore_errors=True)
         options = [*["--platform", platform] * bool(platform), *["--no-deps"] * bare]
-        wanted = f"python={version}" if version else "python"
+        wanted = f"python={version}" if version else "python[build='^.*_cp[0-9]+$']"  # with the GIL
         create = "micromamba", "create", "-y", "-q", "--override-channels", "-c", "conda-forge"
-        run(*create, "-p", folder, *options, wanted, *["python-gil"] * (not version))
+        run(*create, "-p", folder, *options, wanted)
         done.touch()
     return folder
 

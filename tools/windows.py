@@ -19,7 +19,9 @@ WINE = os.environ | {
 
 
 def wine(*words):
-    run("wine", *words, env=WINE, stdin=subprocess.DEVNULL, cwd=ROOT)
+    """Through a pipe, since Python under Wine cannot start with its output in a file."""
+    piped = 'set -o pipefail; wine "$@" 2>&1 | cat'
+    run("bash", "-c", piped, "wine", *words, env=WINE, stdin=subprocess.DEVNULL, cwd=ROOT)
 
 
 def environment():

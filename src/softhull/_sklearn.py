@@ -66,6 +66,13 @@ def sparse_kind() -> Any:
     return sp.csr_array if arrays else sp.csr_matrix
 
 
+def arff() -> Any:
+    """The copy of liac-arff that it ships. SciPy's reader takes no text, and no sparse rows."""
+    from sklearn.externals import _arff
+
+    return _arff
+
+
 def check_parameters(theirs: Any) -> None:
     theirs._validate_params()
 
@@ -143,9 +150,17 @@ class Search(BaseSearchCV):
         return scorer, getattr(scorer, "_scorers", None), metric
 
     def _routed(self, params: dict[str, Any]) -> tuple[dict[str, Any], ...]:
-        """The arguments of `fit` that go to the estimator, the splitter and the scorer."""
-        routed = self._get_routed_params_for_fit(params)
-        return dict(routed.estimator.fit), dict(routed.splitter.split), dict(routed.scorer.score)
+        """The arguments of `fit` for the estimator, the splitter, the scorer and each hook."""
+        routed, weight = self._get_routed_params_for_fit(params), params.get("sample_weight")
+        # From 1.10 on, callbacks get only what they ask for.
+        hooks = {
+            hook: routed.callback[f"on_fit_task_{hook}"]
+            if "callback" in routed
+            else (None if weight is None else {"sample_weight": weight})
+            for hook in ("begin", "end")
+        }
+        parts = routed.estimator.fit, routed.splitter.split, routed.scorer.score, hooks
+        return tuple(map(dict, parts))
 
     def _table(self, params: list[Any], splits: int, records: list[Any]) -> dict[str, Any]:
         return dict(self._format_results(params, splits, records))

@@ -293,9 +293,13 @@ def search(
     known = shown[~np.isnan(shown)] if not np.isnan(shown).all() else np.zeros(1)
     # The worst scores would squeeze all that matter into one shade.
     low, high = np.quantile(known, [0.2, 1])
+    low = low if low < high else min(known.min(), high - 1e-3)
     image = ax.imshow(shown, origin="lower", cmap="cividis", vmin=low, vmax=high, aspect="auto")
-    ax.figure.colorbar(image, ax=ax, label=_plain(f"mean test {metric}"), extend="min")
+    label, extend = _plain(f"mean test {metric}"), "min" if known.min() < low else "neither"
+    ax.figure.colorbar(image, ax=ax, label=label, extend=extend, format="{x:.4g}")
     marks: dict[str, Any] = {"edgecolor": "black", "facecolor": "white", "linewidth": 0.7}
+    if np.isnan(shown).any():
+        ax.scatter([], [], s=70, marker="s", label="no score", **marks)
     up, across = np.nonzero(np.isnan(whole) & ~np.isnan(partial))
     if len(up):
         ax.scatter(across, up, s=35, marker="X", label="not scored on every fold", **marks)
@@ -303,11 +307,21 @@ def search(
         label = f"best: {splits[:, result.best_index_].filled(np.nan).mean():.4f}"
         row, column = cells[result.best_index_]
         ax.scatter(column, row, s=240, marker="*", label=label, **marks)
-        ax.legend(frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
-    ax.set_xticks(
-        range(len(ticks[x])), ticks[x], rotation=45 * (len(ticks[x]) * max(map(len, ticks[x])) > 40)
-    )
-    ax.set_yticks(range(len(ticks[y])), ticks[y])
+    if ax.collections:
+        ax.legend(
+            frameon=False,
+            fontsize="small",
+            loc="lower left",
+            bbox_to_anchor=(0, 1),
+            ncols=3,
+            columnspacing=0.8,
+            handletextpad=0.2,
+        )
+    for axis, labels, most in (ax.xaxis, ticks[x], 12), (ax.yaxis, ticks[y], 16):
+        step = -(-len(labels) // most)
+        axis.set_ticks(range(0, len(labels), step), _short(labels)[::step])
+    if sum(len(label.get_text()) + 2 for label in ax.get_xticklabels()) > 45:
+        plt.setp(ax.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
     ax.set(xlabel=_plain(x.rpartition("__")[2]), ylabel=_plain(y.rpartition("__")[2]))
     return ax
 
@@ -320,6 +334,17 @@ def _in_order(values: list[Any]) -> list[Any]:
 
 def _tick(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else _plain(value)
+
+
+def _short(labels: list[str]) -> list[str]:
+    """With two digits, if those tell the numbers apart."""
+    try:
+        short = [
+            f"{float(f'{float(label):.2g}'):g}" if float(label) % 1 else label for label in labels
+        ]
+    except ValueError:
+        return labels
+    return short if len(set(short)) == len(labels) else labels
 
 
 def _axes(ax: Axes | None) -> Axes:

@@ -2,10 +2,13 @@
 
 import csv
 import json
+import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import time
 import tracemalloc
 from pathlib import Path
@@ -18,11 +21,12 @@ import pytest
 from problems import as_csv, customers, data_for
 
 import softhull
-from softhull.tables import files
+from softhull.tables import rows as batching
 from softhull.tables.encoding import Encoder
 
 TRAIN = "softhull train t.csv -q -o m --target bought --ignore Spent"
 FIXED = f"{TRAIN} -C 4 --gamma 0.1"
+WINDOWS = sys.platform == "win32"
 NEW = customers(80, seed=1)
 
 
@@ -169,7 +173,7 @@ def test_predict_matches_columns_by_name(command, monkeypatch):
     ]
     assert [row["Id"] for row in rows(clean)] == NEW["Id"]
     write("new.csv", {"extra": NEW["Name"]} | {n.upper(): NEW[n] for n in list(NEW)[-2::-1]})
-    monkeypatch.setattr(files, "_batch_size", lambda columns: 27)
+    monkeypatch.setattr(batching, "batch_size", lambda columns: 27)
     for found, expected in zip(json.loads(command(f"{line} --json").out), rows(clean), strict=True):
         assert found["score"] == pytest.approx(float(expected["score"]), abs=1e-12)
     write("new.csv", NEW | {"City": ["Lima"] * 80, "Income": [""] * 80})
@@ -191,7 +195,7 @@ def test_users_text_stays_text_in_a_spreadsheet(command):
 
 def test_predict_streams(command, monkeypatch):
     command(FIXED)
-    monkeypatch.setattr(files, "_batch_size", lambda columns: 400)
+    monkeypatch.setattr(batching, "batch_size", lambda columns: 400)
     peaks = []
     for copies in (20, 20, 200):
         write("new.csv", {name: cells * copies for name, cells in NEW.items()})
@@ -273,7 +277,7 @@ def test_an_estimator_saved_from_python(command):
 )
 def test_a_mistake_gets_a_message_and_changes_no_file(line, status, message, command, monkeypatch):
     command(FIXED)
-    monkeypatch.setattr(files, "_batch_size", lambda columns: 40)
+    monkeypatch.setattr(batching, "batch_size", lambda columns: 40)
     write("late_fault.csv", NEW | {"Age": [*NEW["Age"][:-1], "junk"]})
     before = {path: path.read_bytes() for path in Path().iterdir()}
     done = command(f"softhull {line}", status)
@@ -291,15 +295,52 @@ def test_help_and_version(name, command):
 def test_an_interrupted_run_leaves_no_file(number, command):
     command(FIXED)
     before = set(Path().iterdir())
+    # Only a console can send Windows's signals, so there the process raises its own.
+    own = {signal.SIGINT: "SIGINT", signal.SIGTERM: "SIGBREAK"}[number]
     code = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
-        "from softhull.cli.main import main; main()"
+        "from softhull.cli.main import main; from softhull.tables import files; "
+        + f"files.batches = lambda *_: signal.raise_signal(signal.{own}); " * WINDOWS
+        + "main()"
     )
-    line = [sys.executable, "-c", code, "predict", "m", "/dev/stdin", "-o", "out.csv"]
+    line = [sys.executable, "-c", code, "predict", "m", "-", "-o", "out.csv"]
     with subprocess.Popen(line, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         while set(Path().iterdir()) == before and process.poll() is None:  # until the draft appears
             time.sleep(0.02)
         time.sleep(0.1)
-        process.send_signal(number)
+        if not WINDOWS:
+            process.send_signal(number)
         assert process.wait() == 128 + number and b"Traceback" not in process.stderr.read()
     assert set(Path().iterdir()) == before
+
+
+def installed(name):
+    return shutil.which(name, path=sysconfig.get_path("scripts"))
+
+
+def test_pipes_of_a_narrow_encoding_and_a_reader_that_leaves(command):
+    rows, narrow = Path("t.csv").read_bytes(), os.environ | {"PYTHONIOENCODING": "ascii"}
+    line = [installed("softhull"), "train", "-", "-t", "City", "-C", "1", "--gamma", "1"]
+    done = subprocess.run(line, input=rows, capture_output=True, env=narrow)
+    assert done.returncode == 0 and b"S\\xe3o Paulo" in done.stdout, done.stderr
+    write("many.csv", {name: cells * 600 for name, cells in NEW.items()})
+    Path("rows").write_text("1 1:1\n2 1:2\n" * 50_000)
+    for line in (
+        ["softhull", "predict", "model.softhull", "many.csv"],
+        ["softhull-svm-scale", "rows"],
+    ):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen([installed(line[0]), *line[1:]], **pipes) as process:
+            assert process.stdout.read(1)
+            process.stdout.close()
+            assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_an_output_that_is_open_elsewhere_or_a_device(command):
+    command(FIXED)
+    command(f"softhull predict m new.csv -o {os.devnull}")
+    Path("Ünï code").mkdir()
+    with open(path := "Ünï code/out.csv", "w"):
+        done = command(f"softhull predict m new.csv -o '{path}'", int(WINDOWS))
+    assert ("open in another program" if WINDOWS else "Wrote 80") in done.err
+    assert os.listdir("Ünï code") == ["out.csv"] and not os.path.isfile(os.devnull)

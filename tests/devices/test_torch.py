@@ -31,7 +31,7 @@ def layouts(name):
     if name == "remote":  # two clusters so far apart that inner products would cancel
         return random.normal(size=(1300, 3)) + 1e5 * (np.arange(1300)[:, None] % 3 == 0)
     width, density = {"sparse": (40, 0.1), "wide": (3000, 0.002)}[name]
-    return sp.random_array((1300, width), density=density, rng=random, format="csr")
+    return sp.random_array((1300, width), density=density, random_state=random, format="csr")
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_a_large_fit_computes_nothing_in_the_core(form, device, monkeypatch):
 
 
 def test_a_million_columns_stay_sparse(device):
-    X = sp.random_array((400, 10**6), density=2e-5, rng=0, format="csr")
+    X = sp.random_array((400, 10**6), density=2e-5, random_state=0, format="csr")
     y, new = np.arange(400) % 3, X + X[::-1]
     ours, core = (SVC(gamma=0.1, tol=1e-6, device=d).fit(X[:300], y[:300]) for d in (device, "cpu"))
     np.testing.assert_allclose(ours.decision_function(new), core.decision_function(new), atol=1e-4)

@@ -126,6 +126,7 @@ def test_a_pickle_from_a_newer_release_is_refused():
         SVC().__setstate__({**SVC().__getstate__(), "_format": 99})
 
 
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="needs 1.9")
 def test_sparse_attributes_follow_the_configuration():
     X, y = data_for(SVC())
     with sklearn.config_context(sparse_interface="sparray"):

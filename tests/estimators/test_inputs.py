@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import ESTIMATORS, data_for, decisions
 from sklearn.metrics.pairwise import rbf_kernel
@@ -89,7 +90,7 @@ def test_a_sparse_matrix_is_left_as_it_came():
 @pytest.mark.parametrize("kind", [SVC, SVDD])
 def test_very_wide_sparse_data_is_never_made_dense(kind, kernel, width):
     random = np.random.default_rng(0)
-    narrow = sp.random_array((900, 2000), density=0.01, format="csr", rng=random)
+    narrow = sp.random_array((900, 2000), density=0.01, format="csr", random_state=random)
     columns = np.sort(random.choice(width, 2000, replace=False))
     wide = sp.csr_array((narrow.data, columns[narrow.indices], narrow.indptr), shape=(900, width))
     y, model = np.arange(300) % 3, kind(kernel=kernel, gamma=0.2, tol=1e-8)
@@ -223,6 +224,7 @@ def test_class_weight_for_labels_that_look_like_numbers(weights):
         SVC(class_weight={"404": 5, "500": 1}).fit(X, labels)
 
 
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="The warning came with 1.7.")
 def test_targets_that_are_nearly_all_distinct_warn_before_any_pair_is_fitted(monkeypatch):
     monkeypatch.delattr("softhull._core.smo")
     with pytest.raises(UserWarning, match="number of unique classes is greater than 50%"):

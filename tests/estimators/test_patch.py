@@ -60,7 +60,7 @@ def test_scikit_learn_s_own_models_live_on(name, request):
 
 
 def test_svmsmote():
-    pytest.importorskip("imblearn")
+    pytest.importorskip("imblearn", exc_type=ImportError)  # It lags behind scikit-learn.
     under_the_patch("""
 from imblearn.over_sampling import SVMSMOTE
 y = np.arange(400) < 60

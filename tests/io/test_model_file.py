@@ -191,6 +191,7 @@ def stored(fixtures, name):
     return pickle.loads((fixtures / "composite" / f"{name}.pickle").read_bytes())
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")  # its scaler
 @pytest.mark.parametrize("again", [False, True])
 def test_pickles_of_searches_pipelines_and_subclasses_open_whole(again, fixtures):
     expected = json.loads((fixtures / "composite/expected.json").read_text())

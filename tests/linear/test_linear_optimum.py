@@ -107,6 +107,7 @@ def test_the_l1_penalty_gives_exact_zeros():
     assert model.set_params(C=1.01 * least).fit(X, y).coef_.any()
 
 
+@pytest.mark.filterwarnings("ignore:Liblinear failed")  # 1.6's, at this tolerance
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_certify_judges_scikit_learns_models(name):
     ours = OBJECTIVES[name]()

@@ -81,6 +81,7 @@ def test_folds_are_stratified():
     assert sorted(fold[30:]) == [-1, 0, 1, 2]
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")  # in scikit-learn 1.10
 def test_the_sigmoid_is_a_logistic_regression_on_platts_targets():
     X, y = blobs(0, 30, 10, 2)
     slope, bias = calibration.fit_sigmoids(

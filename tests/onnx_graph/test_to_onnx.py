@@ -13,7 +13,6 @@ from reference import KERNELS
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import NotFittedError
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import make_pipeline
 
 import softhull
 from softhull import SVC, SVDD, SVR, LinearSVC, LinearSVR, OneClassSVM, SearchCV, to_onnx

@@ -2,6 +2,9 @@
 
 import tracemalloc
 from collections import Counter
+from importlib import import_module
+from importlib.util import find_spec
+from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -10,7 +13,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from problems import data_for
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 from user_classes import ByWidth
@@ -61,11 +64,15 @@ def test_a_subclass_is_scored_by_its_own_fit():
 
 
 def test_a_grid_may_swap_the_last_step():
-    grid = [{"last__C": [1, 9]}, {"last": [LogisticRegression()], "last__C": [0.01, 1]}]
+    grid = [{"last__C": [1, 9]}, {"last": [RidgeClassifier()], "last__alpha": [0.01, 1]}]
     assert_same(Pipeline([("last", SVC())]), grid, *data_for(SVC()))
 
 
-class Tally:
+# Callbacks came with scikit-learn 1.9, and have a base class from 1.10 on.
+callback = import_module("sklearn.callback") if find_spec("sklearn.callback") else None
+
+
+class Tally(getattr(callback, "FitCallback", object)):
     def __init__(self):
         self.calls = Counter()
 
@@ -82,12 +89,15 @@ class Tally:
         self.calls["end", context.task_name] += 1
 
 
-def test_callbacks_are_called_as_by_grid_search():
-    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring="accuracy")
+@pytest.mark.skipif(not callback, reason="needs scikit-learn 1.9")
+@pytest.mark.parametrize("fit", [{}, {"sample_weight": np.arange(120) % 3}])
+def test_callbacks_are_called_as_by_grid_search(fit):
+    scoring = next(iter(signature(callback.ScoringMonitor).parameters))
+    monitor = callback.ScoringMonitor(**{scoring: "accuracy"})
     X, y = data_for(SVC())
     ours, theirs, free = Tally(), Tally(), Tally()
-    SearchCV(SVC(), GRID).set_callbacks(ours, monitor).fit(X, y)
-    GridSearchCV(SVC(), GRID).set_callbacks(theirs).fit(X, y)
+    SearchCV(SVC(), GRID).set_callbacks(ours, monitor).fit(X, y, **fit)
+    GridSearchCV(SVC(), GRID).set_callbacks(theirs).fit(X, y, **fit)
     assert ours.calls == theirs.calls and ours.calls["end", "candidate-split-evaluation"] == 15
     SearchCV(SVC()).set_callbacks(free).fit(X, y)
     assert free.calls.keys() == ours.calls.keys()

@@ -35,7 +35,9 @@ def test_the_report_finds_what_was_planted(report):
     names = re.findall(
         r'<th scope="row">(.*?)</th>', page.split("Importance")[1].split("</table>")[0]
     )
-    assert names[:2] == ["&lt;b&gt;Income", "City"] and len(names) == 4
+    assert names == ["&lt;b&gt;Income", "City"] and "within noise: 2 columns" in page
+    assert "higher → more likely &lt;/script" in page and re.search("(Oslo|Zürich) → more", page)
+    assert page.index("clearly better than guessing") < page.index("<h2") and "%</small>" in page
     assert "<img src=x" not in page and not re.search(r"https?:", page)
     hulls = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])
     distances = [frame["distance"] for frame in hulls["frames"]]
@@ -58,12 +60,24 @@ def test_the_report_finds_what_was_planted(report):
         ("-t Spent", "Residuals"),
         ("--task novelty", "The most unusual rows"),
         ("-t City --kernel linear", "confused most"),
-        ("-t Bought --kernel sigmoid --gamma 1 -C 1", "has no soft hulls"),
+        ("-t Bought --kernel sigmoid --gamma 1 -C 1", "no picture of that"),
     ],
 )
 def test_each_kind_of_model_has_a_report(flags, shown, report):
     page, _ = report(flags)
     assert shown in page and "certif" in page
+
+
+def test_a_useless_model_says_so_and_doubts_no_row(report):
+    page, _ = report("-t Bought --ignore Spent --ignore City --ignore '<b>Income'")
+    assert page.index("no better than the baseline") < page.index("<h2")
+    assert "mislabelled" not in page and 'class="bars"' not in page
+
+
+def test_importance_says_when_time_cut_it_short(report, monkeypatch):
+    monkeypatch.setattr("softhull.tables.study.Clock.is_up", lambda _: True)
+    part = report("-t Bought --ignore Spent")[0].split("Importance")[1].split("<h2")[0]
+    assert "The time ran out, so only the 1 most promising of 4" in part and "Income" in part
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")

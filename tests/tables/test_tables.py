@@ -1,6 +1,8 @@
 """Reading tables as people save them, and deciding what their columns are."""
 
 import gzip
+import io
+import zipfile
 from datetime import date
 
 import numpy as np
@@ -9,7 +11,7 @@ import polars as pl
 import pytest
 from problems import DRAWS, as_csv, customers, mutated
 
-from softhull.tables import cells, dataset, roles
+from softhull.tables import dataset, values
 from softhull.tables.encoding import Encoder
 from softhull.tables.sheet import MOST_COLUMNS, Spelling
 
@@ -56,6 +58,21 @@ def frame():
     return pl.read_csv(CLEAN.encode(), try_parse_dates=True)
 
 
+def zipped(members):
+    with zipfile.ZipFile(out := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return out.getvalue()
+
+
+ARFF = (
+    "% A comment\n" * 70
+    + "@RELATION t\n@attribute Id integer\n@attribute Name string\n"
+    + "@attribute 'Joined' date 'yyyy-MM-dd'\n@attribute Age numeric\n@attribute Income real\n"
+    + "@attribute City {Zürich,'São Paulo',Oslo}\n@attribute Spent real\n"
+    + "@attribute Bought {no,yes}\n@data\n"
+    + changed(Age=lambda cell: cell or "?").partition("\n")[2].replace("São Paulo", "'São Paulo'")
+)
 GAPS = ["NA", "n/a", "?", "#N/A", "None", "-"]
 DATES = ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT00:00Z"]
 SAME = {
@@ -86,6 +103,13 @@ SAME = {
     [
         *(pytest.param("t.csv", content, id=name) for name, content in SAME.items()),
         pytest.param("t.CSV.gz", gzip.compress(CLEAN.encode()), id="gzip"),
+        pytest.param(
+            "t.zip", zipped({"data/T.CSV": CLEAN, "README.txt": "", "__MACOSX/._T": ""}), id="zip"
+        ),
+        pytest.param("t.arff", ARFF, id="arff"),
+        ("t.jsonl", lambda path: frame().write_ndjson(path)),
+        ("t.json", lambda path: frame().write_json(path)),
+        pytest.param("t.jsonl", frame().write_ndjson().replace('"Age":null,', ""), id="no key"),
         ("t.parquet", lambda path: frame().write_parquet(path)),
         ("t.xlsx", lambda path: frame().write_excel(path, position="B3")),
     ],
@@ -145,6 +169,12 @@ ONLY_THOUSANDS = changed(Income=lambda cell: f"{float(cell):,.0f}", Spent=lambda
         (CLEAN.replace("Income", "Age"), "2 columns are named 'Age'", None),
         (CLEAN[: CLEAN.index("\n")], "no rows", None),
         ("", "no rows", None),
+        (with_cell("Income", "5%"), "among percentages", None),
+        (ARFF.replace(",yes\n", ",maybe\n", 1), r"as ARFF: .*maybe.* line 8\d", None),
+        (frame().write_ndjson().replace('"Id":7,', '"Id":7'), "Line 7 is not valid JSON", None),
+        (frame().write_ndjson() + "[1]", "Line 61 is no JSON object", None),
+        (CLEAN.partition("\n")[2], "--no-header", {"header": False, "target": "8"}),
+        (CLEAN.splitlines()[-1] + "\n" + CLEAN, "line 1 above it looks like data", None),
         (changed(Bought=lambda cell: "yes"), "'yes' in every row", None),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
@@ -155,7 +185,7 @@ def test_doubtful_files_name_the_cause(content, message, cure, load):
     assert cure is None or len(load(content, **cure).y) == 60
 
 
-@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz"])
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz", "t.zip"])
 def test_a_file_that_is_not_what_it_claims(name, load):
     with pytest.raises(ValueError, match=r"not a readable|cannot be read"):
         load(CLEAN, name)
@@ -170,14 +200,20 @@ def test_a_file_that_is_not_what_it_claims(name, load):
         ("1\u202f234,5", None, 1234.5),
         ("1'234.5", 1234.5, None),
         ("\N{MINUS SIGN}1.5E2", -150, None),
-        ("12 %", 12, 12),
+        ("12 %", 0.12, 0.12),
+        ("($1,250.50)", -1250.5, None),
+        ("$ (7)", -7, -7),
+        ("12,50-", None, -12.5),
+        ("(5%)", -0.05, -0.05),
+        (" $-  ", 0, 0),
+        ("(-5)", None, None),
         ("1,23,4", None, None),
         ("1_000", None, None),
         ("e5", None, None),
     ],
 )
 def test_numbers(word, point, with_comma):
-    found = [cells.number(word, mark) for mark in ".,"]
+    found = [values.number(word, mark) for mark in ".,"]
     np.testing.assert_array_equal(found, np.array([point, with_comma], float))
 
 
@@ -204,14 +240,18 @@ def test_flags_overrule_the_decisions(load):
 
 
 def test_limits(load):
-    count = 3 * roles.MOST_CATEGORIES + 3
-    many, two = [f"c{k // 3}" for k in range(count)], np.resize(["a", "b"], count)
-    with pytest.raises(ValueError, match="1,001 categories; the limit"):
-        load(as_csv({"x": many, "Bought": two}))
+    many, two = [f"c{k // 3}" for k in range(3003)], np.resize(["a", "b"], 3003)
     with pytest.raises(ValueError, match="1,001 classes; the limit"):
         load(as_csv({"x": two, "Bought": many}))
-    with pytest.raises(ValueError, match="5,001 columns; the limit"):
+    with pytest.raises(ValueError, match="100,001 columns; the limit"):
         load(as_csv({"Bought": "ab"} | {f"x{k}": "12" for k in range(MOST_COLUMNS)}))
+    with pytest.raises(ValueError, match="200,000,000 cells"):
+        load("".join(f"{k % 2} {k + 1}:1\n" for k in range(15_000)), target=None)
+
+
+def test_a_zip_holds_one_table(load):
+    with pytest.raises(ValueError, match=r"one table, but it has 'a\.csv', 'b\.csv'"):
+        load(zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "t.zip")
 
 
 def test_libsvm_text_is_a_table(load):
@@ -233,11 +273,21 @@ def test_the_encoder_learns_from_its_own_rows_alone(load):
     assert (out["City is São Paulo"] + out["City is Zürich"] == (data.X[:, 3] != 0)).all()
 
 
-def test_fuzzed_tables_are_refused_or_read(load):
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", as_csv(customers(14)).encode()),
+        ("t.arff", ARFF[800:2200].rpartition("\n")[0].partition("\n")[2].encode()),
+        ("t.jsonl", frame()[:14].write_ndjson().encode()),
+        ("t.zip", zipped({"t.csv": CLEAN})),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_fuzzed_tables_are_refused_or_read(name, content, load):
     random, read = np.random.default_rng(0), 0
     for _ in range(DRAWS):
         try:
-            data = load(mutated(as_csv(customers(14)).encode(), random))
+            data = load(mutated(content, random), name)
         except ValueError as error:
             assert type(error) is ValueError
             continue

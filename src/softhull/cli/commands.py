@@ -21,11 +21,12 @@ from softhull.estimators import pipelines
 from softhull.exporting import to_onnx
 from softhull.io.atomic import refuse_overwriting, replacing
 from softhull.model_file import load, save
-from softhull.tables import dataset, exports, roles, scores, study, summary
-from softhull.tables.cells import Reader, category_key
+from softhull.tables import dataset, exports, files, scores, study, summary, targets
+from softhull.tables.cells import Reader
 from softhull.tables.model import TableModel
 from softhull.tables.recipe import Recipe
 from softhull.tables.sheet import Sheet, Spelling, key, listed
+from softhull.tables.values import category_key
 
 _GIVEN = ("kernel", "nu", "gamma", "epsilon", "degree", "coef0", "class_weight", "offset")
 
@@ -56,10 +57,12 @@ def _messages(caught: list[warnings.WarningMessage]) -> list[str]:
 def _spelling(a: Arguments) -> Spelling:
     encoding = "utf-8-sig" if key(a.encoding or "utf8").replace("-", "") == "utf8" else a.encoding
     separator = "\t" if len(a.separator or "") > 1 else a.separator
-    return Spelling(encoding, separator, a.sheet, a.decimal, a.dates, tuple(a.missing or ()))
+    return Spelling(
+        encoding, separator, a.sheet, a.decimal, a.dates, tuple(a.missing or ()), not a.no_header
+    )
 
 
-def _check_outputs(outputs: list[Path | None], *inputs: Path) -> None:
+def _check_outputs(outputs: list[Path | None], *inputs: Path | None) -> None:
     """Before the work, so that none is wasted."""
     paths = [path for path in outputs if path]
     if len(set(map(os.path.realpath, paths))) < len(paths):
@@ -72,14 +75,20 @@ def _check_outputs(outputs: list[Path | None], *inputs: Path) -> None:
 
 
 def train(a: Arguments) -> None:
-    output = a.output or Path(a.data.stem + ".softhull")
-    _check_outputs([output, a.report], a.data)
+    piped = str(a.data) == files.STANDARD_INPUT
+    output = a.output or Path(("model" if piped else a.data.stem) + ".softhull")
+    _check_outputs([output, a.report], a.data, a.test)
+    if a.test and os.path.realpath(a.test) == os.path.realpath(a.data):
+        raise ValueError("--test names the training file, whose rows would flatter the model.")
     given = {name: getattr(a, name) for name in _GIVEN}
     given |= {"C": a.cost, "probability": a.probability or None, "n_jobs": a.jobs}
     given = {name: value for name, value in given.items() if value is not None}
-    recipe = Recipe(a.model, given, a.seed, a.max_time)
-    flags = {kind: getattr(a, kind) or [] for kind in ("number", "category", "date", "ignore")}
-    data = dataset.load(a.data, _spelling(a), a.target, recipe.task(a.task), flags)
+    recipe = Recipe(a.model, given, a.seed, a.max_time, a.metric)
+    flags = {
+        kind: getattr(a, kind) or [] for kind in ("number", "category", "date", "text", "ignore")
+    }
+    data = dataset.load(a.data, _spelling(a), a.target, recipe.task(a.task), flags, a.group, a.time)
+    data = dataset.with_test_file(data, a.test, _spelling(a)) if a.test else data
     device = a.device or ("dask" if a.scheduler else "cpu")
     given |= {} if device == "cpu" else {"device": device}
     with device_for(device, 1).connection(a.scheduler):
@@ -91,22 +100,25 @@ def train(a: Arguments) -> None:
             with Console(stderr=True, quiet=a.quiet).status("Writing the report"):
                 remarks = [*data.remarks, *_messages(a.caught)]
                 with warnings.catch_warnings(action="ignore"):  # of fits that are only drawn
-                    page = render(done, a.data.name, remarks)
-    save(done.model, output)
-    if page:
-        with replacing(a.report) as file:
+                    page = render(done, "standard input" if piped else a.data.name, remarks)
+    with replacing(a.report) if page else nullcontext() as file:  # so that both appear, or neither
+        if file and page:
             file.write(page.encode(errors="replace"))
+        save(done.model, output)
     facts = summary.facts(done.model)
-    files = {"model_file": str(output), "report": a.report and str(a.report)}
+    written = {"model_file": str(output), "report": a.report and str(a.report)}
     why = "" if data.reason == "as asked" else f"\nThat is because {data.reason}; --task overrules."
     printing.show(
-        facts | files | {"warnings": [*data.remarks, *_messages(a.caught)]},
+        facts | written | {"warnings": [*facts["warnings"], *data.remarks, *_messages(a.caught)]},
         a.json,
         "\n".join([printing.heading(facts) + why, *data.remarks]),
         printing.columns(facts["columns"]),
         printing.model(facts),
-        "Wrote " + " and ".join(filter(None, files.values())),
+        "Wrote " + " and ".join(filter(None, written.values())),
     )
+    sys.stdout.flush()
+    for message in facts["warnings"]:
+        tell(f"Warning: {message}")
 
 
 def _table_model(a: Arguments) -> TableModel:
@@ -138,11 +150,15 @@ def predict(a: Arguments) -> None:
             "--scores does not apply to regression, where the prediction is the score."
         )
 
+    contrary = 0
+
     def batches() -> Iterator[predictions.Columns]:
+        nonlocal contrary
         for sheet, X in predictions.encoded(
-            model, a.data, Reader(_spelling(a)), keep, a.quiet or not a.output
+            model, a.data, model._reader(_spelling(a)), keep, a.quiet or not a.output
         ):
             made = predictions.results(svm, X, a.scores, a.probabilities)
+            contrary += predictions.against_the_odds(made)
             copied = predictions.kept(sheet, keep).items()
             yield {
                 f"input_{name}" if name in made else name: cells for name, cells in copied
@@ -153,6 +169,11 @@ def predict(a: Arguments) -> None:
             count = predictions.write_json(batches(), file)
         else:
             count = predictions.write_csv(batches(), file, "\t" if suffix == ".tsv" else ",")
+    if contrary:
+        tell(
+            f"Note: in {contrary:,} of {count:,} rows the prediction is not the most probable "
+            f"class, since {predictions.why_against_the_odds(svm)}."
+        )
     if a.output and a.json:
         printing.show({"rows": count, "output": str(a.output)}, True)
     elif a.output and not a.quiet:
@@ -160,7 +181,7 @@ def predict(a: Arguments) -> None:
 
 
 def evaluate(a: Arguments) -> None:
-    model, reader = _table_model(a), Reader(_spelling(a))
+    reader = (model := _table_model(a))._reader(_spelling(a))
     target, task = a.target or model.target_, model.task_
     if task == "novelty" and a.target:
         raise ValueError("--target does not apply to novelty detection.")
@@ -170,37 +191,43 @@ def evaluate(a: Arguments) -> None:
     for sheet, X in predictions.encoded(model, a.data, reader, extra, a.quiet):
         predicted, total = model.estimator_.predict(X), total + len(sheet.lines)
         known, y = _actual(model, sheet, extra[0], reader) if extra else (slice(None), predicted)
-        parts.append((y, predicted[known]))
-    y, predicted = map(np.concatenate, zip(*parts, strict=True))
+        two = task == "classification" and len(model.classes_) == 2
+        decision = model.estimator_.decision_function(X) if two else np.full(len(predicted), np.nan)
+        parts.append((y, predicted[known], decision[known]))
+    y, predicted, decision = map(np.concatenate, zip(*parts, strict=True))
     if not len(y):
         raise ValueError(f"Column {target!r} is empty, so there is nothing to score against.")
     if len(y) < total:
         tell(f"Note: {total - len(y):,} of {total:,} rows have no target, and are left out.")
-    baseline, matrix, more = model._description["baseline"], "", {}
+    baseline, matrix, more = model._description["baseline"], "", dict[str, Any]()
+    answers = scores.Answers(y, predicted)
     if task == "classification":
         own = model.classes_.tolist()
-        predicted = model.classes_.searchsorted(predicted)
+        answers = scores.Answers(
+            y, model.classes_.searchsorted(predicted), decision if two else None
+        )
         baseline = own.index(baseline) if baseline in own else None
         if (other := y == len(own)).all():
             raise ValueError(f"Column {target!r} has none of the model's classes, {listed(own)}.")
         if other.any():
             tell(f"Note: {other.sum():,} rows are of classes that the model does not know.")
         classes = [*own, *["(other)"] * bool(other.any())]
-        counts = scores.confusion(y, predicted, list(range(len(classes)))).tolist()
-        matrix, more = (
-            printing.confusion(classes, counts),
-            {"classes": classes, "confusion": counts},
-        )
-    found = scores.scores(task, y, predicted, baseline)
-    printing.show(
-        {"task": task} | found | more, a.json, printing.scores(found, "Scores on {:,} rows"), matrix
-    )
+        counts = scores.confusion(answers, len(classes)).tolist()
+        matrix = printing.confusion(classes, counts)
+        more = {
+            "classes": classes,
+            "confusion": counts,
+            "by_class": scores.by_class(answers, classes),
+        }
+    metric = model._description.get("assessment", {}).get("metric")
+    found = {"task": task} | scores.scores(task, answers, baseline, metric) | more
+    printing.show(found, a.json, printing.scores(found, "Scores on {:,} rows"), matrix)
 
 
 def _actual(model: TableModel, sheet: Sheet, name: str, reader: Reader) -> tuple[Any, Any]:
     """The rows that have a target, and its value or its position among the model's classes."""
     classes = model.classes_.tolist() if model.task_ == "classification" else []
-    cells = roles.target_cells(sheet, name, reader, classes)
+    cells = targets.cells(sheet, name, reader, classes)
     if not classes:
         return ~cells.gaps, reader.numbers(cells)[~cells.gaps]
     position = {category_key(str(label)): k for k, label in enumerate(classes)}
@@ -212,7 +239,10 @@ def inspect(a: Arguments) -> None:
     facts = summary.facts(load(a.model))
     classes = f"\nClasses: {listed(facts['classes'], 30)}" if "classes" in facts else ""
     columns = printing.columns(facts.get("columns", {}))
-    printing.show(facts, a.json, printing.heading(facts) + classes, columns, printing.model(facts))
+    cautions = [f"Warning: {message}" for message in facts.get("warnings", ())]
+    printing.show(
+        facts, a.json, printing.heading(facts) + classes, columns, printing.model(facts), *cautions
+    )
 
 
 def export(a: Arguments) -> None:

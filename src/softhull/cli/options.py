@@ -42,7 +42,10 @@ class DateOrder(StrEnum):
 
 Data = Annotated[
     Path,
-    typer.Argument(help="A table: CSV, TSV, Parquet, xlsx or LIBSVM text.", show_default=False),
+    typer.Argument(
+        help="CSV, TSV, Parquet, xlsx, ARFF, JSON lines or LIBSVM text; - is standard input.",
+        show_default=False,
+    ),
 ]
 ModelFile = Annotated[
     Path, typer.Argument(help="A file from train, or from softhull.save.", show_default=False)
@@ -75,7 +78,10 @@ Separator = Annotated[
         ),
     ),
 ]
-SheetName = Annotated[str | None, _option(_FILE, "Of a workbook. Default: the first.")]
+SheetName = Annotated[str | None, _option(_FILE, "Of a workbook. Default: the first visible.")]
+NoHeader = Annotated[
+    bool, _option(_FILE, "The columns have no names: call them 1, 2, ...", "--no-header")
+]
 Decimal = Annotated[
     str | None,
     _option(
@@ -91,14 +97,35 @@ _COLUMNS = "Overruling a column's treatment (each is repeatable)"
 Numbers = Annotated[list[str] | None, _option(_COLUMNS, "Use as a number.", metavar="COLUMN")]
 Categories = Annotated[list[str] | None, _option(_COLUMNS, "Use as categories.", metavar="COLUMN")]
 DateColumns = Annotated[list[str] | None, _option(_COLUMNS, "Use as a date.", metavar="COLUMN")]
+Texts = Annotated[list[str] | None, _option(_COLUMNS, "Use as free text.", metavar="COLUMN")]
 Ignored = Annotated[list[str] | None, _option(_COLUMNS, "Set aside.", metavar="COLUMN")]
+
+_SCORING = "Scoring (by default, on a random fifth of the rows)"
+Group = Annotated[
+    str | None, _option(_SCORING, "Keep rows with the same value together.", metavar="COLUMN")
+]
+Time = Annotated[
+    str | None, _option(_SCORING, "Hold out the latest rows, and tune forwards.", metavar="COLUMN")
+]
+Test = Annotated[Path | None, _option(_SCORING, "Score on this table.", metavar="FILE")]
+Metric = Annotated[
+    str | None,
+    _option(
+        _SCORING,
+        "What tuning aims at: accuracy, balanced_accuracy, f1 or auc; r2, rmse or mae.",
+        callback=lambda name: name and name.lower().replace("-", "_").removeprefix("roc_"),
+    ),
+]
 
 _MODEL = "Fixing the model (the rest is tuned)"
 TaskOption = Annotated[
     Task | None, _option(_MODEL, "Default: from the target.", case_sensitive=False)
 ]
 Model = Annotated[
-    ModelName | None, _option(_MODEL, "Default: svc, svr or oneclasssvm.", case_sensitive=False)
+    ModelName | None,
+    _option(
+        _MODEL, "Default: svc, svr or oneclasssvm; linear for text or width.", case_sensitive=False
+    ),
 ]
 Kernel = Annotated[KernelName | None, _option(_MODEL, "Default: rbf.", case_sensitive=False)]
 Cost = Annotated[

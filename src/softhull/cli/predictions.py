@@ -3,22 +3,21 @@
 import codecs
 import csv
 import json
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
 from rich.console import Console
 
 from softhull._arrays import Matrix
 from softhull.cli.guard import tell
 from softhull.tables import files
-from softhull.tables.cells import Reader, number
+from softhull.tables.cells import Reader
 from softhull.tables.encoding import UNSEEN
 from softhull.tables.model import TableModel
 from softhull.tables.sheet import Sheet, text_of
+from softhull.tables.values import is_number
 
 Columns = dict[str, list[Any]]
 
@@ -31,14 +30,16 @@ def encoded(
     unseen, first = Counter[str](), dict[str, str]()
     with Console(stderr=True, quiet=quiet).status("Reading") as progress:
         for sheet in files.batches(path, reader.spelling, list(dict.fromkeys([*names, *extra]))):
-            matrix = model._coded(reader.cells(sheet), reader)
-            for feature, column in zip(model._features, matrix.T, strict=True):
-                if feature.kind == "category" and (new := column == UNSEEN).any():
+            matrix, counts = model._coded(reader.cells(sheet), reader)
+            for k, feature in model._encoding.others.items():
+                if not feature.pooled and (new := matrix[:, k] == UNSEEN).any():
                     unseen[feature.name] += int(new.sum())
                     first.setdefault(feature.name, sheet.place(feature.name, int(new.argmax())))
-            yield sheet, model._encoded(matrix)
+            yield sheet, model._encoded(matrix, counts)
             done += len(matrix)
             progress.update(f"{done:,} rows")
+    for remark in sheet.remarks:
+        tell(f"Note: {remark}")
     for name, count in unseen.items():
         tell(
             f"Note: {first[name]}, which training did not see. "
@@ -55,6 +56,22 @@ def results(svm: Any, X: Matrix, scores: bool, probabilities: bool) -> Columns:
     if probabilities:
         columns |= zip((f"probability_{c}" for c in classes), svm.predict_proba(X).T, strict=True)
     return {name: values.tolist() for name, values in columns.items()}
+
+
+def against_the_odds(made: Columns) -> int:
+    """How many predictions are not the most probable class."""
+    chances = {n.removeprefix("probability_"): p for n, p in made.items() if n.startswith("probab")}
+    rows = zip(made["prediction"], zip(*chances.values(), strict=True), strict=False)
+    position = {label: k for k, label in enumerate(chances)}
+    return sum(row[position[str(label)]] < max(row) for label, row in rows)
+
+
+def why_against_the_odds(svm: Any) -> str:
+    if svm.class_weight:
+        return "--class-weight moves the boundary, but not the probabilities"
+    if getattr(svm, "offset", "margin") != "margin":
+        return "--offset moves the boundary, but not the probabilities"
+    return "a prediction goes by the side of the boundary, and the even odds lie a little off it"
 
 
 def kept(sheet: Sheet, names: Sequence[str]) -> Columns:
@@ -80,7 +97,7 @@ def _as_text(cells: list[Any]) -> list[Any]:
     if not isinstance(cells[0], str):
         return cells
     risky = {cell for cell in set(cells) if cell.lstrip().startswith(("=", "+", "-", "@"))}
-    risky = {cell for cell in risky if math.isnan(np.fmax(number(cell, "."), number(cell, ",")))}
+    risky = {cell for cell in risky if not is_number(cell)}
     return [f"'{cell}" if cell in risky else cell for cell in cells] if risky else cells
 
 

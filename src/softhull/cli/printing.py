@@ -9,7 +9,6 @@ from typing import Any
 from softhull.cli.guard import printable
 from softhull.tables import summary
 
-_MOST_COLUMNS = 40  # to list one by one
 _MOST_CLASSES = 15  # in a confusion matrix
 
 
@@ -24,6 +23,8 @@ def _finite(value: Any) -> Any:
     """JSON has no infinity or NaN."""
     if isinstance(value, dict):
         return {name: _finite(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -39,20 +40,37 @@ def table(rows: Sequence[Sequence[Any]], numbers: bool = False) -> str:
 
 
 def columns(notes: dict[str, str]) -> str:
-    """In a wide table, the plain numbers are only counted."""
-    plain = [name for name, note in notes.items() if note in ("number, scaled", "number, 0 or 1")]
-    rows = list(notes.items())
-    if len(notes) > _MOST_COLUMNS and plain:
-        rows = [row for row in rows if row[0] not in plain] + [
-            (f"{len(plain):,} columns", "numbers")
-        ]
+    rows = summary.column_rows(notes)
     return "Columns\n" + table(rows) if rows else ""
 
 
-def scores(found: dict[str, float], title: str) -> str:
+def scores(found: dict[str, Any], title: str) -> str:
     rows = summary.score_rows(found)
     head = [("", "model", "baseline")] if any(row[2] for row in rows) else []
-    return f"{title.format(found['rows'])}\n{table([*head, *rows], numbers=True)}"
+    title = title.format(found["rows"]) + (f": {found['split']}" if "split" in found else "")
+    parts = [
+        title,
+        table([*head, *rows], numbers=True),
+        textwrap.indent(summary.main_score(found), "  "),
+    ]
+    if classes := found.get("by_class"):
+        worst = sorted(classes, key=lambda c: c["recall"] if c["rows"] else 2)[:_MOST_CLASSES]
+        cells = [
+            (
+                c["class"],
+                f"{c['rows']:,}",
+                *(summary.shown(n, c[n]) or "-" for n in ("precision", "recall")),
+            )
+            for c in classes
+            if c in worst
+        ]
+        some = f"\n  These have the lowest recall; --json has all {len(classes)}." * (
+            len(worst) < len(classes)
+        )
+        parts.append(
+            "\n" + table([("class", "rows", "precision", "recall"), *cells], numbers=True) + some
+        )
+    return "\n".join(filter(None, parts))
 
 
 def confusion(classes: list[Any], counts: list[list[int]]) -> str:

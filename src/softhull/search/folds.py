@@ -28,6 +28,7 @@ class Data:
     fit_params: dict[str, Any]
     score_params: dict[str, Any]
     splits: list[tuple[Indices, Indices]]
+    for_callbacks: dict[str, Any]  # the metadata of their hooks "begin" and "end"
 
     def among(self, kept: np.ndarray) -> Self:
         """The same splits, with only the rows that the mask keeps."""

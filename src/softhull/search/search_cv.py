@@ -113,11 +113,10 @@ class SearchCV(PickledByPublicName, Search):
         rules = Rules(
             scorer, custom, self.error_score, self.scoring is None, tuple(each or ()), deadline
         )
-        weight = params.get("sample_weight")
         told = {"estimator": self, "X": data.X, "y": data.y}
-        told["metadata"] = None if weight is None else {"sample_weight": weight}
+        begin, end = (told | {"metadata": data.for_callbacks[hook]} for hook in ("begin", "end"))
         root = self._callback_context(subtasks=1 + (self.refit is not False))
-        root.call_on_fit_task_begin(**told)
+        root.call_on_fit_task_begin(**begin)
         trials = self._search(data, rules, root)
         _report(trials, certified=self.param_grid is not None)
         results, multimetric = self._results(trials)
@@ -142,9 +141,9 @@ class SearchCV(PickledByPublicName, Search):
             with (
                 task := root.subcontext(task_name="refit-with-best-params")
             ).propagate_callback_context(model):
-                task.call_on_fit_task_begin(**told)
+                task.call_on_fit_task_begin(**begin)
                 model.fit(data.X, *([] if y is None else [data.y]), **data.fit_params)
-            task.call_on_fit_task_end(**told)
+            task.call_on_fit_task_end(**end)
             found |= {"best_estimator_": model, "refit_time_": time.perf_counter() - started}
             if hasattr(model, "feature_names_in_"):
                 found["feature_names_in_"] = model.feature_names_in_
@@ -152,7 +151,7 @@ class SearchCV(PickledByPublicName, Search):
             delattr(self, name)
         self.__dict__.update(found, n_splits_=len(data.splits))
         self.scorer_ = each or scorer
-        root.call_on_fit_task_end(**told)
+        root.call_on_fit_task_end(**end)
         return self
 
     def _usual_scorer(self) -> Any:
@@ -161,7 +160,7 @@ class SearchCV(PickledByPublicName, Search):
 
     def _data(self, X: Any, y: Any, params: dict[str, Any]) -> Data:
         X, y = indexable(X, in_memory(y))
-        fit_params, split_params, score_params = self._routed(params)
+        fit_params, split_params, score_params, for_callbacks = self._routed(params)
         if "sample_weight" in fit_params and not get_config()["enable_metadata_routing"]:
             prefix = fit_prefix(self.estimator)
             fit_params[f"{prefix}sample_weight"] = fit_params.pop("sample_weight")
@@ -170,7 +169,7 @@ class SearchCV(PickledByPublicName, Search):
         splits = [(rows[a], rows[b]) for a, b in splitter.split(X, y, **split_params)]
         if not splits:
             raise ValueError("No fits were performed: cv gave no splits.")
-        return Data(X, y, fit_params, score_params, splits)
+        return Data(X, y, fit_params, score_params, splits, for_callbacks)
 
     def _search(self, data: Data, rules: Rules, root: Any) -> Trials:
         parts = ["test", "train"][: 1 + self.return_train_score]

@@ -27,23 +27,21 @@ class Watcher:
                     task_name="candidate-split-evaluation", task_id=next(self._ids)
                 )
                 self._running[index, number] = task
-                task.call_on_fit_task_begin(**self._training_rows(trials, number))
+                task.call_on_fit_task_begin(**self._training_rows(trials, number, "begin"))
 
     def end(self, trials: Trials, index: int, number: int) -> None:
         if self._called:
             with self._lock:
                 task = self._running.pop((index, number))
-                task.call_on_fit_task_end(**self._training_rows(trials, number))
+                task.call_on_fit_task_end(**self._training_rows(trials, number, "end"))
         if self._progress:
             table, done = trials.table(), len(trials.outcomes)
             best = np.fmax.reduce(table.mean(axis=1))
             total = done + _FITS_TO_COME if self._search.param_grid is None else table.size
             self._progress(done / total, "" if np.isnan(best) else f": best score {best:.4f}")
 
-    def _training_rows(self, trials: Trials, number: int) -> dict[str, Any]:
+    def _training_rows(self, trials: Trials, number: int, hook: str) -> dict[str, Any]:
         data, train = trials.data, trials.data.splits[number][0]
         X, y = data.rows(trials.estimator, train, train)
-        weight = next((w for name, w in data.fit_params.items() if "sample_weight" in name), None)
-        weights = data.arguments({"sample_weight": weight}, train)
-        metadata = None if weight is None else weights
+        metadata = (given := data.for_callbacks[hook]) and data.arguments(given, train)
         return {"estimator": self._search, "X": X, "y": y, "metadata": metadata}

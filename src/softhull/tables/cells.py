@@ -6,82 +6,19 @@ Where a spelling has two readings, such as 1,234 or 01/02/2024, other cells must
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import cached_property
 from itertools import islice
 
-import dateutil.parser
 import numpy as np
 
 from softhull._arrays import Floats, Indices, Mask
 from softhull.tables.sheet import Sheet, Spelling, key, text_of, tidy
+from softhull.tables.values import EITHER_ORDER, GAPS, category_key, days, hours, number
 
-GAPS = frozenset({
-    "", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?", "na", "n/a", "n.a.", "<na>", "nan",
-    "nat", "null", "nil", "none", "missing", "\\n",
-    "#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!",
-})  # fmt: skip
-
-_NUMBER = {
-    mark: re.compile(
-        rf"[-+]?[$€£¥]? ?[-+]?(?=\{mark}?\d)(\d*|[1-9]\d{{0,2}}([{groups}])\d{{3}}(\2\d{{3}})*)"
-        rf"(\{mark}\d*)?(e[-+]?\d+)? ?[$€£¥%]?"
-    )
-    for mark, groups in ((".", ", '\u2019"), (",", ". '\u2019"))
-}
-_NOT_DIGITS = {mark: re.compile(rf"[^-+\de\{mark}]") for mark in _NUMBER}
-_PLAIN = {mark: re.compile(rf"[-+0-9eE \{mark}]*") for mark in _NUMBER}
-
-_TIME = r"([ tT,]+\d\d?:\d\d.*)?"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = r"\d\d?(st|nd|rd|th)?\.?"
-_EITHER_ORDER = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(\d{{4}}|\d\d){_TIME}")
-_ONE_ORDER = re.compile(
-    rf"([12]\d{{3}}([-/.])\d\d?\2\d\d?|(19|20)\d\d-\d\d|{_MONTH} \d{{4}}|"
-    rf"([a-z]+, )?({_DAY}[- ]{_MONTH}|{_MONTH} {_DAY}),?[- ](\d{{4}}|\d\d)){_TIME}",
-    re.IGNORECASE,
-)
-
-
-def number(word: str, mark: str) -> float:
-    """NaN if the word is no number with this decimal mark."""
-    word = key(word).replace("\N{MINUS SIGN}", "-")
-    try:
-        if _NUMBER[mark].fullmatch(word):
-            return float(_NOT_DIGITS[mark].sub("", word).replace(",", "."))
-    except ValueError:
-        pass
-    return math.nan
-
-
-def days(word: str, order: str) -> float:
-    """Since 1970 began, in UTC if the word has a zone. NaN if it is no date in this order."""
-    word = tidy(word)
-    try:
-        if parts := _EITHER_ORDER.fullmatch(word):
-            day = int(parts[1 if order == "day-first" else 3])
-            time = dateutil.parser.parse(word, dayfirst=order == "day-first", ignoretz=True)
-            if time.day != day:
-                return math.nan
-        elif not _ONE_ORDER.fullmatch(word):
-            return math.nan
-        elif re.match(r"\d{4}-\d\d-\d\d($|[T ]\d\d:[-+:.\dZ]+$)", word):
-            time = datetime.fromisoformat(word)
-        else:
-            time = dateutil.parser.parse(word, default=datetime(2000, 1, 1), ignoretz=True)
-    except (ValueError, OverflowError):
-        return math.nan
-    return float(time.replace(tzinfo=time.tzinfo or UTC).timestamp() / 86400)
-
-
-def category_key(word: str) -> str:
-    """3 and 3.0 are one category, as are 'Yes.' and 'yes'."""
-    word = key(word)
-    if word.endswith(".") and word[-2:-1].isalpha():
-        return word[:-1]
-    return re.sub(r"^\+?(-?)0*(\d+)([.,]0{1,2})?$", r"\1\2", word) if word[-1:].isdigit() else word
+_PLAIN = {mark: re.compile(rf"[-+0-9eE \{mark}]*") for mark in ".,"}
+_SURELY_DECIMAL = re.compile(r"\.(?!\d{3}( |$))|(^| )[-+]?(0|\d{4,})?\.")  # as 1.234 is not
 
 
 class Cells:
@@ -101,6 +38,26 @@ class Cells:
         distinct.update(zip(words, range(len(words)), strict=True))
         return words, np.fromiter(map(distinct.__getitem__, cells), np.int64, len(cells))
 
+    @cached_property
+    def _joined(self) -> str:
+        return " ".join(self._column.tolist())
+
+    @cached_property
+    def plain(self) -> Floats | None:
+        """The values, if all cells are numbers as programs write them, or empty. This is quick."""
+        if self._gaps is not GAPS:
+            return None
+        if self.typed:
+            return np.where(np.isinf(self._column), np.nan, self._column)
+        if _PLAIN["."].fullmatch(self._joined.replace("NA", "")):
+            with suppress(ValueError):
+                cells = self._column.tolist()
+                if "" in cells or "NA" in self._joined:
+                    cells = ["nan" if cell in ("", "NA") else cell for cell in cells]
+                values = np.fromiter(map(float, cells), np.float64, len(cells))
+                return None if np.isinf(values).any() else values
+        return None
+
     @property
     def words(self) -> list[str]:
         """Without those that mean a gap."""
@@ -108,13 +65,16 @@ class Cells:
 
     @property
     def gaps(self) -> Mask:
-        plain = self.typed and self._gaps <= GAPS
-        return np.asarray(np.isnan(self._column) if plain else self._factors[1] < 0)
+        if self.plain is None:
+            return self._factors[1] < 0
+        return np.asarray(np.isnan(self._column if self.typed else self.plain))
 
     def by_row(self, by_word: Iterable[float], gap: float = math.nan) -> Floats:
         return np.append(np.fromiter(by_word, np.float64), gap)[self._factors[1]]
 
     def numbers(self, mark: str) -> Floats:
+        if self.plain is not None and mark == ".":
+            return self.plain
         if self.typed:
             return np.where(self.gaps | np.isinf(self._column), np.nan, self._column)
         values: Iterable[float] = (number(word, mark) for word in self.words)
@@ -137,7 +97,11 @@ class Cells:
     @cached_property
     def mark(self) -> str | None:
         """The decimal mark, if some cell has only one reading."""
-        return None if self.typed else _vote(self._with_marks(), number, ".,")
+        if self.typed:
+            return None
+        if self.plain is not None:
+            return "." if _SURELY_DECIMAL.search(self._joined) else None
+        return _vote(self._with_marks(), number, ".,")
 
     def _with_marks(self) -> Iterable[str]:
         return (word for word in self.words if "." in word or "," in word)
@@ -149,8 +113,8 @@ class Cells:
 
     @cached_property
     def _in_either_order(self) -> list[str]:
-        dated = not self.typed and any(_EITHER_ORDER.fullmatch(tidy(w)) for w in self.words[:50])
-        return [word for word in self.words if _EITHER_ORDER.fullmatch(tidy(word))] if dated else []
+        dated = self.plain is None and any(EITHER_ORDER.fullmatch(tidy(w)) for w in self.words[:50])
+        return [word for word in self.words if EITHER_ORDER.fullmatch(tidy(word))] if dated else []
 
     @cached_property
     def order(self) -> str | None:
@@ -178,8 +142,10 @@ def _vote(
 class Reader:
     """Reads the cells of one file, and remembers what they have shown about its spelling."""
 
-    def __init__(self, spelling: Spelling) -> None:
-        self.spelling, self.gaps = spelling, GAPS | set(map(key, spelling.missing))
+    def __init__(self, spelling: Spelling, hundredths: bool = True) -> None:
+        """Without `hundredths`, a percent sign is dropped, as models of reading 1 expect."""
+        self.spelling, self._hundredths = spelling, hundredths
+        self.gaps = GAPS | set(map(key, spelling.missing)) if spelling.missing else GAPS
         self._marks: set[str | None] = set()
         self._orders: set[str | None] = set()
 
@@ -189,10 +155,15 @@ class Reader:
         self._orders |= {cells.order for cells in found.values()} - {None}
         return found
 
+    def with_labels(self, cells: Cells, labels: Collection[str]) -> Cells:
+        """The same column, in which these keys are no gaps unless the user said so."""
+        kept = self.gaps.intersection(labels) - set(map(key, self.spelling.missing))
+        return Cells(cells.sheet, cells.name, self.gaps - kept) if kept else cells
+
     def mark(self, cells: Cells) -> str:
         if mark := self.spelling.decimal or cells.mark or _only(self._marks):
             return mark
-        word = cells.two_numbers()
+        word = cells.two_numbers() if cells.plain is None or cells.sheet.semicolons else None
         if word and ("," in word or cells.sheet.semicolons):
             raise ValueError(
                 f"{cells.place(word)}, which may be {text_of(number(word, '.'))} or "
@@ -212,11 +183,28 @@ class Reader:
         )
 
     def numbers(self, cells: Cells, advice: str = "") -> Floats:
-        return _complete(cells, cells.numbers(self.mark(cells)), "a finite number", advice)
+        values = cells.numbers(mark := self.mark(cells))
+        if values is cells.plain and not cells.typed:
+            return values
+        _complete(cells, values, "a finite number", advice)
+        if cells.typed or not any("%" in word for word in cells.words):
+            return values
+        if not self._hundredths:
+            return cells.by_row(number(word.replace("%", ""), mark) for word in cells.words)
+        for word in (w for w in cells.words if "%" not in w and abs(number(w, mark)) > 1):
+            raise ValueError(
+                f"{cells.place(word)} among percentages, where it would mean "
+                f"{number(word, mark):.0%}. Give it its percent sign, or take the others' off."
+            )
+        return values
 
-    def dates(self, cells: Cells, usual: str = "", advice: str = "") -> Floats:
+    def dates(self, cells: Cells, usual: str, first_year: int, advice: str = "") -> Floats:
         order = self.order(cells, usual)
-        return _complete(cells, cells.by_row(days(w, order) for w in cells.words), "a date", advice)
+        values = cells.by_row(days(word, order, first_year) for word in cells.words)
+        return _complete(cells, values, "a date", advice)
+
+    def times(self, cells: Cells, advice: str = "") -> Floats:
+        return _complete(cells, cells.by_row(map(hours, cells.words)), "a time of day", advice)
 
 
 def _only(ways: set[str | None]) -> str | None:

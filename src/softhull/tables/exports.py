@@ -10,12 +10,24 @@ from sklearn.base import is_classifier
 from softhull.io.atomic import replacing
 from softhull.io.libsvm_estimators import write_libsvm_model
 from softhull.tables.encoding import Feature
+from softhull.tables.sheet import listed
+
+UNITS = {"date": " in days since 1970", "time": " in hours since midnight"}
+
+
+def refuse_text(features: list[Feature], form: str) -> None:
+    if names := [feature.name for feature in features if feature.kind == "text"]:
+        raise ValueError(
+            f"{form} cannot hold free text, which the model has in {listed(names)}. Predict with "
+            "softhull, or train with --ignore for that."
+        )
 
 
 def write_libsvm(
     estimator: Any, features: list[Feature], path: Path, ranges: Path
 ) -> dict[str, Any]:
     """Write the model, and its scaling for svm-scale. Return what the files cannot hold."""
+    refuse_text(features, "LIBSVM's model file")
     facts: dict[str, Any] = {}
     if features and is_classifier(estimator) and estimator.classes_.dtype.kind == "U":
         facts["labels"] = dict(enumerate(estimator.classes_.tolist()))
@@ -29,7 +41,7 @@ def write_libsvm(
         for k, output in enumerate(feature.outputs()):
             scaled = feature.kind != "category" and not k
             centre, scale = (feature.centre, feature.scale) if scaled else (0, 1)
-            unit = " in days since 1970" * (feature.kind == "date")
+            unit = UNITS.get(feature.kind, "")
             meanings.append(
                 f"{output}{unit}, or {feature.fill:.17g} for a gap" if scaled else output
             )
@@ -46,6 +58,7 @@ def onnx_preprocessing(
     """Nodes that make the SVM's input `target`, and their own inputs, one for each column."""
     from onnx import TensorProto, helper
 
+    refuse_text(features, "The ONNX export")
     nodes, inputs, parts = list[Any](), [], []
 
     def apply(operator: str, *sources: str, **attributes: Any) -> str:
@@ -62,6 +75,11 @@ def onnx_preprocessing(
             parts.append(
                 apply("Flatten", apply("OneHotEncoder", name, domain="ai.onnx.ml", **known))
             )
+            if feature.pooled:  # 1 where all the others are 0
+                values = helper.make_tensor("", TensorProto.FLOAT, [], [0.5])
+                most = apply("ReduceMax", parts[-1], apply("Constant", value_ints=[1]))
+                none = apply("Less", most, apply("Constant", value=values))
+                parts.append(apply("Cast", none, to=TensorProto.FLOAT))
             continue
         fill, centre, scale = (
             apply("Constant", value=helper.make_tensor("", TensorProto.DOUBLE, [], [value]))

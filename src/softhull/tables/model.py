@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +13,14 @@ from softhull._pickling import PickledByPublicName
 from softhull.estimators import pipelines
 from softhull.estimators.state import require
 from softhull.tables.cells import Cells, Reader
-from softhull.tables.encoding import KINDS, Feature, coded, encode
-from softhull.tables.files import LABEL
+from softhull.tables.encoding import KINDS, NUMERIC, Counts, Encoding, Feature, coded
+from softhull.tables.formats import LABEL
 from softhull.tables.sheet import MOST_COLUMNS, Spelling, from_frame
 
+# How cells are read. A model with no such number has reading 1, which drops a percent sign.
+READING = 2
+
+_ASSESSMENT = {"metric": str, "interval": list, "split": str, "by_class": list, "warnings": list}
 _FIELDS = {field.name: type(getattr(Feature("", ""), field.name)) for field in fields(Feature)}
 
 
@@ -42,9 +46,9 @@ class TableModel(PickledByPublicName):
     def __init__(self, estimator: Any, description: dict[str, Any]) -> None:
         _check(estimator, description)
         self.estimator_, self._description = estimator, description
-        self._features = [Feature(**feature) for feature in description["features"]]
-        outputs = sum(len(feature.outputs()) for feature in self._features)
-        require(outputs == estimator.n_features_in_, "the table's features")
+        self._features = list(map(_feature, description["features"]))
+        self._encoding = Encoding.of(self._features)
+        require(self._encoding.width == estimator.n_features_in_, "the table's features")
         self.target_: str | None = description["target"]
         self.task_ = task_of(estimator)
         self.feature_names_in_ = np.array([feature.name for feature in self._features], object)
@@ -64,7 +68,7 @@ class TableModel(PickledByPublicName):
         given, *_ = [vars(part).pop("feature_names_in_", None) for part in parts]
         named = given is not None
         names = range(1, estimator.n_features_in_ + 1) if given is None else given
-        features = [vars(Feature(str(name), "number", fill=math.nan)) for name in names]
+        features = [Feature(str(name), "number", fill=math.nan).stored() for name in names]
         rest: dict[str, Any] = {
             "target": None if named else LABEL,
             "baseline": None,
@@ -94,17 +98,27 @@ class TableModel(PickledByPublicName):
 
     def transform(self, frame: Any) -> Matrix:
         """The filled, scaled and encoded rows."""
-        reader = Reader(Spelling())
+        reader = self._reader(Spelling())
         cells = reader.cells(from_frame(frame, list(self.feature_names_in_)))
-        return self._encoded(self._coded(cells, reader))
+        return self._encoded(*self._coded(cells, reader))
 
-    def _encoded(self, matrix: Floats) -> Matrix:
-        X = encode(self._features, matrix)
+    def _reader(self, spelling: Spelling) -> Reader:
+        """For a file that is written as the training file was."""
+        table = self._description
+        columns = list(table["notes"] or self.feature_names_in_)
+        if self.target_ and table.get("target_position") is not None:
+            columns.insert(table["target_position"], self.target_)
+        header = spelling.header and table.get("header", True)
+        known = replace(spelling, header=header, columns=tuple(columns), target=self.target_)
+        return Reader(known, hundredths=table.get("reading", 1) > 1)
+
+    def _encoded(self, matrix: Floats, counts: Counts) -> Matrix:
+        X = self._encoding(matrix, counts)
         for _, step in self._steps:
             X = step.transform(X)
         return X
 
-    def _coded(self, cells: dict[str, Cells], reader: Reader) -> Floats:
+    def _coded(self, cells: dict[str, Cells], reader: Reader) -> tuple[Floats, Counts]:
         for feature in self._features:
             own = cells[feature.name]
             if math.isnan(feature.fill) and own.gaps.any():
@@ -138,6 +152,7 @@ def _has_outputs(estimator: Any) -> bool:
 
 def _check(estimator: Any, table: Any) -> None:
     require(isinstance(table, dict) and isinstance(table.get("features"), list), "the table")
+    require(table["features"], "the table's features")
     require(not estimator._kernel_type().pairwise, "the table")
     require(not _has_outputs(estimator), "the table")
     require(isinstance(table.get("rows", 0), int), "the table's rows")
@@ -152,10 +167,37 @@ def _check(estimator: Any, table: Any) -> None:
         require(isinstance(entries, dict), f"the table's {name}")
         valid = all(isinstance(k, str) and isinstance(v, kind) for k, v in entries.items())
         require(valid, f"the table's {name}")
-    for stored in table["features"]:
-        typed = isinstance(stored, dict) and {k: type(v) for k, v in stored.items()} == _FIELDS
-        require(typed and all(isinstance(name, str) for name in stored["categories"]), "a feature")
-        feature = Feature(**stored)
-        numbers = math.isfinite(feature.centre) and 0 < feature.scale < math.inf
-        listed = bool(feature.categories) == (feature.kind == "category")
-        require(feature.kind in KINDS and numbers and listed, f"the feature {feature.name!r:.40}")
+    require(table.get("reading", 1) in range(1, READING + 1), "the table's reading")
+    require(isinstance(table.get("header", True), bool), "the table's header")
+    require(isinstance(table.get("target_position"), int | None), "the table's target")
+    if "assessment" in table:
+        _check_assessment(table["assessment"], table["scores"])
+
+
+def _check_assessment(found: Any, scores: dict[str, Any]) -> None:
+    name = "the table's assessment"
+    require(_types(found) == _ASSESSMENT and found["metric"] in scores, name)
+    require([isinstance(bound, int | float) for bound in found["interval"]] == [True] * 2, name)
+    require(all(isinstance(text, str) for text in found["warnings"]), name)
+    figures = {"rows": int, "precision": float, "recall": float}
+    for row in found["by_class"]:
+        require(_types(row) in (figures | {"class": str}, figures | {"class": int}), name)
+
+
+def _types(stored: Any) -> dict[str, type]:
+    return {k: type(v) for k, v in stored.items()} if isinstance(stored, dict) else {}
+
+
+def _feature(stored: Any) -> Feature:
+    types = _types(stored)
+    require({"name", "kind"} <= types.keys() and types.items() <= _FIELDS.items(), "a feature")
+    feature = Feature(**stored)
+    sound = feature.kind in KINDS and math.isfinite(feature.centre) and 0 < feature.scale < math.inf
+    sound = sound and bool(feature.categories) != (feature.kind in NUMERIC)
+    if feature.kind not in NUMERIC:
+        sound = sound and all(isinstance(name, str) for name in feature.categories)
+    if feature.kind == "text":
+        sound = sound and all(isinstance(idf, float) and math.isfinite(idf) for idf in feature.idf)
+        sound = sound and len(feature.idf) == len(set(feature.categories)) == feature.width
+    require(sound, f"the feature {feature.name!r:.40}")
+    return feature

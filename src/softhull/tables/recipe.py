@@ -11,9 +11,11 @@ from softhull.estimators.linear import LinearSVC, LinearSVR
 from softhull.estimators.novelty import SVDD, OneClassSVM
 from softhull.estimators.regressors import SVR, NuSVR
 from softhull.kernels import kernel_type
-from softhull.tables.cells import category_key
+from softhull.tables.dataset import Dataset
 from softhull.tables.model import task_of
+from softhull.tables.scores import METRICS
 from softhull.tables.sheet import listed
+from softhull.tables.values import category_key
 
 MODELS = {
     kind.__name__.lower(): kind
@@ -21,6 +23,13 @@ MODELS = {
 }
 TUNABLE = ("gamma", "C", "nu", "epsilon")
 
+# For each task: the default model, that which --nu asks for, and the linear one.
+_USUAL: dict[str, tuple[Any, Any, Any]] = {
+    "classification": (SVC, NuSVC, LinearSVC),
+    "regression": (SVR, NuSVR, LinearSVR),
+    "novelty": (OneClassSVM, OneClassSVM, None),
+}
+_WIDE = 500  # columns; with more of them than rows too, the classes can be parted by a plane
 _NOVELTY_NU = 0.05
 _FREE_INTERCEPT = 10.0  # Its weight is then at most a tenth of the target's deviation.
 
@@ -31,6 +40,7 @@ class Recipe:
     given: dict[str, Any]  # arguments of the estimator, with class_weight as it was typed
     seed: int = 0
     max_time: float | None = None
+    metric: str | None = None
 
     def task(self, asked: str | None) -> str | None:
         """A model implies its task."""
@@ -39,11 +49,35 @@ class Recipe:
             raise ValueError(f"--model {self.model} is for {implied}, not for --task {asked}.")
         return implied
 
-    def estimator(self, task: str, y: Any) -> Any:
-        fitting = [kind for kind in MODELS.values() if task_of(kind()) == task]
-        kind = (
-            MODELS[self.model] if self.model else fitting["nu" in self.given and task != "novelty"]
-        )
+    def main_metric(self, data: Dataset) -> str:
+        known = list(METRICS[data.task])
+        if not self.metric:
+            return "balanced_accuracy" if self.given.get("class_weight") else known[0]
+        if self.metric not in known:
+            choice = (
+                "It is tuned without labels" if data.y is None else f"Choose from {listed(known)}"
+            )
+            raise ValueError(f"--metric {self.metric} does not apply to {data.task}. {choice}.")
+        if self.metric == "auc" and (count := len(np.unique(data.y))) > 2:
+            raise ValueError(f"--metric auc is for two classes, and {data.target!r} has {count}.")
+        return self.metric
+
+    def estimators(self, data: Dataset) -> list[Any]:
+        """By default a linear one for text or width, and both kinds for text among much else."""
+        usual, with_nu, linear = _USUAL[data.task]
+        kinds: list[type] = [with_nu if "nu" in self.given else usual]
+        texts = sum(feature.kind == "text" for feature in data.features.others.values())
+        if self.model:
+            kinds = [MODELS[self.model]]
+        elif linear and self.given.keys() <= linear().get_params().keys() - {"device"}:
+            if len(data.features) > max(_WIDE, data.rows) or len(data.features) <= 3 * texts:
+                kinds = [linear]
+            elif texts:
+                kinds = [linear, *kinds]
+        y = None if data.y is None else data.y[: data.rows]
+        return [self._estimator(kind, data.task, y) for kind in kinds]
+
+    def _estimator(self, kind: type, task: str, y: Any) -> Any:
         model, given = kind(), dict(self.given)
         kernel = kernel_type(given["kernel"]) if "kernel" in given else model._kernel_type()
         for name in given:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from softhull._arrays import Indices
 
-MOST_COLUMNS = 5000
+MOST_COLUMNS = 100_000
 
 Column: TypeAlias = NDArray[Any]  # float64 with NaN for a gap, or objects that are all strings
 
@@ -26,6 +26,9 @@ class Spelling:
     decimal: str | None = None
     dates: str | None = None  # "day-first" or "month-first"
     missing: tuple[str, ...] = ()
+    header: bool = True
+    columns: tuple[str, ...] = ()  # of the file that a model was trained on, and so of one like it
+    target: str | None = None  # among them, which a new file may lack
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,18 @@ class Sheet:
     unit: str = "row"
     semicolons: bool = False  # which suggest that a point may group thousands
     numbered: bool = False  # the columns are LIBSVM's features
+    leading: tuple[Column, ...] = ()  # the file's first columns, wanted or not
+    remarks: tuple[str, ...] = ()  # on rows that were left out
 
     def take(self, rows: Any) -> Self:
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return replace(self, columns=columns, lines=self.lines[rows])
+        return replace(self, columns=columns, lines=self.lines[rows], leading=())
 
     def named(self, given: Iterable[str]) -> list[str]:
         """The columns that a user means, whatever the letter case."""
-        names = list(self.columns)
+        names, given = list(self.columns), list(given)
+        if all(name in self.columns for name in given):
+            return given
         return [names[k] for k in match(given, names).values()]
 
     def place(self, name: str, row: int) -> str:
@@ -63,6 +70,8 @@ def tidy(text: str) -> str:
 
 def key(text: str) -> str:
     """Equal for texts that differ only in letter case, spacing or the coding of accents."""
+    if text.isascii() and text.isalnum():
+        return text.lower()
     return unicodedata.normalize("NFKC", tidy(text)).casefold()
 
 
@@ -82,8 +91,9 @@ def match(wanted: Iterable[str], names: Sequence[str]) -> dict[str, int]:
         else:
             lacking.append(name)
     if lacking:
-        spare = [name for k, name in enumerate(names) if k not in found.values()]
-        near = difflib.get_close_matches(lacking[0], spare, 1, 0.7)
+        taken = set(found.values())
+        spare = [name for k, name in enumerate(names) if k not in taken]
+        near = difflib.get_close_matches(lacking[0], spare[:5000], 1, 0.7)
         raise ValueError(
             f"The table has no column{'s' * (len(lacking) > 1)} {listed(lacking, 50)}. "
             + (f"Is it {near[0]!r}? " if near else "")

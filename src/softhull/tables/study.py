@@ -1,4 +1,4 @@
-"""Tuning on four fifths of the rows, scoring on the rest, and the final fit on all."""
+"""Tuning on most of the rows, scoring on the rest, and the final fit on all."""
 
 import math
 import time
@@ -9,28 +9,26 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from softhull._arrays import Indices
 from softhull.kernels.base import Kernel
 from softhull.search.search_cv import SearchCV
-from softhull.tables import scores
+from softhull.tables import cautions, scores, splits
 from softhull.tables.dataset import Dataset
 from softhull.tables.encoding import Encoder
-from softhull.tables.model import TableModel
+from softhull.tables.model import READING, TableModel
 from softhull.tables.recipe import TUNABLE, Recipe
-
-FOLDS = 5
-
-_RARE = 3  # rows; a class with fewer is never held out
+from softhull.tables.scores import Answers
+from softhull.tables.splits import Split
 
 
 @dataclass(frozen=True)
 class Study:
     data: Dataset
     recipe: Recipe
-    fold: Indices  # of each row; fold 0 is held out, and -1 never is
+    split: Split
     search: SearchCV | None
     trial: Pipeline  # fitted without the held-out rows
     final: Pipeline
+    answers: Answers  # for the held-out rows
     model: TableModel
 
 
@@ -48,60 +46,93 @@ class Clock:
 
 
 def run(data: Dataset, recipe: Recipe, verbose: bool) -> Study:
-    clock, svm = Clock(recipe.max_time), recipe.estimator(data.task, data.y)
-    random = np.random.default_rng(recipe.seed)
-    fold = _folds(data, np.arange(len(data.X)), random)
-    if data.task == "classification" and len(np.unique(data.y[fold >= 0])) < 2:
-        raise ValueError(
-            f"Training needs two classes of {data.target!r} with {_RARE} rows or more."
+    clock, svms, metric = Clock(recipe.max_time), recipe.estimators(data), recipe.main_metric(data)
+    split, rivals = splits.plan(data, recipe.seed), []
+    for k, svm in enumerate(svms):
+        pipeline = Pipeline([("encode", _encoder(data, svm._kernel_type())), ("svm", svm)])
+        seconds = clock.share(0.6 / (len(svms) - k))
+        tune = recipe.tuned(svm) or len(svms) > 1
+        rivals.append(
+            (pipeline, _tuned(pipeline, data, recipe, split, seconds, verbose) if tune else None)
         )
-    kept, held = np.flatnonzero(fold != 0), np.flatnonzero(fold == 0)
-    pipeline, search = (
-        Pipeline([("encode", _encoder(data, svm._kernel_type())), ("svm", svm)]),
-        None,
-    )
-    if tuned := recipe.tuned(svm):
-        inner = _folds(data, kept, random)
-        splits = [
-            (np.flatnonzero(inner != k), np.flatnonzero(inner == k)) for k in range(inner.max() + 1)
-        ]
-        search = SearchCV(
-            plain(pipeline),
-            cv=splits,
-            scoring="balanced_accuracy" if recipe.given.get("class_weight") else None,
-            refit=False,
-            max_time=clock.share(0.6),
-            n_jobs=svm.n_jobs,
-            verbose=verbose,
+    pipeline, search = max(rivals, key=lambda rival: rival[1].best_score_ if rival[1] else 0)
+    if data.test:
+        trial = final = fitted(
+            pipeline.set_params(svm__verbose=verbose), data, split.kept, clock.share(1)
         )
-        if data.task == "regression" and len(kept) < 4 * FOLDS:  # R² needs several rows in a fold
-            search.scoring = "neg_mean_squared_error"
-        search._fixed = frozenset(TUNABLE) - set(tuned)
-        search.fit(data.X[kept], None if data.y is None else data.y[kept])
-        pipeline.set_params(**search.best_params_)
-    trial = fitted(plain(pipeline), data, kept, clock.share(0.4))
-    predicted = trial.predict(data.X[held])
-    y, y_kept = (None, None) if data.y is None else (data.y[held], data.y[kept])
-    held_out = scores.scores(data.task, y, predicted, scores.usual(data.task, y_kept))
-    final = fitted(pipeline.set_params(svm__verbose=verbose), data, slice(None), clock.share(1))
+    else:
+        trial = fitted(plain(pipeline), data, split.kept, clock.share(0.4))
+        final = fitted(pipeline.set_params(svm__verbose=verbose), data, slice(None), clock.share(1))
+
+    labels = np.unique(data.y).tolist() if data.task == "classification" else []
+    answers = _answers(trial, data, split.held, labels)
+    baseline = scores.usual(data.task, None if data.y is None else data.y[split.kept])
+    baseline = labels.index(baseline) if labels else baseline
+    found = scores.scores(data.task, answers, baseline, metric, split.units)
+    classes = scores.by_class(answers, labels) if labels else []
+    weighted = bool(recipe.given.get("class_weight"))
     description = {
-        "features": [vars(feature) for feature in final[0].features_],
+        "features": [feature.stored() for feature in final[0].features_],
         "target": data.target,
-        "baseline": scores.usual(data.task, data.y),
+        "baseline": scores.usual(data.task, None if data.y is None else data.y[: data.rows]),
         "notes": data.notes,
-        "scores": held_out,
-        "rows": len(data.X),
+        "scores": {name: value for name, value in found.items() if isinstance(value, int | float)},
+        "rows": data.rows,
+        "reading": READING,
+        "header": data.header,
+        "target_position": [*data.sheet.columns].index(data.target) if data.target else None,
+        "assessment": {
+            "metric": found["metric"],
+            "interval": found["interval"],
+            "split": split.how,
+            "by_class": classes,
+            "warnings": [*cautions.of_table(data), *cautions.of_scores(found, classes, weighted)],
+        },
     }
-    return Study(data, recipe, fold, search, trial, final, TableModel(final[1], description))
+    return Study(
+        data, recipe, split, search, trial, final, answers, TableModel(final[1], description)
+    )
+
+
+def _tuned(
+    pipeline: Pipeline, data: Dataset, recipe: Recipe, split: Split, seconds: Any, verbose: bool
+) -> SearchCV:
+    """The search, whose best parameters the pipeline is given."""
+    metric, folds = recipe.main_metric(data), split.tuning
+    X, y = data.X[split.kept], None if data.y is None else data.y[split.kept]
+    scoring = None if metric == "accuracy" else scores.METRICS[data.task][metric] or None
+    # R² is relative to each fold's own spread, which few rows, a group or a period may lack.
+    if metric == "r2" and (len(X) < 4 * splits.FOLDS or data.group or data.time):
+        scoring = "neg_mean_squared_error"
+    if y is not None and metric == "auc":
+        folds = [pair for pair in folds if len(np.unique(y[pair[1]])) > 1]
+    if not folds:
+        raise ValueError(
+            "No fold has rows of both classes, so AUC cannot tune. Try another --metric."
+        )
+    jobs = pipeline.get_params()["svm__n_jobs"]
+    search = SearchCV(plain(pipeline), None, folds, scoring, refit=False, max_time=seconds)
+    search.set_params(n_jobs=jobs, verbose=verbose)
+    search._fixed = frozenset(TUNABLE) - set(recipe.tuned(pipeline[1]))
+    pipeline.set_params(**search.fit(X, y).best_params_)
+    return search
+
+
+def _answers(model: Pipeline, data: Dataset, rows: Any, labels: list[Any]) -> Answers:
+    X, svm = model[0].transform(data.X[rows]), model[1]
+    if not labels:
+        return Answers(None if data.y is None else data.y[rows], svm.predict(X))
+    decision = svm.decision_function(X) if len(labels) == len(svm.classes_) == 2 else None
+    return Answers(*(np.searchsorted(labels, y) for y in (data.y[rows], svm.predict(X))), decision)  # type: ignore[call-arg]
 
 
 def _encoder(data: Dataset, kernel: type[Kernel]) -> Encoder:
-    for feature, column in zip(data.features, data.X.T, strict=True):
-        if kernel.nonnegative and feature.kind != "category" and (column < 0).any():
-            raise ValueError(
-                f"Column {feature.name!r} has negative values, which the {kernel.name} kernel "
-                "cannot take. Set it aside with --ignore, or use --kernel laplacian."
-            )
+    numeric = data.features.numeric if kernel.nonnegative else data.features.numeric[:0]
+    for k in numeric[(data.X[:, numeric] < 0).any(axis=0)]:
+        raise ValueError(
+            f"Column {data.features[k].name!r} has negative values, which the {kernel.name} kernel "
+            "cannot take. Set it aside with --ignore, or use --kernel laplacian."
+        )
     return Encoder(data.features, centred=not kernel.of_counts)
 
 
@@ -115,15 +146,3 @@ def fitted(pipeline: Pipeline, data: Dataset, rows: Any, max_time: float | None)
     pipeline.set_params(svm__max_time=max_time)
     pipeline.fit(data.X[rows], None if data.y is None else data.y[rows])
     return pipeline.set_params(svm__max_time=None, svm__verbose=False)
-
-
-def _folds(data: Dataset, rows: Indices, random: np.random.Generator) -> Indices:
-    """Shuffled, with each class dealt evenly."""
-    order = random.permutation(len(rows))
-    if data.task == "classification":
-        _, labels, sizes = np.unique(data.y[rows], return_inverse=True, return_counts=True)
-        order = order[np.argsort(labels[order], kind="stable")]
-        order = order[sizes[labels[order]] >= (_RARE if len(rows) == len(data.X) else 2)]
-    fold = np.full(len(rows), -1)
-    fold[order] = np.arange(len(order)) % FOLDS
-    return fold

@@ -1,6 +1,7 @@
 """The facts of a model, as plain data and in words."""
 
 import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,13 @@ from softhull.estimators.base import BaseSVM
 from softhull.solver.certificate import Reason
 from softhull.tables.model import TableModel, task_of
 
+_MOST_COLUMNS = 40  # to list one by one
+
 MEASURES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
+    "f1": "F1, mean of the classes",
+    "auc": "AUC",
     "r2": "R²",
     "rmse": "root mean squared error",
     "mae": "mean absolute error",
@@ -40,12 +45,16 @@ def facts(model: Any) -> dict[str, Any]:
     if not isinstance(model, TableModel):
         return found
     table = model._description
+    assessment = dict(table.get("assessment", {}))
+    warnings = assessment.pop("warnings", [])
     return {
         "target": model.target_,
         **found,
         "rows": table.get("rows", found["rows"]),
         "columns": table["notes"],
-        "held_out": table["scores"],
+        "categories": {f.name: list(f.categories) for f in model._features if f.kind == "category"},
+        "held_out": table["scores"] | assessment,
+        "warnings": warnings,
     }
 
 
@@ -64,23 +73,53 @@ def in_short(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
 
 
-def score_rows(scores: dict[str, float]) -> list[tuple[str, str, str]]:
+def column_rows(notes: dict[str, str]) -> list[tuple[str, str]]:
+    """In a wide table, the numbers are only counted, and so is any other note that recurs."""
+    if len(notes) <= _MOST_COLUMNS:
+        return list(notes.items())
+    kinds = {name: "numbers" if note.startswith("number") else note for name, note in notes.items()}
+    many = {kind: count for kind, count in Counter(kinds.values()).items() if count > 3}
+    rows = [(name, note) for name, note in notes.items() if kinds[name] not in many]
+    return rows + [(f"{count:,} columns", kind) for kind, count in many.items()]
+
+
+def shown(name: str, value: float | None) -> str:
+    """A value of this measure."""
+    if value is None or math.isnan(value):
+        return ""
+    if name in ("r2", "auc", "f1"):
+        return f"{value:z.3f}"
+    if name not in ("rmse", "mae"):
+        return f"{value:.1%}"
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+
+
+def score_rows(scores: dict[str, Any]) -> list[tuple[str, str, str]]:
     """Each measure's name, the model's value, and the baseline's."""
-
-    def shown(name: str, value: float | None) -> str:
-        if value is None or math.isnan(value):
-            return ""
-        if name == "r2":
-            return f"{value:z.3f}"
-        if name not in ("rmse", "mae"):
-            return f"{value:.1%}"
-        return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
-
     return [
         (title, shown(name, scores[name]), shown(name, scores.get(f"baseline_{name}")))
         for name, title in MEASURES.items()
         if name in scores
     ]
+
+
+def main_score(scores: dict[str, Any]) -> str:
+    """A sentence, or nothing for a model that has no interval."""
+    if "metric" not in scores or not shown(name := scores["metric"], scores[name]):
+        return ""
+    low, high = (shown(name, bound) for bound in scores["interval"])
+    baseline = shown(name, scores.get(f"baseline_{name}"))
+    title = (
+        "The share marked as novel"
+        if name == "novel_share"
+        else f"Its {MEASURES.get(name, name).split(',')[0]}"
+    )
+    return (
+        f"{title} is {shown(name, scores[name])}"
+        + f" (95% interval: {low} to {high})" * bool(low)
+        + f", against the baseline's {baseline}" * bool(baseline)
+        + "."
+    )
 
 
 def certificate_in_words(certificate: dict[str, Any]) -> str:

@@ -5,6 +5,7 @@ import io
 from typing import Any
 
 from matplotlib.figure import Figure
+from sklearn.base import is_classifier
 
 from softhull import plot
 from softhull._arrays import Floats
@@ -13,7 +14,16 @@ from softhull._arrays import Floats
 def search(result: Any) -> str:
     figure = Figure(figsize=(5.6, 4), layout="constrained")
     plot.search(result, ax=figure.subplots())
+    figure.axes[-1].set_ylabel(f"cross-validated {_scored_by(result)}")
     return _url(figure)
+
+
+def _scored_by(result: Any) -> str:
+    usual = "accuracy" if is_classifier(result) else "share of rows accepted"
+    name = {"r2": "R²", "roc_auc": "AUC", "f1_macro": "F1"}.get(
+        result.scoring, result.scoring or usual
+    )
+    return str(name).replace("neg_", "minus ").replace("_", " ")
 
 
 def residuals(y: Floats, predicted: Floats) -> str:

@@ -21,12 +21,9 @@ _EDGE = 25
 
 def slider(study: Study, pair: tuple[int, int]) -> dict[str, Any]:
     """For the classes at these positions. Raises a ValueError that says why there are no hulls."""
-    svm, y = study.final[1], study.data.y
+    svm, y = study.final[1], study.data.y[: study.data.rows]
     if not isinstance(svm, BaseClassifier):
-        raise ValueError(
-            "LinearSVC's problem is not that of two soft hulls. --kernel linear, with no --model, "
-            "gives a linear model that has them."
-        )
+        raise ValueError("This kind of model has no such picture.")
     members = [np.flatnonzero(y == svm.classes_[k]) for k in pair]
     total, random = sum(map(len, members)), np.random.default_rng(study.recipe.seed)
     share = min(1, _MOST_ROWS / total)

@@ -5,11 +5,12 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from softhull.tables import evidence, scores, summary
+from softhull.tables import evidence, importance, scores, summary
 from softhull.tables.report import figures, hulls
 from softhull.tables.sheet import text_of
 from softhull.tables.study import Clock, Study
 
+_SOME_SIGNAL = 0.75  # AUC, which a model of a rare class can have with the baseline's accuracy
 _MOST_BARS = 30
 _MOST_CELLS = 14  # of a suspect row
 _MOST_CLASSES = 30  # in the confusion matrix
@@ -19,39 +20,74 @@ def render(study: Study, source: str, remarks: list[str]) -> str:
     """With a time limit, the report's own fits get half as much again."""
     data, facts = study.data, summary.facts(study.model)
     clock = Clock(study.recipe.max_time and study.recipe.max_time / 2)
-    held = study.fold == 0
-    predicted, parts = study.trial.predict(data.X[held]), dict[str, Any]()
+    held_out, parts = facts["held_out"], dict[str, Any]()
+    learnt = scores.beats_baseline(held_out) or held_out.get("auc", 0) > _SOME_SIGNAL
     if data.task == "classification":
-        parts = _for_classes(study, data.y[held], predicted)
+        parts = _for_classes(study)
     elif data.task == "regression":
-        parts["residuals"] = figures.residuals(data.y[held], predicted)
-    if study.search:
-        parts["search"] = figures.search(study.search)
-        parts["candidates"] = len(study.search.cv_results_["params"])
-    importances = evidence.importances(study, clock)
+        parts["residuals"] = figures.residuals(study.answers.y, study.answers.predicted)
+    if study.search and len(tried := study.search.cv_results_["params"]) > 1:
+        parts |= {"search": figures.search(study.search), "candidates": len(tried)}
+    if learnt:
+        found = importance.importances(study, clock)
+        parts |= {"importances": found, "bars": found.clear[:_MOST_BARS]}
+        parts["heaviest"] = importance.heaviest(study)[:_MOST_CLASSES]
+        parts["suspects"] = _suspects(study, clock, [one.name for one in found.clear])
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("softhull.tables.report", "assets"),
         autoescape=True,
     )
     templates.filters |= {"short": summary.in_short, "count": "{:,}".format}
+    templates.filters["percent"] = lambda share: "-" if np.isnan(share) else f"{share:.0%}"
     return templates.get_template("report.html").render(
         source=source,
         facts=facts,
-        remarks=remarks,
-        scores=summary.score_rows(facts["held_out"]),
+        verdict=_verdict(facts),
+        trusted=scores.beats_baseline(held_out) and not facts["warnings"],
+        main_score=summary.main_score(held_out),
+        remarks=[
+            *(w for w in facts["warnings"] if summary.main_score(held_out) not in w),
+            *remarks,
+        ],
+        scores=summary.score_rows(held_out),
         certificate=summary.certificate_in_words(facts["certificate"]),
-        importances=importances[:_MOST_BARS],
-        largest=max(importances[0].mean, 1e-12),
-        suspects=_suspects(study, clock, [importance.name for importance in importances]),
+        columns=summary.column_rows(facts["columns"]),
+        used=len(data.features),
         **parts,
     )
 
 
-def _for_classes(study: Study, y: Any, predicted: Any) -> dict[str, Any]:
-    classes = study.model.classes_.tolist()
-    counts = scores.confusion(y, predicted, classes)
+def _verdict(facts: dict[str, Any]) -> str:
+    found, task = facts["held_out"], facts["task"]
+    if task == "novelty":
+        return (
+            f"The model raises a false alarm on about {found['novel_share']:.1%} of new ordinary "
+            f"rows; the aim was {facts['parameters']['nu']:.1%}. With no examples of novel rows, "
+            "nothing here shows how many of those it catches."
+        )
+    if task == "classification":
+        guess = "always guessing the commonest class"
+        own, usual = (f"{found[name]:.1%}" for name in ("accuracy", "baseline_accuracy"))
+        figures = f"It is right on {own} of the rows that it had not seen, and {guess} on {usual}."
+    else:
+        guess = "always guessing the mean"
+        own, usual = (summary.shown("mae", found[name]) for name in ("mae", "baseline_mae"))
+        figures = (
+            f"On rows that it had not seen, it is off by {own} on average, and {guess} by {usual}."
+        )
+    if not scores.beats_baseline(found):
+        return f"The model is no better than the baseline, as far as these rows can tell. {figures}"
+    but = ", but read the warnings below" * bool(facts["warnings"])
+    return f"The model does clearly better than guessing{but}. {figures}"
+
+
+def _for_classes(study: Study) -> dict[str, Any]:
+    classes = np.unique(study.data.y).tolist()  # A test file may have more than the model.
+    counts = scores.confusion(study.answers, len(classes))
     mixed, sizes = counts + counts.T, counts.sum(axis=1)
-    first, second = np.triu_indices(len(classes), 1)
+    known = np.searchsorted(classes, study.model.classes_)
+    pairs = np.triu_indices(len(known), 1)
+    first, second = known[pairs[0]], known[pairs[1]]
     most = np.lexsort((sizes[first] + sizes[second], mixed[first, second]))[-1]
     shown = np.sort(
         np.argsort(2 * counts.diagonal() - mixed.sum(axis=1), kind="stable")[:_MOST_CLASSES]
@@ -60,9 +96,10 @@ def _for_classes(study: Study, y: Any, predicted: Any) -> dict[str, Any]:
         "shown": [classes[k] for k in shown],
         "counts": counts[np.ix_(shown, shown)].tolist(),
         "sizes": np.maximum(sizes[shown], 1).tolist(),
+        "rates": [study.model._description["assessment"]["by_class"][k] for k in shown],
     }
     try:
-        return parts | {"hulls": hulls.slider(study, (int(first[most]), int(second[most])))}
+        return parts | {"hulls": hulls.slider(study, (int(pairs[0][most]), int(pairs[1][most])))}
     except ValueError as error:
         return parts | {"no_hulls": str(error)}
 
@@ -70,8 +107,9 @@ def _for_classes(study: Study, y: Any, predicted: Any) -> dict[str, Any]:
 def _suspects(study: Study, clock: Clock, by_importance: list[str]) -> dict[str, Any]:
     """Columns that were set aside come first, as they tell which row it is."""
     data, found = study.data, evidence.suspects(study, clock)
-    aside = [name for name, note in data.notes.items() if "identifier" in note or "text," in note]
-    names = [*aside[:3], *by_importance][:_MOST_CELLS]
+    aside = [name for name, note in data.notes.items() if "identifier" in note]
+    others = [feature.name for feature in data.features[:_MOST_CELLS]]
+    names = list(dict.fromkeys([*aside[:3], *by_importance, *others]))[:_MOST_CELLS]
     rows = [
         {
             "line": int(data.sheet.lines[row]),

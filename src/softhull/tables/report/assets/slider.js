@@ -19,10 +19,10 @@ function draw() {
   byId("boundary").setAttribute("d", upright(boundary));
   byId("margins").setAttribute("d", margins.map(upright).join(""));
   byId("nearest").setAttribute("d", `M${frame.nearest.join("L")}${ends}`);
-  const own = Math.abs(frame.nu - hulls.own) < 1e-9 ? " (this model's)" : "";
+  const own = Math.abs(frame.nu - hulls.own) < 1e-9 ? " (the model's own setting)" : "";
   byId("reading").textContent =
-    `nu = ${short(frame.nu)}${own}: the hulls are ${short(frame.distance)} apart, ` +
-    `and ${frame.wrong} of ${hulls.rows} rows lie on the wrong side.`;
+    `At ${short(frame.nu)}${own}, the gap is ${short(frame.distance)} wide, ` +
+    `and ${frame.wrong} of ${hulls.rows} rows lie on the wrong side of the line.`;
   byId("nu").setAttribute("aria-valuetext", `nu = ${short(frame.nu)}`);
 }
 
