@@ -320,7 +320,8 @@ def search(
     for axis, labels, most in (ax.xaxis, ticks[x], 12), (ax.yaxis, ticks[y], 16):
         step = -(-len(labels) // most)
         axis.set_ticks(range(0, len(labels), step), _short(labels)[::step])
-    if sum(len(label.get_text()) + 2 for label in ax.get_xticklabels()) > 45:
+    across_labels = [label.get_text() for label in ax.get_xticklabels()]
+    if len(across_labels) * (max(map(len, across_labels)) + 1) > 42:
         plt.setp(ax.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
     ax.set(xlabel=_plain(x.rpartition("__")[2]), ylabel=_plain(y.rpartition("__")[2]))
     return ax

@@ -68,6 +68,8 @@ def read(path: Location) -> Any:
 
 def _encoded(value: Any, buffers: list[bytes]) -> Any:
     """JSON's own scalars and lists, or an object with one key that names the type."""
+    if type(value) is str or (type(value) is float and math.isfinite(value)):  # the commonest
+        return value
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -79,7 +81,7 @@ def _encoded(value: Any, buffers: list[bytes]) -> Any:
     if isinstance(value, tuple):
         return {"tuple": _encoded(list(value), buffers)}
     if isinstance(value, dict):
-        return {"dict": _encoded([list(item) for item in value.items()], buffers)}
+        return {"dict": [[_encoded(k, buffers), _encoded(v, buffers)] for k, v in value.items()]}
     if sp.issparse(value):
         parts = [list(value.shape), value.data, value.indices, value.indptr]
         return {

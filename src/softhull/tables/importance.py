@@ -116,7 +116,8 @@ def _leaning(study: Study, output: int, rises: bool) -> str:
     if study.data.task == "novelty":
         return "more unusual" if rises else "more ordinary"
     classes = study.trial.classes_
-    return f"more likely {classes[int(rises) if len(classes) == 2 else output]}"
+    label = classes[int(rises) if len(classes) == 2 else output]
+    return f"more likely {label if isinstance(label, str) else f'{study.data.target} = {label}'}"
 
 
 def heaviest(study: Study, most: int = 8) -> list[tuple[str, list[str]]]:

@@ -16,7 +16,7 @@ _MOST_COLUMNS = 40  # to list one by one
 MEASURES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
-    "f1": "F1, mean of the classes",
+    "f1": "mean F1",
     "auc": "AUC",
     "r2": "R²",
     "rmse": "root mean squared error",
@@ -112,7 +112,7 @@ def main_score(scores: dict[str, Any]) -> str:
     title = (
         "The share marked as novel"
         if name == "novel_share"
-        else f"Its {MEASURES.get(name, name).split(',')[0]}"
+        else f"Its {MEASURES.get(name, name)}"
     )
     return (
         f"{title} is {shown(name, scores[name])}"
