@@ -5,6 +5,7 @@ import io
 import os
 
 import numpy as np
+import pytest
 from sklearn.base import is_classifier, is_regressor
 
 from softhull import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
@@ -40,6 +41,11 @@ def counts_for(model, count=120, width=12, classes=2, density=0.7):
 
 def decisions(model, X):
     return model.predict(X) if is_regressor(model) else model.decision_function(X)
+
+
+def onnx_session(*arguments):
+    """ONNX Runtime crashes under Wine, where it is left out."""
+    return pytest.importorskip("onnxruntime").InferenceSession(*arguments)
 
 
 def mutated(data, random):

@@ -24,6 +24,7 @@ LAYERS = [
     "solver",
     "linear",
     "models",
+    "reduced",
     "onnx_graph",
     "estimators",
     "geometry",
@@ -33,6 +34,7 @@ LAYERS = [
     "tables",
     "model_file",
     "exporting",
+    "c_code",
     "cli",
     "__init__",
 ]

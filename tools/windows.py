@@ -11,6 +11,7 @@ import wheels
 from environments import BUILD, ROOT, UV, conda_python, requirements, run
 
 VERSION = "3.11"  # Later ones crash Wine 8, in the module `platform`.
+LEFT_OUT = "onnxruntime", "playwright"  # The first crashes under Wine, which has no browser.
 WINE = os.environ | {
     "WINEPREFIX": str(BUILD / "wine"),
     "WINEDEBUG": "-all",
@@ -28,7 +29,7 @@ def environment():
     """Return its Python, which has the wheel installed."""
     folder, wheel = conda_python(VERSION, "win-64"), wheels.build("win-64", VERSION)
     wine("winecfg", "-v", "win10")
-    needed = [line for line in requirements("test") if line != "playwright"]  # with no browser
+    needed = [line for line in requirements("test") if line not in LEFT_OUT]
     target = "--python-platform", "windows", "--python-version", VERSION, "--only-binary", ":all:"
     place = "--python", sys.executable, "--target", folder / "Lib/site-packages"
     run(*UV, "pip", "install", "-q", *place, *target, "pip", *needed)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from softhull.estimators.linear import LinearSVC, LinearSVR, l1_min_c
     from softhull.estimators.novelty import SVDD, OneClassSVM
     from softhull.estimators.patching import patch_sklearn, unpatch_sklearn
+    from softhull.estimators.reduced import ReducedSet
     from softhull.estimators.regressors import SVR, NuSVR
     from softhull.exporting import to_onnx
     from softhull.io.libsvm_estimators import read_libsvm_model, write_libsvm_model
@@ -34,6 +35,7 @@ __all__ = [
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "ReducedSet",
     "SearchCV",
     "TableModel",
     "certify",
@@ -54,6 +56,7 @@ _HOMES = {
     "estimators.regressors": ("SVR", "NuSVR"),
     "estimators.linear": ("LinearSVC", "LinearSVR", "l1_min_c"),
     "estimators.novelty": ("OneClassSVM", "SVDD"),
+    "estimators.reduced": ("ReducedSet",),
     "estimators.audit": ("certify",),
     "estimators.adoption": ("from_sklearn",),
     "estimators.patching": ("patch_sklearn", "unpatch_sklearn"),

@@ -52,6 +52,12 @@ class RemoteRows(ABC):
     @abstractmethod
     def map_blocks(self, function: Callable[..., Result], *per_row: Floats) -> list[Result]: ...
 
+    @abstractmethod
+    def map_rows(
+        self, function: Callable[..., Result], rows: Indices, *per_row: Floats
+    ) -> list[Result]:
+        """function(block, its rows, *parts) for each block that has any of these ascending rows."""
+
 
 Matrix: TypeAlias = Reals | Sparse
 Numeric: TypeAlias = Matrix | RemoteRows  # what a built-in kernel is fitted on

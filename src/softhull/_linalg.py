@@ -5,6 +5,8 @@ BLAS is avoided, since its results depend on a thread count that only the whole 
 
 from collections.abc import Callable
 
+import numpy as np
+
 from softhull import _core, _threads
 from softhull._arrays import EPSILON, Floats, spans
 
@@ -21,6 +23,13 @@ class Breakdown(ArithmeticError):
 def add_product(a: Floats, b: Floats, out: Floats, sign: float = 1, upper: bool = False) -> None:
     """out += sign * a.T @ b, or only its upper triangle."""
     _core.add_product(a, b, float(sign), upper, _threads.count(), out)
+
+
+def product(a: Floats, b: Floats) -> Floats:
+    """a.T @ b"""
+    out = np.zeros((a.shape[1], b.shape[1]))
+    add_product(np.ascontiguousarray(a), np.ascontiguousarray(b), out)
+    return out
 
 
 def cholesky(matrices: Floats) -> bool:
@@ -40,11 +49,23 @@ def ridged_factor(system: Callable[[], Floats]) -> Floats:
     """The `cholesky` factor of a matrix that is semidefinite at least, made afresh for each try."""
     for ridge in _RIDGES:
         matrix = system()
-        matrix.reshape(-1)[:: len(matrix) + 1] *= 1 + ridge
+        matrix.reshape(-1)[:: matrix.shape[1] + 1] *= 1 + ridge
         if cholesky(matrix):
             return matrix
         del matrix
     raise Breakdown
+
+
+def forward_solved(matrix: Floats, columns: Floats) -> Floats:
+    """The X of U'X = columns, for the `ridged_factor` U of the matrix."""
+    return ridged_factor(lambda: np.ascontiguousarray(np.hstack([matrix, columns])))[
+        :, len(matrix) :
+    ]
+
+
+def solved_columns(factor: Floats, columns: Floats) -> Floats:
+    """The X of U'U X = columns."""
+    return np.array([solved(factor, column) for column in columns.T]).T
 
 
 def solved(factors: Floats, vectors: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from softhull.estimators import pipelines, scalers
 from softhull.estimators.common import Estimator
 from softhull.estimators.converter import graph_of
+from softhull.estimators.reduced import inner_svm
 
 
 def to_onnx(model: Any) -> Any:
@@ -25,7 +26,7 @@ def to_onnx(model: Any) -> Any:
     """
     features = getattr(model, "_features", None)
     steps, svm = pipelines.split(model.estimator_ if features else model)
-    if not isinstance(svm, Estimator):
+    if not isinstance(svm := inner_svm(svm), Estimator):
         raise TypeError(
             f"to_onnx takes one of softhull's estimators, not {type(svm).__name__}. "
             "skl2onnx.to_onnx exports wrappers around them."

@@ -10,6 +10,7 @@ from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
 from softhull.estimators.common import Estimator
 from softhull.estimators.linear import LinearSVC, LinearSVR
 from softhull.estimators.novelty import SVDD, OneClassSVM
+from softhull.estimators.reduced import ReducedSet
 from softhull.estimators.regressors import SVR, NuSVR
 from softhull.io import container
 from softhull.io.atomic import Location
@@ -43,6 +44,9 @@ def _node(model: Any, name: str | None = None) -> dict[str, Any]:
             (n, _node(step, None if k == last else n)) for k, (n, step) in enumerate(model.steps)
         ]
         return {"estimator": kind, "state": {"steps": steps}}
+    if name is None and type(model) is ReducedSet:
+        inner = _node(model._fitted_svm())
+        return {"estimator": kind, "state": {"n_vectors": model.n_vectors, "svm": inner}}
     if name is None:
         return {"estimator": kind, "state": _stored(model)}
     if model is None or isinstance(model, str):
@@ -114,6 +118,16 @@ def _restored(kind: Any, stored: dict[Any, Any], last: bool) -> Any:
                 for k, (name, node) in enumerate(steps, 1)
             ]
         )
+    if last and kind == "ReducedSet":
+        state.require(_is_step(("", node := stored.get("svm", {}))), "the ReducedSet's SVM")
+        model = ReducedSet._around(
+            _estimator(node["estimator"], node["state"]), stored.get("n_vectors")
+        )
+        try:
+            model._check_parameters()
+        except TypeError as error:
+            raise ValueError(f"The model is inconsistent: {error}") from None
+        return model
     if last:
         return _estimator(kind, stored)
     state.require(kind == "passthrough" or kind in scalers.KINDS, "the kind of a step")

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_array
 from softhull._arrays import Floats
 from softhull.estimators import pipelines, scalers
 from softhull.estimators.base import BaseSVM
+from softhull.estimators.reduced import inner_svm
 from softhull.geometry.description import descriptions
 from softhull.geometry.nu import NuPath
 from softhull.geometry.polygon import corners
@@ -180,10 +181,11 @@ def _regression(model: Any, svm: Any, X: Any, y: Any, ax: Axes | None) -> Axes:
     points, ax = np.column_stack([x, np.ravel(y)]).astype(np.float64), _axes(ax)
     grid = np.linspace(x.min(), x.max(), 600)
     curve = np.ravel(model.predict(_like(X, model, grid[:, None])))
-    epsilon = getattr(svm, "epsilon", 0.0)
-    if hasattr(svm, "nu"):  # NuSVR's tube ends between its support vectors and the other rows.
+    epsilon = getattr(inner := inner_svm(svm), "epsilon", 0.0)
+    if hasattr(inner, "nu"):  # NuSVR's tube ends between its support vectors and the other rows.
         errors = np.abs(np.ravel(model.predict(X)) - points[:, 1])
-        epsilon = errors[svm.support_].min() if len(svm.support_) else errors.max()
+        supports = len(getattr(svm, "support_", ()))
+        epsilon = errors[svm.support_].min() if supports else np.quantile(errors, 1 - inner.nu)
     if epsilon:
         tube: dict[str, Any] = {"color": _COLOURS[1], "alpha": 0.3, "linewidth": 0}
         ax.fill_between(

@@ -14,11 +14,10 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
-from problems import as_csv, customers, data_for
+from problems import as_csv, customers, data_for, onnx_session
 
 import softhull
 from softhull.tables import rows as batching
@@ -216,7 +215,7 @@ def test_the_onnx_export_takes_the_tables_own_columns(flags, command):
     feed = {
         n: columns[[n]].to_numpy(float if columns[n].dtype.kind in "if" else object) for n in inputs
     }
-    found = onnxruntime.InferenceSession("m.onnx").run(None, feed)[0].ravel().tolist()
+    found = onnx_session("m.onnx").run(None, feed)[0].ravel().tolist()
     wanted = softhull.load("m").predict(frame).tolist()
     assert found == (wanted if "Bought" in flags else pytest.approx(wanted, rel=1e-4))
 

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import data_for
+from problems import data_for, onnx_session
 from sklearn import preprocessing as pre
 from sklearn import svm
 from sklearn.decomposition import PCA
@@ -50,8 +50,7 @@ def unscaled(model=None, width=4):
 
 
 def onnx_output(graph, X):
-    runtime = pytest.importorskip("onnxruntime")
-    return runtime.InferenceSession(graph.SerializeToString()).run(None, {"X": X.astype("f")})
+    return onnx_session(graph.SerializeToString()).run(None, {"X": X.astype("f")})
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)

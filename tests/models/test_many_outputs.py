@@ -4,11 +4,10 @@ import pickle
 import tracemalloc
 
 import numpy as np
-import onnxruntime
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import data_for, decisions
+from problems import data_for, decisions, onnx_session
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -77,7 +76,7 @@ def test_it_is_stored_and_exported(name, tmp_path):
         assert_array_equal(decisions(other, X), decisions(model, X))
         assert type(other.predict(X)) is type(model.predict(X))
         assert other.certificate_ == model.certificate_
-    session = onnxruntime.InferenceSession(softhull.to_onnx(model).SerializeToString())
+    session = onnx_session(softhull.to_onnx(model).SerializeToString())
     found = session.run(None, {session.get_inputs()[0].name: X.astype(np.float32)})[0]
     assert_allclose(found, dense(model.predict(X)), atol=1e-4)
     with pytest.raises(ValueError, match="Use ONNX"):

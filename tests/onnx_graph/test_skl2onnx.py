@@ -4,10 +4,9 @@ import subprocess
 import sys
 
 import numpy as np
-import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import data_for
+from problems import data_for, onnx_session
 from sklearn import ensemble, multiclass, multioutput
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import GridSearchCV
@@ -36,7 +35,7 @@ CASES += [(LinearSVC, 2), (LinearSVC, 4), (LinearSVR, 2)]
 
 def in_onnx(model, X, **options):
     graph = skl2onnx.to_onnx(model, X[:1], **options)
-    return onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})
+    return onnx_session(graph.SerializeToString()).run(None, {"X": X})
 
 
 @pytest.mark.parametrize(("kind", "classes"), [*CASES, (BudgetSVC, 2), (SVDD, 2)])

@@ -4,11 +4,10 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import ESTIMATORS, counts_for, data_for, decisions
+from problems import ESTIMATORS, counts_for, data_for, decisions, onnx_session
 from reference import KERNELS
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import NotFittedError
@@ -21,7 +20,7 @@ from softhull import SVC, SVDD, SVR, LinearSVC, LinearSVR, OneClassSVM, SearchCV
 def run(model, X):
     graph = to_onnx(model)
     onnx.checker.check_model(graph, full_check=True)
-    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    session = onnx_session(graph.SerializeToString())
     found = session.run(None, {"X": X.astype(np.float32)})
     return dict(zip((output.name for output in graph.graph.output), found, strict=True))
 

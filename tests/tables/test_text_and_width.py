@@ -5,9 +5,8 @@ import pickle
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
-from problems import as_csv
+from problems import as_csv, onnx_session
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import softhull
@@ -40,7 +39,7 @@ def test_text_is_scikit_learn_s_tf_idf_under_a_linear_model(train, command):
     np.testing.assert_allclose(model.transform(new).toarray(), expected.toarray())
     assert facts["model"] == "LinearSVC" and "wörd40" in Path("r.html").read_text("utf-8")
     assert facts["held_out"]["accuracy"] == np.mean(model.predict(new) == new["y"]) > 0.9
-    for name in "m.onnx", "m.libsvm":
+    for name in "m.onnx", "m.libsvm", "m.c":
         assert "cannot hold free text" in command(f"softhull export m -o {name}", 1).err
         assert not Path(name).exists()
 
@@ -89,5 +88,5 @@ def test_rare_categories_are_pooled(train, command):
     new = ["n3", "n900", "unheard of"]
     assert model.transform({"surname": new})[:, -1].tolist() == [0, 1, 1]
     command("softhull export m -o m.onnx")
-    found = onnxruntime.InferenceSession("m.onnx").run(None, {"surname": np.array([new], "O").T})
+    found = onnx_session("m.onnx").run(None, {"surname": np.array([new], "O").T})
     np.testing.assert_allclose(found[1][:, 0], model.decision_function({"surname": new}), 1e-4)

@@ -18,6 +18,7 @@ from softhull.cli import predictions, printing
 from softhull.cli.guard import tell
 from softhull.devices import device_for
 from softhull.estimators import pipelines
+from softhull.estimators.reduced import inner_svm
 from softhull.exporting import to_onnx
 from softhull.io.atomic import refuse_overwriting, replacing
 from softhull.model_file import load, save
@@ -83,7 +84,7 @@ def train(a: Arguments) -> None:
     given = {name: getattr(a, name) for name in _GIVEN}
     given |= {"C": a.cost, "probability": a.probability or None, "n_jobs": a.jobs}
     given = {name: value for name, value in given.items() if value is not None}
-    recipe = Recipe(a.model, given, a.seed, a.max_time, a.metric)
+    recipe = Recipe(a.model, given, a.seed, a.max_time, a.metric, a.vectors)
     flags = {
         kind: getattr(a, kind) or [] for kind in ("number", "category", "date", "text", "ignore")
     }
@@ -126,7 +127,7 @@ def _table_model(a: Arguments) -> TableModel:
     model = model if isinstance(model, TableModel) else TableModel._around(model)
     if a.device == "dask":
         raise ValueError("--device dask is for train. Predictions stream through this machine.")
-    svm = model.estimator_.set_params(n_jobs=a.jobs)
+    svm = inner_svm(model.estimator_).set_params(n_jobs=a.jobs)
     if hasattr(svm, "device"):
         svm.device = a.device or "cpu"
     elif a.device not in (None, "cpu"):
@@ -142,7 +143,7 @@ def predict(a: Arguments) -> None:
     if suffix in (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".bz2"):
         raise ValueError(f"Predictions are written as .csv, .tsv or .json, not as {suffix}.")
     model, keep = _table_model(a), a.keep or []
-    svm = model.estimator_
+    svm = inner_svm(model.estimator_)
     if a.probabilities and not len(getattr(svm, "probA_", ())):
         raise ValueError("Only a classifier that was trained with --probability has probabilities.")
     if a.scores and model.task_ == "regression":
@@ -246,11 +247,11 @@ def inspect(a: Arguments) -> None:
 
 
 def export(a: Arguments) -> None:
-    form = a.form or {".onnx": "onnx", ".libsvm": "libsvm", ".model": "libsvm"}.get(
+    form = a.form or {".onnx": "onnx", ".libsvm": "libsvm", ".model": "libsvm", ".c": "c"}.get(
         a.output.suffix.lower()
     )
     if not form:
-        raise ValueError("Choose --format onnx or --format libsvm.")
+        raise ValueError("Choose --format onnx, --format c or --format libsvm.")
     ranges = Path(f"{a.output}.range")
     _check_outputs([a.output, ranges if form == "libsvm" else None], a.model)
     model = load(a.model)
@@ -264,6 +265,16 @@ def export(a: Arguments) -> None:
         ends = {"inputs": onnx.graph.input, "outputs": onnx.graph.output}
         facts: dict[str, Any] = {part: [end.name for end in ends[part]] for part in ends}
         notes = [f"{part.title()}: {listed(facts[part], 40)}" for part in ("inputs", "outputs")]
+    elif form == "c":
+        from softhull.c_code import writer
+
+        code, prefix = writer.source(model, a.output.stem)
+        with replacing(a.output) as file:
+            file.write(code.encode())
+        facts, notes = (
+            {"prefix": prefix},
+            [f"Its names begin with {prefix}_, and its first lines declare them."],
+        )
     else:
         steps, svm = pipelines.split(svm)
         if steps:

@@ -70,6 +70,7 @@ def train(
     coef0: o.Coef0 = None,
     class_weight: o.Weights = None,
     offset: o.Offset = None,
+    vectors: o.Vectors = None,
     probability: o.Calibrate = False,
     number: o.Numbers = None,
     category: o.Categories = None,
@@ -168,7 +169,7 @@ def export(
     json: o.Json = False,
     _: Version = False,
 ) -> None:
-    """Write a model for ONNX Runtime or LIBSVM."""
+    """Write a model for ONNX Runtime or LIBSVM, or as C."""
     _run("export", locals())
 
 

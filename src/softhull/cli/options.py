@@ -32,7 +32,7 @@ Task = StrEnum("Task", "classification regression novelty")
 ModelName = StrEnum("ModelName", "svc nusvc svr nusvr oneclasssvm svdd linearsvc linearsvr")
 KernelName = StrEnum("KernelName", "rbf linear poly sigmoid laplacian chi2 intersection tanimoto")
 OffsetName = StrEnum("OffsetName", "margin midpoint min_error bayes")
-Format = StrEnum("Format", "libsvm onnx")
+Format = StrEnum("Format", "libsvm onnx c")
 
 
 class DateOrder(StrEnum):
@@ -148,6 +148,10 @@ Coef0 = Annotated[float | None, _option(_MODEL, "The constant of poly (1) or sig
 Weights = Annotated[str | None, _option(_MODEL, "'balanced', or as in 'yes=3,no=1'.")]
 Offset = Annotated[
     OffsetName | None, _option(_MODEL, "Where the boundary goes.", case_sensitive=False)
+]
+Vectors = Annotated[
+    int | None,
+    _option(_MODEL, "A small model, of at most N vectors.", metavar="N", min=1, max=10_000),
 ]
 Calibrate = Annotated[
     bool, _option(_MODEL, "Calibrate probabilities.", "--probability", "--probabilities")

@@ -81,6 +81,10 @@ class Device:
         """The user's X, checked and left where it is, if it is of this device's own kind."""
         return None
 
+    def spread(self, X: Numeric) -> Numeric:
+        """Checked rows, put where passes over them are to run."""
+        return X
+
     def workers(self) -> Workers | None:
         return None
 

@@ -42,6 +42,11 @@ class DaskDevice(Device):
     def hold(self, X: object) -> DaskRows | None:
         return DaskRows.of(X) if is_lazy(X) else None
 
+    def spread(self, X: Numeric) -> DaskRows:
+        return (
+            X if isinstance(X, DaskRows) else DaskRows(Shards.of(current_client(), X), X.shape[1])
+        )
+
     def workers(self) -> Workers:
         return DaskWorkers()
 

@@ -236,6 +236,15 @@ class DaskRows(RemoteRows):
         parts = [[array[span] for array in per_row] for span in self.shards.spans]
         return self.shards.map(function, parts)
 
+    def map_rows(
+        self, function: Callable[..., Result], rows: Indices, *per_row: Floats
+    ) -> list[Result]:
+        cuts = rows.searchsorted(self.shards.bounds[1:-1])
+        parts = zip(
+            self.shards.split(rows), *(np.split(array, cuts) for array in per_row), strict=True
+        )
+        return self.shards.map(function, [own if len(own[0]) else None for own in parts])
+
 
 def _checked(block: object) -> object:
     return check_array(block, dtype=[np.float64, np.float32], input_name="X")

@@ -16,6 +16,7 @@ from softhull.estimators.export import SHARED, alike
 from softhull.estimators.linear import LinearSVC, LinearSVR
 from softhull.estimators.linear_base import BaseLinear, adopt_linear
 from softhull.estimators.novelty import OneClassSVM
+from softhull.estimators.reduced import ReducedSet
 from softhull.estimators.regressors import SVR, NuSVR
 from softhull.kernels import kernel_of
 from softhull.kernels.supplied import FunctionKernel
@@ -69,7 +70,7 @@ def from_sklearn(model: Any) -> Any:
 
 
 def _adopted(model: Any) -> Any:
-    if isinstance(model, Estimator):  # as under patch_sklearn
+    if isinstance(model, Estimator | ReducedSet):  # as under patch_sklearn
         return copy.deepcopy(model)
     kind = next((ours for theirs, ours in TWINS.items() if isinstance(model, theirs)), None)
     if kind is None:

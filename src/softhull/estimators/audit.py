@@ -14,9 +14,11 @@ from softhull.estimators.base import BaseSVM
 from softhull.estimators.classifiers import BudgetSVC
 from softhull.estimators.linear_base import BaseLinear
 from softhull.estimators.novelty import SVDD
+from softhull.estimators.reduced import ReducedSet, inner_svm
 from softhull.estimators.running import computing
 from softhull.models.audit import audit
 from softhull.models.linear_training import audit_linear
+from softhull.reduced.training import audit as audit_reduced
 from softhull.solver.certificate import Certificate
 from softhull.solver.problem import Settings
 
@@ -36,9 +38,10 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
     Certificate
         It judges the model's coefficients and intercept as they stand, against the problem that
         its parameters state. For NuSVC that has `nu_`, for BudgetSVC `C_`, and for every
-        classifier the offset "margin".
+        classifier the offset "margin". For ReducedSet it is restricted to the model's vectors.
     """
     model, X = pipelines.unwrapped(model, X)
+    reduced, model = isinstance(model, ReducedSet), inner_svm(model)
     twin = _unfitted_twin(model)
     check_is_fitted(model)
     if isinstance(twin, BaseLinear):
@@ -49,6 +52,9 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
         raise ValueError(f"X has shape {shape}, but the model was fitted on {model.shape_fit_}.")
     data = twin._data(X, y, weight)
     _check_classes(model, data)
+    if reduced:
+        with computing(twin.n_jobs):
+            return audit_reduced(twin._formulation(), model._model, data, Settings(float(twin.tol)))
     if (count := len(data.subproblems)) != len(model.intercept_):
         raise ValueError(f"y calls for {count} decision functions, not {len(model.intercept_)}.")
     if isinstance(model, BaseSVM):

@@ -60,7 +60,7 @@ _on_import = _OnImport()
 
 
 def register(kind: type) -> None:
-    """`kind` is an SVM's class, or a search's."""
+    """`kind` is an SVM's class, or that of a search or ReducedSet around one."""
     if not hasattr(sys.modules.get(_PACKAGE), "update_registered_converter"):
         _on_import.waiting.add(kind)
         if _on_import not in sys.meta_path:
@@ -94,8 +94,9 @@ def _parse_svm(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) 
 def _parse_search(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
     from skl2onnx._parse import parse_sklearn
 
-    scope.add_options(id(model.best_estimator_), scope.get_options(model) or None)
-    return parse_sklearn(scope, model.best_estimator_, inputs, custom_parsers=custom_parsers)
+    inner = model._fitted_svm() if hasattr(model, "n_vectors") else model.best_estimator_
+    scope.add_options(id(inner), scope.get_options(model) or None)
+    return parse_sklearn(scope, inner, inputs, custom_parsers=custom_parsers)
 
 
 def mark_as_parsed(estimator: Any, scope: Any) -> None:

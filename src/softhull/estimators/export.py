@@ -36,6 +36,11 @@ def with_attributes(estimator: Any, source: Any, names: Iterable[str]) -> Any:
 
 def standard_form(estimator: Any) -> Model:
     """The estimator's model, for a library that predicts from support vectors alone."""
+    if hasattr(estimator, "n_vectors"):
+        raise ValueError(
+            "This format holds support vectors of each class, and a ReducedSet's vectors are "
+            "shared. Use ONNX, the C export or softhull.save."
+        )
     if not hasattr(type(estimator), "_standard_name"):
         raise TypeError(f"Expected one of softhull's estimators, not {type(estimator).__name__}.")
     if not isinstance(estimator._model, Model):

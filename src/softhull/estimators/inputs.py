@@ -20,6 +20,7 @@ from softhull.kernels.base import BuiltInKernel, Kernel, overflow
 from softhull.kernels.supplied import FunctionKernel
 from softhull.models.data import TrainingData
 
+_MOST_COPIED = 2**23  # values, to leave out rows without weight; more may be a memory map
 _FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
 
 
@@ -192,8 +193,12 @@ def kernel_for(estimator: Any, data: TrainingData, gamma: float | None = None) -
     kernel.check(X)
     given = estimator.gamma if gamma is None else gamma
     if given == "scale":
-        X = take_rows(X, data.rows) if len(data.rows) < X.shape[0] else X
-        given = kernel.scale_gamma(X, data.sample_weight / data.sample_weight.sum())
+        share = data.sample_weight / data.sample_weight.sum()
+        if len(data.rows) < X.shape[0] and isinstance(X, np.ndarray) and X.size > _MOST_COPIED:
+            share = np.bincount(data.rows, share, len(X)).astype(np.float64)
+        elif len(data.rows) < X.shape[0]:
+            X = take_rows(X, data.rows)
+        given = kernel.scale_gamma(X, share)
         if not 0 < given < math.inf:
             raise overflow()
     return replace(kernel, gamma=1 / int(X.shape[1]) if given == "auto" else float(given))

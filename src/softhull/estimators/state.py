@@ -1,5 +1,6 @@
 """A model as the plain data that pickles and model files hold, and a check of such data."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import partial
@@ -12,7 +13,7 @@ from sklearn.base import is_classifier
 from softhull.estimators import inputs
 from softhull.kernels import kernel_of
 from softhull.kernels.builtin import Linear
-from softhull.models.classifier import AgainstRest, Classifier
+from softhull.models.classifier import AgainstRest, Classifier, SharedPairs
 from softhull.models.model import Model
 from softhull.models.novelty import Ball, Detector
 from softhull.solver import certificate
@@ -56,7 +57,8 @@ def attributes(model: Model) -> dict[str, Any]:
 
 
 def restored(kind: type[Model], stored: Mapping[str, Any]) -> Model:
-    kind = AgainstRest if "_outputs" in stored else kind
+    if "_outputs" in stored:
+        kind = SharedPairs if stored["_outputs"] == "pairs" else AgainstRest
     argument, degree, coef0 = stored["_kernel"]
     given: dict[str, Any] = {f.name: stored.get(ENTRIES.get(f.name, "")) for f in fields(kind)[1:]}
     return kind(kernel=kernel_of(argument, stored["gamma_"], degree, coef0), **given)
@@ -174,8 +176,11 @@ def _layout(kind: type[Model], fitted: Mapping[str, Any], classes: int) -> tuple
             "classes",
             "dense",
             "sparse",
+            "pairs",
         )
         require(known and classes > 1, "_outputs")
+        if name == "pairs":
+            return math.comb(classes, 2), math.comb(classes, 2), classes
         return classes, classes, classes if name == "classes" else 1
     if classes:
         return classes * (classes - 1) // 2, classes - 1, classes

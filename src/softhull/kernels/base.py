@@ -103,6 +103,22 @@ class BuiltInKernel(Kernel, ABC):
         variance = spread.variance(X, share)
         return 1 / (int(X.shape[1]) * variance) if variance else 1.0
 
+    @property
+    def has_slope(self) -> bool:
+        """Whether it is smooth and definite everywhere, and states the two methods below."""
+        return False
+
+    def slope(self, values: Callable[[Floats], Floats], X: Floats, Z: Floats) -> Floats:
+        """S such that K's gradient in z is a constant times S x, or for a distance S (x - z).
+
+        `values(X)` is K(X, Z).
+        """
+        raise NotImplementedError
+
+    def unit_length(self, Z: Floats) -> float:
+        """A move of a vector among Z by which its kernel values change much."""
+        raise NotImplementedError
+
     def check(self, X: Numeric) -> None:
         if self.nonnegative and (least := min(map_blocks(_least, X))) < 0:
             raise ValueError(

@@ -2,11 +2,13 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import partial
 from types import ModuleType
 
 import numpy as np
 
+from softhull import _linalg
 from softhull._arrays import Floats, Numeric
 from softhull.kernels import spread
 from softhull.kernels.base import REMOTE, Array, BuiltInKernel
@@ -58,6 +60,16 @@ class Polynomial(_OfInnerProduct):
 
     def apply_shape(self, xp: ModuleType, total: Array, biases: tuple[Array, Array]) -> Array:
         return total**self.degree
+
+    @property
+    def has_slope(self) -> bool:
+        return self.definite == "proven" and self.degree > 0
+
+    def slope(self, values: Callable[[Floats], Floats], X: Floats, Z: Floats) -> Floats:
+        return (self.gamma * _linalg.product(X.T, Z.T) + self.coef0) ** (self.degree - 1)
+
+    def unit_length(self, Z: Floats) -> float:
+        return math.sqrt(Z.var(axis=0).sum() or (Z * Z).sum() / len(Z)) / 2
 
 
 class Sigmoid(_OfInnerProduct):
@@ -129,6 +141,16 @@ class RBF(DistanceKernel):
     @staticmethod
     def distance(xp: ModuleType, x: Array, z: Array) -> Array:
         return (x - z) * (x - z)
+
+    @property
+    def has_slope(self) -> bool:
+        return self.gamma > 0
+
+    def slope(self, values: Callable[[Floats], Floats], X: Floats, Z: Floats) -> Floats:
+        return values(X)
+
+    def unit_length(self, Z: Floats) -> float:
+        return math.sqrt(min(1 / self.gamma, Z.var(axis=0).sum() or math.inf))
 
 
 class Laplacian(DistanceKernel):

@@ -80,8 +80,13 @@ class Frame:
         if isinstance(X, np.ndarray):
             points = _compress(np.ascontiguousarray(X), self.centre)
         elif self.centre.any():
-            ones = sp.csr_array(np.ones((X.shape[0], 1)))
-            moved = sp.csr_array(X) - ones @ sp.csr_array(self.centre[None])
+            # With sorted rows on both sides, SciPy merges them.
+            used, count = np.flatnonzero(self.centre).astype(X.indices.dtype), X.shape[0]
+            starts = len(used) * np.arange(count + 1)
+            centres = csr_of(
+                np.tile(self.centre[used], count), np.tile(used, count), starts, X.shape[1]
+            )
+            moved = sp.csr_array(X) - centres
             moved.sort_indices()
             points = Points.compressed(moved)
         else:

@@ -88,6 +88,16 @@ class Classifier(Model):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class SharedPairs(Classifier):
+    """Every pair uses all vectors, which belong to no class, and has its own row of `dual_coef`."""
+
+    outputs: str = "pairs"
+
+    def coef_matrix(self) -> Sparse:
+        return cast(Sparse, sp.csr_array(dense(self.dual_coef).T))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class AgainstRest(Classifier):
     """A function for each class or label, positive for it, with a row of `dual_coef` of its own."""
 

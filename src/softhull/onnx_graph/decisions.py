@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from softhull._arrays import Floats, Indices, Matrix, dense
 from softhull.kernels.base import INNER_PRODUCT, BuiltInKernel
 from softhull.kernels.frame import keep_columns
-from softhull.models.classifier import AgainstRest
+from softhull.models.classifier import AgainstRest, SharedPairs
 from softhull.models.linear_model import LinearModel
 from softhull.models.model import Model
 from softhull.models.novelty import Ball
@@ -45,7 +45,7 @@ def decision_values(model: Model, X: Tensor, width: int) -> Tensor:
     rest = [(X.take(unused) * frame.scale, len(unused))] if len(unused) else []
     values, own = _kernel_values(kernel, centred * frame.scale, Z, rest)
     coef = np.insert(dense(model.dual_coef), empty, 0, axis=1)
-    by_pairs = len(model.n_support) > 2 and not isinstance(model, AgainstRest)
+    by_pairs = len(model.n_support) > 2 and not isinstance(model, AgainstRest | SharedPairs)
     sums = _pair_sums(values, coef, np.maximum(model.n_support, 1)) if by_pairs else values @ coef.T
     return (sums * 2 - own if isinstance(model, Ball) else sums) + model.intercept
 

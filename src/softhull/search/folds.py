@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 from softhull._arrays import Indices, count_rows
 from softhull._sklearn import take
 from softhull.estimators.common import Estimator
+from softhull.estimators.reduced import ReducedSet
 from softhull.search.wrappers import changes_targets, final_step, final_svm
 
 
@@ -139,6 +140,10 @@ def prepare(estimator: Any, data: Data, number: int, parts: list[str], whole: bo
 def as_seen_by_svm(last: Any, fold: Fold) -> list[Fold]:
     """The training data of each SVM that the final step would fit."""
     svm, prefix = final_svm(last)
+    if isinstance(
+        last.get_params().get(outer := prefix.removesuffix("__estimator__"), last), ReducedSet
+    ):
+        prefix = "" if isinstance(last, ReducedSet) else outer  # It passes its data on as it is.
     if not prefix:
         return [fold]
     tap = _ClassifierTap(svm)

@@ -15,8 +15,15 @@ from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import Pipeline
 
 from softhull.estimators.common import Estimator
+from softhull.estimators.reduced import ReducedSet
 
-_CLOSED = OneVsRestClassifier, MultiOutputRegressor, MultiOutputClassifier, CalibratedClassifierCV
+_CLOSED = (
+    ReducedSet,
+    OneVsRestClassifier,
+    MultiOutputRegressor,
+    MultiOutputClassifier,
+    CalibratedClassifierCV,
+)
 
 
 def _opened(estimator: Any) -> list[tuple[Any, str]]:

@@ -28,6 +28,7 @@ class Reason(StrEnum):
     IMPORTED = auto()
     VIOLATED = auto()
     INFEASIBLE = auto()
+    RESTRICTED = auto()  # optimal within a ReducedSet's span
 
 
 CUT_SHORT = Reason.MAX_ITER, Reason.MAX_TIME  # by a limit of the user's
@@ -35,6 +36,7 @@ STATIONARY = Reason.OPTIMAL, Reason.INDEFINITE  # the KKT conditions hold
 
 # A fit's parts as an array. A reason is a position in REASONS, so zero is "optimal".
 REASONS = tuple(map(str, Reason))
+_SOLVED = 0, REASONS.index(Reason.RESTRICTED)
 FIGURES = "primal", "dual", "gap", "violation"
 TABLE = np.dtype([*((name, "f8") for name in FIGURES), ("reason", "u1")])
 
@@ -55,7 +57,8 @@ class Certificate(PickledByPublicName):
     violation : float
         The worst violation of the KKT conditions over all rows, on the scale of `tol`.
     reason : str
-        "optimal", or why not; docs/certificate.md lists the reasons.
+        "optimal", or why not; docs/certificate.md lists the reasons. A ReducedSet that is optimal
+        among the models on its vectors has "restricted".
     parts : tuple of Certificate
         One for each decision function. The fields above are the worst part's, and
         `violation` is the greatest of any.
@@ -87,11 +90,11 @@ def record(part: Certificate) -> tuple[float, float, float, float, int]:
 
 
 def _part(record: tuple[float, float, float, float, int]) -> Certificate:
-    return Certificate(not record[4], *record[:4], REASONS[record[4]])
+    return Certificate(record[4] in _SOLVED, *record[:4], REASONS[record[4]])
 
 
 def worst(table: Any) -> Certificate:
-    failed = table["reason"] > 0
+    failed = (table["reason"] != _SOLVED[0]) & (table["reason"] != _SOLVED[1])
     gaps = np.where(failed, table["gap"], -1) if failed.any() else table["gap"]
     return _part(table[gaps.argmax()].item())
 

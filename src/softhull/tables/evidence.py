@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from softhull._arrays import Floats, Indices
+from softhull.estimators.reduced import inner_svm
 from softhull.models import pairs
 from softhull.models.model import Model
 from softhull.tables.study import Clock, Study, fitted, plain
@@ -41,7 +42,7 @@ def _doubts(model: Pipeline, X: Floats, y: Any) -> tuple[Any, Floats]:
     if not hasattr(model, "classes_"):
         return predicted, np.abs(predicted - y)
     # How firmly the row's own class loses to the winner, if the model knows that class.
-    svm, doubt = model[1], np.zeros(len(y))
+    svm, doubt = inner_svm(model[1]), np.zeros(len(y))
     if not len(wrong := np.flatnonzero((predicted != y) & np.isin(y, svm.classes_))):
         return predicted, doubt
     sides = np.sort([svm.classes_.searchsorted(side[wrong]) for side in (y, predicted)], axis=0)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from softhull.estimators.reduced import ReducedSet
 from softhull.io.atomic import replacing
 from softhull.io.libsvm_estimators import write_libsvm_model
 from softhull.tables.encoding import Feature
@@ -29,7 +30,8 @@ def write_libsvm(
     """Write the model, and its scaling for svm-scale. Return what the files cannot hold."""
     refuse_text(features, "LIBSVM's model file")
     facts: dict[str, Any] = {}
-    if features and is_classifier(estimator) and estimator.classes_.dtype.kind == "U":
+    named = is_classifier(estimator) and estimator.classes_.dtype.kind == "U"
+    if features and named and not isinstance(estimator, ReducedSet):  # which is refused below
         facts["labels"] = dict(enumerate(estimator.classes_.tolist()))
         estimator = copy.copy(estimator)
         estimator.classes_ = np.arange(len(estimator.classes_))

@@ -11,6 +11,7 @@ from sklearn.base import is_classifier, is_regressor
 from softhull._arrays import Floats, Matrix
 from softhull._pickling import PickledByPublicName
 from softhull.estimators import pipelines
+from softhull.estimators.reduced import inner_svm
 from softhull.estimators.state import require
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.encoding import KINDS, NUMERIC, Counts, Encoding, Feature, coded
@@ -57,7 +58,7 @@ class TableModel(PickledByPublicName):
     def _around(cls, saved: Any) -> Self:
         """For a model from `save`: its columns are numbers, with their names or from 1."""
         steps, estimator = pipelines.split(saved)
-        if estimator.n_features_in_ > MOST_COLUMNS or estimator._kernel_type().pairwise:
+        if estimator.n_features_in_ > MOST_COLUMNS or inner_svm(estimator)._kernel_type().pairwise:
             raise ValueError(
                 f"The command takes models of up to {MOST_COLUMNS:,} columns, with a built-in "
                 "kernel. Use this one from Python, or export it for softhull-svm-predict."
@@ -65,7 +66,7 @@ class TableModel(PickledByPublicName):
         if _has_outputs(estimator):
             raise ValueError("The command predicts one column, but this model has several outputs.")
         parts = [*(step.set_output(transform="default") for _, step in steps), estimator]
-        given, *_ = [vars(part).pop("feature_names_in_", None) for part in parts]
+        given, *_ = [vars(inner_svm(part)).pop("feature_names_in_", None) for part in parts]
         named = given is not None
         names = range(1, estimator.n_features_in_ + 1) if given is None else given
         features = [Feature(str(name), "number", fill=math.nan).stored() for name in names]
@@ -146,6 +147,7 @@ def task_of(estimator: Any) -> str:
 
 
 def _has_outputs(estimator: Any) -> bool:
+    estimator = inner_svm(estimator)
     several = is_regressor(estimator) and len(estimator._model.intercept) > 1
     return bool(several or getattr(estimator._model, "matrix", None))
 
@@ -153,7 +155,7 @@ def _has_outputs(estimator: Any) -> bool:
 def _check(estimator: Any, table: Any) -> None:
     require(isinstance(table, dict) and isinstance(table.get("features"), list), "the table")
     require(table["features"], "the table's features")
-    require(not estimator._kernel_type().pairwise, "the table")
+    require(not inner_svm(estimator)._kernel_type().pairwise, "the table")
     require(not _has_outputs(estimator), "the table")
     require(isinstance(table.get("rows", 0), int), "the table's rows")
     require(isinstance(table.get("target", 0), str | None), "the table's target")

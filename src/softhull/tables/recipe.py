@@ -41,6 +41,7 @@ class Recipe:
     seed: int = 0
     max_time: float | None = None
     metric: str | None = None
+    vectors: int | None = None
 
     def task(self, asked: str | None) -> str | None:
         """A model implies its task."""
@@ -69,11 +70,19 @@ class Recipe:
         texts = sum(feature.kind == "text" for feature in data.features.others.values())
         if self.model:
             kinds = [MODELS[self.model]]
-        elif linear and self.given.keys() <= linear().get_params().keys() - {"device"}:
+        elif (
+            linear
+            and not self.vectors
+            and self.given.keys() <= linear().get_params().keys() - {"device"}
+        ):
             if len(data.features) > max(_WIDE, data.rows) or len(data.features) <= 3 * texts:
                 kinds = [linear]
             elif texts:
                 kinds = [linear, *kinds]
+        if self.vectors and kinds[0] not in (SVC, NuSVC, SVR, NuSVR):
+            raise ValueError(
+                f"--vectors is for svc, nusvc, svr and nusvr, not {kinds[0].__name__}."
+            )
         y = None if data.y is None else data.y[: data.rows]
         return [self._estimator(kind, data.task, y) for kind in kinds]
 

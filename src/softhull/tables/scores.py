@@ -112,7 +112,9 @@ def _interval(name: str, value: float, answers: Answers, units: Indices | None) 
         # From few units the bootstrap's is too narrow, by the factor of Student's t.
         wider = stdtrit(size - 1, 0.975) / _Z * math.sqrt(size / (size - 1))
         ends = value + wider * (np.quantile(known, [0.025, 0.975]) - value)
-        bounds += ends.clip(-math.inf if name == "r2" else 0, math.inf if name in ERRORS else 1).tolist()
+        bounds += ends.clip(
+            -math.inf if name == "r2" else 0, math.inf if name in ERRORS else 1
+        ).tolist()
     return [min(bounds, default=math.nan), max(bounds, default=math.nan)]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from softhull.estimators.reduced import ReducedSet, inner_svm
 from softhull.kernels.base import Kernel
 from softhull.search.search_cv import SearchCV
 from softhull.tables import cautions, scores, splits
@@ -56,13 +57,13 @@ def run(data: Dataset, recipe: Recipe, verbose: bool) -> Study:
             (pipeline, _tuned(pipeline, data, recipe, split, seconds, verbose) if tune else None)
         )
     pipeline, search = max(rivals, key=lambda rival: rival[1].best_score_ if rival[1] else 0)
+    if recipe.vectors:  # The exact SVM is tuned in its place, which shares its work.
+        pipeline.set_params(svm=ReducedSet(pipeline[1], recipe.vectors))
     if data.test:
-        trial = final = fitted(
-            pipeline.set_params(svm__verbose=verbose), data, split.kept, clock.share(1)
-        )
+        trial = final = fitted(pipeline, data, split.kept, clock.share(1), verbose)
     else:
         trial = fitted(plain(pipeline), data, split.kept, clock.share(0.4))
-        final = fitted(pipeline.set_params(svm__verbose=verbose), data, slice(None), clock.share(1))
+        final = fitted(pipeline, data, slice(None), clock.share(1), verbose)
 
     labels = np.unique(data.y).tolist() if data.task == "classification" else []
     answers = _answers(trial, data, split.held, labels)
@@ -136,13 +137,23 @@ def _encoder(data: Dataset, kernel: type[Kernel]) -> Encoder:
     return Encoder(data.features, centred=not kernel.of_counts)
 
 
+def _svm(pipeline: Pipeline) -> Any:
+    """The estimator that has the parameters."""
+    return pipeline[1].estimator if isinstance(pipeline[1], ReducedSet) else pipeline[1]
+
+
 def plain(pipeline: Pipeline) -> Pipeline:
     """An unfitted copy, without the cost of probabilities."""
-    copy = clone(pipeline)
-    return copy.set_params(svm__probability=False) if hasattr(copy[1], "probability") else copy
+    if hasattr(svm := _svm(copy := clone(pipeline)), "probability"):
+        svm.probability = False
+    return copy
 
 
-def fitted(pipeline: Pipeline, data: Dataset, rows: Any, max_time: float | None) -> Pipeline:
-    pipeline.set_params(svm__max_time=max_time)
+def fitted(
+    pipeline: Pipeline, data: Dataset, rows: Any, max_time: float | None, verbose: bool = False
+) -> Pipeline:
+    _svm(pipeline).set_params(max_time=max_time, verbose=verbose)
     pipeline.fit(data.X[rows], None if data.y is None else data.y[rows])
-    return pipeline.set_params(svm__max_time=None, svm__verbose=False)
+    for svm in _svm(pipeline), inner_svm(pipeline[1]):
+        svm.set_params(max_time=None, verbose=False)
+    return pipeline

@@ -8,6 +8,7 @@ import numpy as np
 
 from softhull.estimators import pipelines
 from softhull.estimators.base import BaseSVM
+from softhull.estimators.reduced import ReducedSet, inner_svm
 from softhull.solver.certificate import Reason
 from softhull.tables.model import TableModel, task_of
 
@@ -28,10 +29,11 @@ MEASURES = {
 def facts(model: Any) -> dict[str, Any]:
     """Of anything that `load` returns."""
     steps, svm = pipelines.split(model.estimator_ if isinstance(model, TableModel) else model)
+    reduced, svm = isinstance(svm, ReducedSet), inner_svm(svm)
     has_kernel = isinstance(svm, BaseSVM)
     found: dict[str, Any] = {
         "task": task_of(svm),
-        "model": type(svm).__name__,
+        "model": "ReducedSet of " * reduced + type(svm).__name__,
         "parameters": _parameters(svm),
         "rows": int(svm.shape_fit_[0]) if has_kernel else None,
         "features": int(svm.n_features_in_),
@@ -110,9 +112,7 @@ def main_score(scores: dict[str, Any]) -> str:
     low, high = (shown(name, bound) for bound in scores["interval"])
     baseline = shown(name, scores.get(f"baseline_{name}"))
     title = (
-        "The share marked as novel"
-        if name == "novel_share"
-        else f"Its {MEASURES.get(name, name)}"
+        "The share marked as novel" if name == "novel_share" else f"Its {MEASURES.get(name, name)}"
     )
     return (
         f"{title} is {shown(name, scores[name])}"
@@ -126,6 +126,11 @@ def certificate_in_words(certificate: dict[str, Any]) -> str:
     reason, gap = certificate["reason"], certificate["gap"]
     percent = np.format_float_positional(100 * gap, 2, fractional=False, trim="-")
     share = "one part in a million" if gap <= 1e-6 else f"{percent}%"
+    if reason == Reason.RESTRICTED:
+        return (
+            "This is not the exact SVM. The fit is certified among the models on its own vectors: "
+            f"none of those can improve on its training objective by more than {share}."
+        )
     if certificate["converged"]:
         return (
             "The fit is certified optimal: with these parameters, no model can improve on its "

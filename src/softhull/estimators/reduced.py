@@ -1,0 +1,163 @@
+"""ReducedSet."""
+
+import math
+import warnings
+from copy import deepcopy
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from softhull._pickling import PickledByPublicName
+from softhull._sklearn import HasMethods, Interval
+from softhull.estimators import converter, inputs, views
+from softhull.estimators.classifiers import SVC, NuSVC
+from softhull.estimators.regressors import SVR, NuSVR
+from softhull.estimators.running import supervision
+from softhull.kernels.base import BuiltInKernel
+from softhull.reduced.training import reduce
+
+MOST_VECTORS = 10_000  # Each of its square matrices then takes 800 MB.
+
+
+def _offered(name: str) -> Any:
+    return available_if(lambda self: hasattr(getattr(self, "_svm", self.estimator), name))
+
+
+def _shown(name: str) -> property:
+    return property(lambda self: getattr(self._fitted_svm(), name))
+
+
+class ReducedSet(PickledByPublicName, MetaEstimatorMixin, BaseEstimator):
+    """A small SVM: the best model in the span of at most `n_vectors` vectors.
+
+    The vectors are chosen from an exact fit of some rows, and for the rbf and poly kernels then
+    moved. The SVM's own objective is minimised over all rows, in memory that does not grow with
+    rows times vectors. It is not the exact SVM; docs/reduced.md says what it gives up.
+
+    Parameters
+    ----------
+    estimator : SVC, NuSVC, SVR or NuSVR
+        With a built-in kernel and a finite C. Its parameters all apply, but `tol` bounds the
+        relative duality gap, and `warm_start` is ignored.
+    n_vectors : int, default=500
+        The most vectors, which all classes and outputs share. The limit is 10,000.
+
+    Attributes
+    ----------
+    vectors_ : array or sparse matrix of shape (vectors, n_features)
+    coef_ : ndarray of shape (functions, vectors)
+        A function is coef_ @ K(vectors_, x) + intercept_. There is one for each output, or as the
+        estimator has them: for each pair of classes, or each class or label.
+    intercept_ : ndarray of shape (functions,)
+    certificate_ : Certificate
+        Of the problem that is restricted to these vectors. If that is solved, its reason is
+        "restricted", and never "optimal".
+    classes_, gamma_, n_iter_, n_features_in_, feature_names_in_
+        As the estimator's.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "estimator": [HasMethods("fit")],
+        "n_vectors": [Interval(Integral, 1, MOST_VECTORS, closed="both")],
+    }
+
+    vectors_, coef_, intercept_ = map(_shown, ("support_vectors_", "dual_coef_", "intercept_"))
+    certificate_, classes_, gamma_, n_iter_ = map(
+        _shown, ("certificate_", "classes_", "gamma_", "n_iter_")
+    )
+    n_features_in_, feature_names_in_ = map(_shown, ("n_features_in_", "feature_names_in_"))
+
+    def __init__(self, estimator: Any, n_vectors: int = 500) -> None:
+        self.estimator, self.n_vectors = estimator, n_vectors
+
+    def __sklearn_tags__(self) -> Any:
+        return deepcopy(get_tags(self.estimator))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_svm" in vars(self)
+
+    def _fitted_svm(self) -> Any:
+        """A copy of the estimator that predicts with the reduced model."""
+        check_is_fitted(self)
+        return self._svm
+
+    @classmethod
+    def _around(cls, svm: Any, n_vectors: Any) -> Self:
+        """For a stored one."""
+        model = cls(clone(svm), n_vectors)
+        model._svm = svm
+        return model
+
+    def _check_parameters(self) -> None:
+        inputs.check_parameters(self)
+        if not isinstance(svm := self.estimator, SVC | NuSVC | SVR | NuSVR):
+            raise TypeError(
+                "ReducedSet takes softhull's SVC, NuSVC, SVR or NuSVR, not "
+                f"{type(svm).__module__}.{type(svm).__name__}. In a pipeline, it takes the "
+                "SVM's place."
+            )
+        if not type(svm).fit.__module__.startswith("softhull."):
+            raise TypeError(f"ReducedSet would skip {type(svm).__name__}'s own fit.")
+        inputs.check_parameters(svm)
+        if not issubclass(svm._kernel_type(), BuiltInKernel):
+            raise ValueError(
+                "ReducedSet needs a built-in kernel, not a function or a precomputed one."
+            )
+        if math.isinf(getattr(svm, "C", 1)):
+            raise ValueError("ReducedSet needs a finite C: few vectors may allow no hard margin.")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. X may be a read-only memory map or, with device="dask", a Dask array.
+
+        The arguments are the estimator's. If this fails, an earlier fit stays as it was.
+        """
+        self._check_parameters()
+        svm = clone(self.estimator)
+        with svm._training(X, y, sample_weight) as task:
+            fit = reduce(svm._formulation(), int(self.n_vectors), *task)
+        views.show(svm, fit.model)
+        self._svm = svm
+        if search := supervision.get():
+            search.fits.append(fit)
+        for message in () if search else fit.warnings:
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """As the estimator's."""
+        return self._fitted_svm().predict(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy, or R² for regression."""
+        return float(self._fitted_svm().score(X, y, sample_weight))
+
+    @_offered("decision_function")
+    def decision_function(self, X: Any) -> Any:
+        """As the estimator's."""
+        return self._fitted_svm().decision_function(X)
+
+    @_offered("predict_proba")
+    def predict_proba(self, X: Any) -> Any:
+        """As the estimator's, which needs probability=True."""
+        return self._fitted_svm().predict_proba(X)
+
+    @_offered("predict_log_proba")
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`."""
+        return self._fitted_svm().predict_log_proba(X)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return dict(vars(self))  # without scikit-learn's version, on which it does not depend
+
+
+def inner_svm(model: Any) -> Any:
+    """The estimator that holds a model's fit."""
+    return model._fitted_svm() if isinstance(model, ReducedSet) else model
+
+
+converter.register(ReducedSet)

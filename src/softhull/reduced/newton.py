@@ -1,0 +1,234 @@
+"""The restricted problem on any number of rows, by Newton's method on the augmented Lagrangian.
+
+The unknowns are the vectors' coefficients a, the intercept and the level. With the vectors' Gram
+matrix G and the rows' kernel values K, the penalty is a' G a / 2 and f = K a + intercept. As in
+`linear/newton.py`, each hinge is softened around an anchor, so its share is
+clip(anchor + u / softness, 0, 1). A step takes one pass over all rows. The gradient and the Hessian
+are updated from the rows whose shares have changed, and the Hessian needs only a sample of those.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from softhull import _linalg
+from softhull._arrays import Floats, Indices, dot, spans
+from softhull.reduced.hinges import Hinges
+from softhull.reduced.span import Span
+from softhull.solver.certificate import Certificate, Reason
+from softhull.solver.problem import Settings
+
+_FIRST_SOFTNESS, _HARDENING, _LEAST_SOFTNESS = 0.3, 0.3, 1e-7  # of the decision values' scale
+_SOLVED = 0.05  # A softened problem is solved once a step gains this share of the rest of the gap.
+_SAMPLE = 8  # rows in the Hessian for each vector, or more while that costs less than a pass
+_PATIENCE, _PROGRESS = 60, 0.9  # So many steps that do not cut the gap by a tenth are a stall.
+_COLLAPSE = 1e-4  # of its first value: the margin of hulls that overlap
+_FLAT, _MOST_TRIES = 0.02, 40  # A line search ends at this share of its first slope.
+_GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples' fractions spread evenly over any set of rows.
+
+
+class Point(NamedTuple):
+    coef: Floats
+    intercept: float
+    level: float
+
+
+class Solution(NamedTuple):
+    point: Point
+    f: Floats
+    alpha: Floats  # of the last step
+    certificate: Certificate
+    steps: int
+
+
+def solve(span: Span, loss: Hinges, start: Point, settings: Settings) -> Solution:
+    """`tol` bounds the relative duality gap."""
+    method = _Newton(span, loss, start)
+    best, dual = (math.inf, start), -math.inf
+    least_gap, gained_at, steps = math.inf, 0, 0
+    while True:
+        best, dual = (
+            min(best, (method.primal, method.point), key=lambda b: b[0]),
+            max(dual, method.dual),
+        )
+        gap = max(best[0] - dual, 0) / max(abs(best[0]), abs(dual), 1e-300)
+        if gap < _PROGRESS * least_gap:
+            least_gap, gained_at = gap, steps
+        if gap <= settings.tol:
+            reason = Reason.OPTIMAL
+        elif loss.pull > 0 and abs(method.point.level) < _COLLAPSE * start.level:
+            reason = Reason.TRIVIAL
+        elif settings.out_of_time():
+            reason = Reason.MAX_TIME
+        elif steps >= settings.max_steps:
+            reason = Reason.MAX_ITER
+        elif steps > gained_at + _PATIENCE:
+            reason = Reason.STALLED
+        else:
+            if settings.progress:
+                settings.progress(math.log(min(gap, 1)) / math.log(min(settings.tol, 0.5)))
+            method.advance()
+            steps += 1
+            continue
+        certificate = Certificate(
+            reason == Reason.OPTIMAL, best[0], min(dual, best[0]), gap, gap, str(reason)
+        )
+        f = method.f if best[1] is method.point else method.values(best[1])
+        return Solution(best[1], f, method.alpha, certificate, steps)
+
+
+class _Newton:
+    def __init__(self, span: Span, loss: Hinges, start: Point) -> None:
+        self.span, self.loss, self.point = span, loss, start
+        self.f, size = self.values(start), span.basis.size
+        self.alpha, self._anchor = np.zeros(loss.sign.shape), np.zeros(loss.sign.shape, np.float32)
+        # For each sign, the sum of alpha times each row of K.
+        self._sums, self._mass = np.zeros((2, size)), loss.mass
+        if loss.pull:
+            self._most_sums = np.zeros((2, size))  # where every share is 1
+            added = [self._add(self._most_sums, part, loss.cost[part]) for part in self._chunks()]
+            self._most = np.sum(added, axis=0)
+        self._outer = np.zeros((size + 2,) * 2)
+        self._in_outer = [np.empty(0, np.int64)] * len(loss.sign)
+        self._error = float(np.abs(loss.target[: 2**20] - self.f[: 2**20]).mean()) or 1.0
+        self._soften(_FIRST_SOFTNESS)
+
+    def values(self, point: Point) -> Floats:
+        f = self.span.times(self.loss.rows, point.coef)
+        f += point.intercept
+        return f
+
+    def _chunks(self) -> list[slice]:
+        return list(spans(len(self.f), 2**20))
+
+    def _soften(self, softness: float) -> None:
+        """Regression's scale is that of its errors, and a classifier's is its margin."""
+        margin = abs(self.point.level) if self.loss.pull else 1.0
+        self._softness = max(softness, _LEAST_SOFTNESS)
+        self._width = self._softness * (self._error if len(self.loss.sign) == 2 else margin)
+        self._respond()
+
+    def _add(self, sums: Floats, part: slice, change: Floats) -> Floats:
+        """Add the rows of K for this change of alpha, and return its total for each sign."""
+        sign = self.loss.sign[:, part]
+        by_sign = np.array([(change * (sign == s)).sum(axis=0) for s in (1, -1)])
+        used = np.flatnonzero(by_sign.any(axis=0))
+        sums += self.span.transposed_times(self.loss.rows[part][used], by_sign[:, used].T)
+        return np.asarray(by_sign.sum(axis=1))
+
+    def _share(self, part: slice) -> Floats:
+        """Before it is clipped."""
+        return (
+            self.loss.excess(self.f, self.point.level, part) / self._width + self._anchor[:, part]
+        )
+
+    def _respond(self) -> None:
+        """Renew the dual variables, the gradient and both bounds."""
+        loss, (coef, _, level) = self.loss, self.point
+        totals, linear, most_linear, paired = np.zeros(2), np.zeros(2), np.zeros(2), 0.0
+        for part in self._chunks():
+            alpha = self._share(part).clip(0, 1) * loss.cost[part]
+            self._add(self._sums, part, alpha - self.alpha[:, part])
+            self.alpha[:, part] = alpha
+            paired += dot(alpha, loss.excess(self.f, level, part))
+            base = loss.sign[:, part] * loss.target[part] + loss.offset
+            for k, side in enumerate((loss.sign[:, part] > 0, loss.sign[:, part] < 0)):
+                totals[k] += dot(alpha, side)
+                linear[k] += dot(alpha * side, base)
+                most_linear[k] += dot(loss.cost[part] * side, base) if loss.pull else 0
+        penalty = _linalg.product(self.span.basis.gram, coef[:, None])[:, 0]
+        total = loss.total(self.f, level)
+        self.primal = dot(coef, penalty) / 2 + total
+        self._rest = total + loss.pull * self._mass * level - paired  # the gap if this were solved
+        ends = totals[1] - totals[0], loss.pull * (totals.sum() - self._mass)
+        self._gradient = np.append(penalty - self._sums[0] + self._sums[1], ends)
+
+        # A feasible point has equal totals. Each side is moved towards 0, or towards its bounds.
+        sums, goal = self._sums.copy(), self._mass / 2 if loss.pull else totals.min()
+        for k in range(2):
+            if totals[k] > goal:
+                sums[k], linear[k] = sums[k] * goal / totals[k], linear[k] * goal / totals[k]
+            elif loss.pull and self._most[k] > totals[k]:
+                way = min((goal - totals[k]) / (self._most[k] - totals[k]), 1)
+                sums[k] += way * (self._most_sums[k] - sums[k])
+                linear[k] += way * (most_linear[k] - linear[k])
+        net = sums[0] - sums[1]
+        self.dual = float(linear.sum()) - dot(net, _linalg.solved(self.span.basis.factor, net)) / 2
+
+    def advance(self) -> None:
+        direction = -_linalg.solved(self._hessian_factor(), self._gradient)
+        step, gain = (
+            Point(direction[:-2], *direction[-2:].tolist()),
+            -dot(self._gradient, direction),
+        )
+        change = self.values(step)
+        length = self._search(step, change, gain)
+        change *= length
+        self.f += change
+        del change
+        coef, intercept, level = self.point
+        self.point = Point(
+            coef + length * step.coef,
+            intercept + length * step.intercept,
+            level + length * step.level,
+        )
+        self._respond()
+        if self._rest > (self.primal - self.dual) / 2 or length * gain < _SOLVED**2 * self._rest:
+            bounds = self.primal, self.dual
+            np.divide(self.alpha, self.loss.cost, out=self._anchor, casting="same_kind")
+            self._soften(_HARDENING * self._softness)
+            self.primal, self.dual = bounds[0], max(bounds[1], self.dual)
+
+    def _hessian_factor(self) -> Floats:
+        loss, basis = self.loss, self.span.basis
+        free = [np.flatnonzero((alpha > 0) & (alpha < loss.cost)) for alpha in self.alpha]
+        wanted = max(_SAMPLE * basis.size, len(self.f) * basis.prepared.entry_cost / basis.size)
+        rate = min(wanted / max(sum(map(len, free)), 1), 1)
+        free = [rows[rows * _GOLDEN % 1 < rate] for rows in free]
+        added, dropped = (
+            [np.setdiff1d(a, b, assume_unique=True) for a, b in zip(*pair, strict=True)]
+            for pair in ((free, self._in_outer), (self._in_outer, free))
+        )
+        if sum(map(len, [*added, *dropped])) >= sum(map(len, free)):
+            self._outer[:], added, dropped = 0, free, []
+        for way, lists in (1, added), (-1, dropped):
+            for hinge, rows in enumerate(lists):
+                self._outer += way * self._outer_of(hinge, rows)
+        self._in_outer = free
+
+        def hessian() -> Floats:
+            matrix = self._outer / (rate * self._width)
+            matrix[:-2, :-2] += basis.gram
+            # Nothing else curves the intercept and the level if no hinge is soft.
+            matrix[[-2, -1], [-2, -1]] += 0.01 * loss.cost[0] / self._width
+            return matrix
+
+        return _linalg.ridged_factor(hessian)
+
+    def _outer_of(self, hinge: int, rows: Indices) -> Floats:
+        more = np.column_stack([np.ones(len(rows)), -self.loss.pull * self.loss.sign[hinge, rows]])
+        return self.span.outer(self.loss.rows[rows], self.loss.cost[rows], more)
+
+    def _search(self, step: Point, change: Floats, gain: float) -> float:
+        """The length of least objective, by Newton's method on its piecewise linear slope."""
+        loss = self.loss
+        bent = _linalg.product(self.span.basis.gram, step.coef[:, None])[:, 0]
+        along = dot(self.point.coef, bent) - loss.pull * self._mass * step.level
+        low, high, length = 0.0, math.inf, 1.0
+        for _ in range(_MOST_TRIES):
+            curvature = dot(step.coef, bent)
+            slope = along + length * curvature
+            for part in loss.strips():
+                rise = loss.pull * step.level - loss.sign[:, part] * change[part]
+                share = self._share(part) + rise * (length / self._width)
+                weighted = rise * loss.cost[part]
+                slope += dot(share.clip(0, 1), weighted)
+                curvature += dot(rise * ((share > 0) & (share < 1)), weighted) / self._width
+            if not abs(slope) > _FLAT * gain:
+                return length
+            low, high = (low, length) if slope > 0 else (length, high)
+            length -= slope / (curvature or 1e-300)
+            if not low < length < min(high, 100 * low + 100):
+                length = (low + high) / 2 if high < math.inf else 2 * low
+        return low
