@@ -9,16 +9,16 @@ from contestant import best_time
 from workloads import WORKLOADS
 
 import softhull
-from softhull.solver import iterate, rescue, smo, subsample
+from softhull.solver import active, iterate, rescue, smo, subsample
 
 TUNED = {
-    smo: "ONE_BLOCK _CRAWLING_BLOCK _WORKING_SET _FRACTION _KEEP _SHRINK_EVERY "
-    "_SHRINK_TO _LEAST_ROUND _CRAWL _LEAST_FREE _LEAST_SWEEP _DRIFT",
+    active: "ONE_BLOCK _CRAWLING_BLOCK WORKING_SET FRACTION KEEP SHRINK_TO",
+    smo: "_SHRINK_EVERY _LEAST_ROUND _CRAWL _LEAST_FREE _LEAST_SWEEP _DRIFT",
     subsample: "_FROM _THINNING _MOST_FREE _LOOSE_TOL _BAND_FOR_FREE _LEAST_BAND _STEPS",
     rescue: "_FIRST_CHOICE_FROM _FIRST_CHOICE_COST",
     iterate: "_FLOAT32_FROM",
 }
-SHARES = {"_KEEP": 0.75, "_SHRINK_TO": 0.95}  # which cannot double
+SHARES = {"KEEP": 0.75, "SHRINK_TO": 0.95}  # which cannot double
 NAMES = ["ijcnn1", "magic_nu", "mnist", "reuters", "housing_svr", "a9a_linear", "spambase_small"]
 
 

@@ -81,6 +81,7 @@ def test_the_pictures_are_those_in_the_docs(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == sorted(shown)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="It measures memory as Unix does.")
 def test_the_benchmark(tmp_path):
     skipped = [f"--skip={name}" for name in ("sklearn", "intelex32", "intelex64")]
     run(ROOT / "benchmarks/run.py", "waves_one_class", *skipped, "--json", tmp_path / "out.json")

@@ -19,6 +19,15 @@ WINE = os.environ | {
 }
 
 
+# Extensions in Rust want this function of Windows 10's, which Wine 8 lacks.
+RANDOM_BYTES = """
+unsigned char SystemFunction036(void *, unsigned long);
+__declspec(dllexport) int ProcessPrng(void *to, unsigned long size) {
+    return SystemFunction036(to, size);
+}
+"""
+
+
 def wine(*words):
     """Through a pipe, since Python under Wine cannot start with its output in a file."""
     piped = 'set -o pipefail; wine "$@" 2>&1 | cat'
@@ -29,6 +38,9 @@ def environment():
     """Return its Python, which has the wheel installed."""
     folder, wheel = conda_python(VERSION, "win-64"), wheels.build("win-64", VERSION)
     wine("winecfg", "-v", "win10")
+    (source := BUILD / "wine/random.c").write_text(RANDOM_BYTES)
+    cc = sys.executable, "-m", "ziglang", "cc", "-target", wheels.PLATFORMS["win-64"].triple
+    run(*cc, "-shared", source, "-ladvapi32", "-o", folder / "bcryptprimitives.dll")
     needed = [line for line in requirements("test") if line not in LEFT_OUT]
     target = "--python-platform", "windows", "--python-version", VERSION, "--only-binary", ":all:"
     place = "--python", sys.executable, "--target", folder / "Lib/site-packages"

@@ -72,8 +72,7 @@ def _stored(model: Any) -> dict[str, Any]:
     known = model._fitted_names | model.get_params().keys() | {"_format"}
     stored = {name: value for name, value in model.__getstate__().items() if name in known}
     model._check_stored(stored)
-    if has_kernel:
-        stored["device"] = "cpu"  # so that the file opens anywhere
+    stored["device"] = "cpu"  # so that the file opens anywhere
     if not isinstance(stored.get("random_state", 0), Integral):
         stored["random_state"] = None  # a generator's state is no part of the model
     return stored

@@ -4,20 +4,25 @@ import json
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import dask.array as da
+import joblib
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from distributed import Client, LocalCluster
+from linear_reference import OBJECTIVES
 from problems import ESTIMATORS, as_csv, counts_for, customers, data_for, decisions
 from reference import BEYOND_LIBSVM
 from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from softhull import SVC, SVR, NuSVC, OneClassSVM, SearchCV, _core
+from softhull import SVC, SVR, LinearSVC, NuSVC, OneClassSVM, ReducedSet, SearchCV, _core, certify
+from softhull.devices import cluster as finding
 from softhull.devices import shards
 
 # Dask leaves sockets to a killed worker for the garbage collector.
@@ -26,7 +31,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, scheduler_port=0, **options) as running:
         yield running
 
@@ -86,6 +91,88 @@ def test_the_workers_hold_the_rows_and_compute(client, monkeypatch):
     ours = SVC(device="dask").fit(da.from_array(X, chunks=(3000, 2)), y)
     assert len(set(fetched)) < len(X) / 2 and max(computed, default=0) < len(X) / 8
     assert_same(ours, local, X[:500])
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    """The rows that come to the client."""
+    rows, take = set(), shards.DaskRows.__getitem__
+    monkeypatch.setattr(shards.DaskRows, "__getitem__", lambda s, k: rows.update(k) or take(s, k))
+    return rows
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_linear_models_leave_the_rows_on_the_workers(name, client, fetched):
+    local = OBJECTIVES[name]()
+    X, y = data_for(local, 500, 6, classes=3)
+    weight = np.arange(500) % 3
+    form = sp.csr_array if len(name) % 2 else lambda X: da.from_array(X, chunks=130)
+    ours = OBJECTIVES[name]().set_params(device="dask").fit(form(X), y, weight)
+    assert ours.certificate_.converged and certify(ours, X, y, weight).converged and not fetched
+    np.testing.assert_allclose(ours.coef_, local.fit(X, y, weight).coef_, atol=0.02)
+
+
+def test_wide_linear_models(client):
+    X = sp.random_array(
+        (300, 3000), density=0.01, format="csr", random_state=np.random.default_rng(0)
+    )
+    y = np.arange(300) % 2
+    assert LinearSVC(device="dask").fit(X, y).certificate_.converged
+    with pytest.raises(ValueError, match="fewer than 2,500 features"):
+        LinearSVC("l1", device="dask").fit(X, y)
+
+
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_a_reduced_set_gathers_nothing(kind, client, fetched):
+    X, y = data_for(kind(), 20_000)
+    local = ReducedSet(kind(), 20).fit(X, y)
+    ours = ReducedSet(kind(device="dask"), 20).fit(da.from_array(X, chunks=3000), y)
+    assert ours.certificate_.converged and len(fetched) < len(X) / 4
+    assert ours.score(X, y) == pytest.approx(local.score(X, y), abs=0.01)
+
+
+def test_fits_inside_tasks_do_not_starve_the_cluster(client):
+    X, y = data_for(SVC(), 3000)
+    with joblib.parallel_config("dask"):
+        found = cross_val_score(SVC(device="dask"), X, y, cv=3, n_jobs=-1, error_score="raise")
+    np.testing.assert_allclose(found, cross_val_score(SVC(), X, y, cv=3), atol=2e-3)
+
+
+def test_an_adaptive_cluster_starts_and_ends_with_no_worker():
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, processes=False, scheduler_port=0, **options) as adaptive:
+        adaptive.adapt(minimum=0, maximum=1, interval="200ms")
+        with Client(adaptive) as client:
+            model = SVC(device="dask").fit(*data_for(SVC(), 3000))
+            assert model.certificate_.converged and soon(lambda: not client.nthreads())
+
+
+def soon(holds):
+    return any(holds() or time.sleep(0.1) for _ in range(200))
+
+
+@pytest.mark.parametrize("form", [np.array, da.from_array])
+def test_a_failed_fit_releases_its_actors(form, client, cluster, monkeypatch):
+    X, y = data_for(SVC(), 3000)
+    monkeypatch.setattr(_core, "smo", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError) as caught:  # whose traceback holds every frame
+        SVC(device="dask").fit(form(X), y)
+    assert soon(lambda: not cluster.scheduler.tasks) and caught.traceback
+
+
+@pytest.mark.parametrize("case", ["unset", "forbidden", "unreachable"])
+def test_calls_skip_the_scheduler_where_they_can(case, client, cluster, monkeypatch):
+    relayed, proxy = [], cluster.scheduler.handlers["proxy"]
+
+    async def counting(**message):
+        relayed.append(1)
+        return await proxy(**message)
+
+    monkeypatch.setitem(cluster.scheduler.handlers, "proxy", counting)
+    client.direct_to_workers = False if case == "forbidden" else None
+    monkeypatch.setattr(finding, "_PROBE", 0 if case == "unreachable" else 30)
+    assert SVC(device="dask").fit(*data_for(SVC(), 3000)).certificate_.converged
+    assert bool(relayed) == (case != "unset")
 
 
 def test_prediction_is_lazy(client):
@@ -154,7 +241,8 @@ def test_errors(client, monkeypatch):
         SVC(device="dask").fit(da.from_array(np.where(X > 3, np.nan, X), chunks=50), y)
     with pytest.raises(ValueError, match="Negative values"):
         SVC(device="dask", kernel="chi2").fit(da.from_array(X, chunks=50), y)
-    monkeypatch.setattr(shards, "_WAIT_FOR_WORKERS", 0.1)
+    monkeypatch.setattr(finding, "_WAIT_FOR_WORKERS", 0.1)
+    monkeypatch.setattr(finding, "_WAIT_FOR_REQUESTED", 0.1)
     monkeypatch.setattr(client, "nthreads", dict)
     with pytest.raises(ConnectionError, match="no worker"):
         SVC(device="dask").fit(X, y)

@@ -95,10 +95,29 @@ def test_a_large_fit_computes_nothing_in_the_core(form, device, monkeypatch):
 
 
 def test_a_million_columns_stay_sparse(device):
-    X = sp.random_array((400, 10**6), density=2e-5, random_state=0, format="csr")
+    X = sp.random_array(
+        (400, 10**6), density=2e-5, random_state=np.random.default_rng(0), format="csr"
+    )
     y, new = np.arange(400) % 3, X + X[::-1]
     ours, core = (SVC(gamma=0.1, tol=1e-6, device=d).fit(X[:300], y[:300]) for d in (device, "cpu"))
     np.testing.assert_allclose(ours.decision_function(new), core.decision_function(new), atol=1e-4)
+
+
+@pytest.mark.parametrize("gap_in", ["training", "new rows"])
+def test_rows_on_either_side_of_the_density_threshold(gap_in, device):
+    """One value in 32 is just dense enough to be stored so."""
+    random = np.random.default_rng(0)
+    X, new = (np.eye(32)[random.integers(32, size=(200, 3))].reshape(200, -1) for _ in range(2))
+    (X if gap_in == "training" else new)[:, :32][::7] = 0
+    model = SVC().fit(X, np.arange(200) % 3)
+    expected = model.decision_function(new)
+    np.testing.assert_allclose(model.set_params(device=device).decision_function(new), expected)
+
+
+def test_a_reduced_set(device):
+    X, y = data_for(SVC(), 4000)
+    ours, core = (softhull.ReducedSet(SVC(device=d), 20).fit(X, y) for d in (device, "cpu"))
+    assert ours.certificate_.converged and np.mean(ours.predict(X) == core.predict(X)) > 0.99
 
 
 def test_search(device):
@@ -143,6 +162,8 @@ def test_errors(device, monkeypatch):
     for name in ("cuda:99", "abacus", "meta", 3):
         with pytest.raises(ValueError, match="device"):
             SVC(device=name).fit(X, y)
+    with pytest.raises(ValueError, match="linear models run on"):
+        softhull.LinearSVC(device=device).fit(X, y)
     with pytest.raises(ValueError, match="needs device='cpu'"):
         SVC(kernel="precomputed", device=device).fit(X @ X.T, y)
 

@@ -59,7 +59,9 @@ def test_dense_and_sparse_give_the_same_bits(case):
 
 
 def test_the_scale_of_large_sparse_data_is_its_weighted_variance():
-    X = sp.random_array((600, 500), density=0.02, format="csr", random_state=0)
+    X = sp.random_array(
+        (600, 500), density=0.02, format="csr", random_state=np.random.default_rng(0)
+    )
     copies = np.arange(600) % 3
     expected = 1 / (500 * X.toarray().repeat(copies, axis=0).var())
     assert_allclose(SVDD().fit(X, sample_weight=copies).gamma_, expected)

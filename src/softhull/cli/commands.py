@@ -18,6 +18,7 @@ from softhull.cli import predictions, printing
 from softhull.cli.guard import tell
 from softhull.devices import device_for
 from softhull.estimators import pipelines
+from softhull.estimators.base import BaseSVM
 from softhull.estimators.reduced import inner_svm
 from softhull.exporting import to_onnx
 from softhull.io.atomic import refuse_overwriting, replacing
@@ -128,7 +129,7 @@ def _table_model(a: Arguments) -> TableModel:
     if a.device == "dask":
         raise ValueError("--device dask is for train. Predictions stream through this machine.")
     svm = inner_svm(model.estimator_).set_params(n_jobs=a.jobs)
-    if hasattr(svm, "device"):
+    if isinstance(svm, BaseSVM):
         svm.device = a.device or "cpu"
     elif a.device not in (None, "cpu"):
         raise ValueError(f"--device does not apply to {type(svm).__name__}, which runs on the CPU.")

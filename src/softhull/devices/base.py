@@ -8,6 +8,7 @@ from softhull._arrays import Indices, Matrix, Numeric, RemoteRows, Rows, Sparse,
 from softhull.kernels.base import BuiltInKernel, Kernel, PreparedPoints
 from softhull.kernels.builtin import Linear
 from softhull.kernels.computed import ComputedMatrix, LinearMatrix
+from softhull.kernels.design import Design
 from softhull.kernels.expansions import ComputedExpansion, Expansion
 from softhull.kernels.frame import Frame
 from softhull.kernels.matrix import KernelMatrix
@@ -76,6 +77,16 @@ class Device:
                 f"device={self.name!r} computes the built-in kernels. A function or a precomputed "
                 "kernel needs device='cpu'."
             )
+
+    def session(self) -> AbstractContextManager[None]:
+        """Around a whole fit or search, in the user's thread."""
+        return nullcontext()
+
+    def design(self, X: Numeric, bias: float) -> Design:
+        """A linear model's checked rows."""
+        if self is not CPU:
+            raise ValueError(f"The linear models run on device='cpu' or 'dask', not {self.name}.")
+        return Design(cast(Matrix, X), bias).without_repeats()
 
     def hold(self, X: object) -> RemoteRows | None:
         """The user's X, checked and left where it is, if it is of this device's own kind."""

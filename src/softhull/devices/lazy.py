@@ -1,4 +1,4 @@
-"""Dask arrays as input: their predictions stay lazy."""
+"""Other libraries' arrays as input. Predictions for a Dask array stay lazy."""
 
 import copy
 from collections.abc import Callable
@@ -16,7 +16,15 @@ def is_lazy(X: object) -> bool:
 
 def in_memory(y: Any) -> Any:
     """Targets are small, so lazy ones are computed."""
-    return np.asarray(y) if is_lazy(y) else y
+    return np.asarray(y) if is_lazy(y) else on_host(y)
+
+
+def on_host(X: Any) -> Any:
+    """A PyTorch tensor as an array, from any device. Anything else stays as it is."""
+    if not hasattr(type(X), "__torch_function__"):
+        return X
+    narrow = X.is_floating_point() and X.element_size() < 4  # NumPy has no bfloat16.
+    return (X.float() if narrow else X).detach().cpu().numpy()
 
 
 def blockwise(method: Method) -> Method:

@@ -10,9 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softhull._arrays import Floats, Indices, Matrix, Numeric, Reals, spans
-from softhull.devices.base import Device, Workers
+from softhull.devices import cluster
+from softhull.devices.base import CPU, Device, Workers
+from softhull.devices.cluster import current_client
+from softhull.devices.design import RemoteDesign
 from softhull.devices.lazy import is_lazy
-from softhull.devices.shards import DaskRows, Shards, current_client
+from softhull.devices.shards import DaskRows, Shards
 from softhull.devices.tasks import DaskWorkers
 from softhull.kernels.base import BuiltInKernel, PreparedPoints
 from softhull.kernels.builtin import Linear
@@ -38,6 +41,14 @@ class DaskDevice(Device):
         prepared = PreparedPoints(kernel, ShardedPoints(kernel, frame, X))
         kind = ShardedLinearMatrix if isinstance(kernel, Linear) else ShardedMatrix
         return kind(prepared), prepared
+
+    def session(self) -> AbstractContextManager[None]:
+        return cluster.session()
+
+    def design(self, X: Numeric, bias: float) -> RemoteDesign:
+        return RemoteDesign(
+            self.spread(X if isinstance(X, DaskRows) else CPU.design(X, bias).X), bias
+        )
 
     def hold(self, X: object) -> DaskRows | None:
         return DaskRows.of(X) if is_lazy(X) else None

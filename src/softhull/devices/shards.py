@@ -14,35 +14,15 @@ from sklearn.utils import check_array
 
 from softhull import _threads
 from softhull._arrays import Floats, Indices, Matrix, Reals, RemoteRows, Result
+from softhull.devices.cluster import at_end, current_client, direct, workers_of
 
 _MOST_ROWS = 2**20  # in a shard, which keeps each task's arguments small
 _MOST_VALUES = 2**26
 _ATTEMPTS = 4  # at one round, with the shards sent again in between
-_WAIT_FOR_WORKERS = 30.0  # seconds
 
 
 class _Lost(Exception):
     """A worker did not answer."""
-
-
-def current_client() -> Any:
-    try:
-        return distributed.get_client()
-    except ValueError:
-        raise ValueError(
-            "device='dask' needs a dask.distributed.Client. Create one first, as in "
-            "Client() or Client(scheduler_address)."
-        ) from None
-
-
-def workers_of(client: Any) -> list[str]:
-    deadline = time.monotonic() + _WAIT_FOR_WORKERS
-    while not (workers := sorted(client.nthreads())):
-        if time.monotonic() > deadline:
-            raise ConnectionError(f"The cluster has had no worker for {_WAIT_FOR_WORKERS:g} s.")
-        _threads.checkpoint()
-        time.sleep(0.05)
-    return workers
 
 
 def _arrival(client: Any, future: Any) -> Any:
@@ -96,7 +76,15 @@ class Shards:
         self.bounds = np.cumsum([0, *sizes])
         self.spans = [slice(*pair) for pair in itertools.pairwise(self.bounds.tolist())]
         self._futures, self._lock = send(), threading.Lock()
+        self._started: list[Any] = []  # the actors' futures, even if one of them fails
         self._keepers: list[tuple[Any, Any]] = []  # futures, and their actors
+        at_end(self._release)
+
+    def _release(self) -> None:
+        """A worker that holds an actor cannot retire."""
+        own = [actor._future for _, actor in self._keepers]  # Each actor holds one more.
+        for future in filter(None, [*self._futures, *self._started, *own]):
+            future.release()
 
     @classmethod
     def of(cls, client: Any, X: Any) -> "Shards":
@@ -158,8 +146,9 @@ class Shards:
         with self._lock:
             if not self._keepers or self._keepers is unless:
                 self._keepers = []
-                futures = self._spread(_Keeper, self.everywhere(), actor=True)
-                self._keepers = [(future, _arrival(self.client, future)) for future in futures]
+                self._started = self._spread(_Keeper, self.everywhere(), actor=True)
+                actors = [direct(self.client, _arrival(self.client, f)) for f in self._started]
+                self._keepers = list(zip(self._started, actors, strict=True))
             return self._keepers
 
     def everywhere(self, *arguments: Any) -> list[Any]:
@@ -188,12 +177,12 @@ def _ask(
             if own is not None
         ]
         return [answer(*call) for call in calls]
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, ValueError) as error:  # the last in older Dask
         raise _Lost from error
 
 
 class DaskRows(RemoteRows):
-    """A checked, dense Dask array."""
+    """Checked rows on the workers. Only dense ones can be fetched."""
 
     def __init__(self, shards: Shards, width: int) -> None:
         self.shards, self.shape = shards, (int(shards.bounds[-1]), width)

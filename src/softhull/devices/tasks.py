@@ -6,8 +6,9 @@ from typing import Any
 
 import distributed
 
+from softhull.devices.cluster import at_end, current_client, workers_of
 from softhull.devices.lazy import is_lazy
-from softhull.devices.shards import Sealed, current_client, in_task, workers_of
+from softhull.devices.shards import Sealed, in_task
 
 
 class DaskWorkers:
@@ -19,8 +20,11 @@ class DaskWorkers:
 
     def share(self, value: object) -> Any:
         if is_lazy(value):
-            return self._client.compute(value)
-        return self._client.scatter([Sealed(value)], broadcast=True, hash=False)[0]
+            future = self._client.compute(value)
+        else:
+            (future,) = self._client.scatter([Sealed(value)], broadcast=True, hash=False)
+        at_end(future.release)
+        return future
 
     def submit(self, function: Callable[..., object], *arguments: object) -> Any:
         sealed = (a if isinstance(a, distributed.Future) else Sealed(a) for a in arguments)

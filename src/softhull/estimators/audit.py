@@ -71,7 +71,7 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
 def _certify_linear(twin: BaseLinear, model: Any, X: Any, y: Any, weight: Any) -> Certificate:
     fitted = (model if isinstance(model, BaseLinear) else from_sklearn(model))._model
     with computing(twin.n_jobs):
-        _, data, settings, _ = twin._task(X, y, weight, Settings(float(twin.tol)))
+        _, data, settings, _ = twin._task(X, y, weight, Settings(float(twin.tol)), CPU)
         _check_classes(model, data)
         if (shape := (data.functions, twin.n_features_in_)) != fitted.coef.shape:
             raise ValueError(f"X and y call for coef_ of shape {shape}, not {fitted.coef.shape}.")

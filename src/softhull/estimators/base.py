@@ -12,8 +12,9 @@ import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import Floats, Result, Rows, count_rows, stored_values
-from softhull._sklearn import HasMethods, Interval, StrOptions
+from softhull._sklearn import Interval, StrOptions
 from softhull.devices import device_for
+from softhull.devices.base import Device
 from softhull.estimators import export, inputs, state, views
 from softhull.estimators.common import Estimator, Task
 from softhull.estimators.running import computing
@@ -44,7 +45,6 @@ class BaseSVM(Estimator):
         "coef0": [Interval(Real, None, None, closed="neither")],
         "shrinking": ["boolean"],
         "cache_size": [Interval(Real, 0, None, closed="neither")],
-        "device": [str, HasMethods("__enter__")],  # or a torch.device, without importing it
     }
 
     def __sklearn_tags__(self) -> Any:
@@ -63,8 +63,7 @@ class BaseSVM(Estimator):
     def _data(self, X: Rows, y: Any, weight: Floats) -> TrainingData:
         """Check the targets, and pick the rows that take part."""
 
-    def _task(self, X: Any, y: Any, sample_weight: Any, settings: Settings) -> Task:
-        device = device_for(self.device, self.cache_size)
+    def _task(self, X: Any, y: Any, sample_weight: Any, settings: Settings, device: Device) -> Task:
         X = inputs.training_rows(self, X, device)
         data = self._data(X, y, inputs.weights(sample_weight, count_rows(X)))
         own = replace(

@@ -15,7 +15,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from softhull._pickling import PickledByPublicName
-from softhull._sklearn import Interval
+from softhull._sklearn import HasMethods, Interval
+from softhull.devices import device_for
 from softhull.devices.base import Device
 from softhull.estimators import converter, inputs, state
 from softhull.estimators.running import computing, progress_bar, supervision
@@ -40,6 +41,7 @@ class Estimator(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
             Interval(Integral, None, -1, closed="right"),
             None,
         ],
+        "device": [str, HasMethods("__enter__")],  # or a torch.device, without importing it
     }
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
@@ -58,7 +60,7 @@ class Estimator(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
     def _formulation(self) -> Any: ...
 
     @abstractmethod
-    def _task(self, X: Any, y: Any, sample_weight: Any, settings: Settings) -> Task:
+    def _task(self, X: Any, y: Any, sample_weight: Any, settings: Settings, device: Device) -> Task:
         """Check the data, and complete the settings."""
 
     @abstractmethod
@@ -121,8 +123,9 @@ class Estimator(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
             max_time=self.max_time,
         )
         search = supervision.get()
-        with computing(search.threads if search else self.n_jobs):
-            kernel, data, settings, device = self._task(X, y, sample_weight, settings)
+        device = device_for(self.device, getattr(self, "cache_size", 0))
+        with device.session(), computing(search.threads if search else self.n_jobs):
+            kernel, data, settings, device = self._task(X, y, sample_weight, settings, device)
             settings = search.limited(settings, len(data.rows)) if search else settings
             with progress_bar(f"Fitting {type(self).__name__}", self.verbose) as progress:
                 settings = replace(settings, progress=progress) if progress else settings

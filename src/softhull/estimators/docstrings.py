@@ -63,7 +63,9 @@ C : float, default=1.0
     max_iter : int, default=1000
         The most iterations for each problem. Later ones take more steps, so the default suffices.
     verbose, warm_start, max_time, n_jobs
-        As for `SVC`.""",
+        As for `SVC`.
+    device : {"cpu", "dask"}, default="cpu"
+        With "dask", the rows stay on the current cluster. See docs/scaling.md.""",
     "{linear attributes}": """\
 certificate_ : Certificate
         The evidence that the fit is optimal, with a part for each problem.

@@ -11,10 +11,10 @@ import scipy.sparse as sp
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d, validate_data
 
 from softhull import _threads
-from softhull._arrays import Floats, Matrix, Rows, count_rows, take_rows
+from softhull._arrays import Floats, Matrix, RemoteRows, Rows, count_rows, take_rows
 from softhull._sklearn import validate_parameter_constraints
 from softhull.devices.base import Device
-from softhull.devices.lazy import in_memory
+from softhull.devices.lazy import in_memory, on_host
 from softhull.kernels import kernel_of, kernel_type
 from softhull.kernels.base import BuiltInKernel, Kernel, overflow
 from softhull.kernels.supplied import FunctionKernel
@@ -25,11 +25,16 @@ _FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
 
 
 def training_rows(estimator: Any, X: Any, device: Device) -> Rows:
-    device.check(kernel_type(estimator.kernel))
-    if (held := device.hold(X)) is None:
-        return cast(Rows, table(estimator, X, kernel_type(estimator.kernel), fitting=True))
-    vars(estimator).pop("feature_names_in_", None)
-    estimator.n_features_in_ = held.shape[1]
+    device.check(kernel := kernel_type(estimator.kernel))
+    held = held_rows(estimator, X, device)
+    return cast(Rows, table(estimator, X, kernel, fitting=True)) if held is None else held
+
+
+def held_rows(estimator: Any, X: Any, device: Device) -> RemoteRows | None:
+    """X where it lies, if it is of the device's own kind."""
+    if (held := device.hold(X)) is not None:
+        vars(estimator).pop("feature_names_in_", None)
+        estimator.n_features_in_ = held.shape[1]
     return held
 
 
@@ -51,6 +56,7 @@ def table(estimator: Any, X: Any, kernel: type[Kernel], fitting: bool) -> Any:
         if not count_rows(X):
             raise ValueError("X has no rows.")
         return X.tocsr() if sp.issparse(X) else X
+    X = on_host(X)
     if kernel.pairwise and sp.issparse(X):
         raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
     _check_indices(X)
@@ -76,6 +82,7 @@ def design_rows(estimator: Any, X: Any, fitting: bool, whole: bool = False) -> M
 
     Unless `whole`, its values and the order of its columns go unchecked.
     """
+    X = on_host(X)
     usable = type(X) is np.ndarray or (sp.issparse(X) and X.format == "csr")
     usable = usable and X.ndim == 2 and X.dtype in _FLOATS and 0 not in X.shape
     if whole or not usable or hasattr(estimator, "feature_names_in_"):
@@ -171,7 +178,7 @@ def weights(sample_weight: Any, count: int) -> Floats:
     if np.isscalar(sample_weight):
         sample_weight = np.full(count, sample_weight)
     weight: Floats = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+        on_host(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
     )
     if weight.shape != (count,):
         raise ValueError(f"sample_weight has shape {weight.shape}, but X has {count} rows.")

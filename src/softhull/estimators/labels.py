@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
 from softhull._arrays import Floats, Indices, Labels, stored_values
+from softhull.devices.lazy import in_memory
 from softhull.estimators import inputs
 
 ONE_CLASS_LEFT = "Invalid input - all samples with positive weights belong to the same class."
@@ -35,7 +36,7 @@ def label_matrix(y: Any, count: int) -> Any:
     """A matrix of several labels as booleans, dense or CSC. None for any other y."""
     if not inputs.has_columns(y):
         return None
-    y = check_array(y, accept_sparse="csc", dtype=None, input_name="y")
+    y = check_array(in_memory(y), accept_sparse="csc", dtype=None, input_name="y")
     inputs.check_count(y, count)
     if y.dtype.kind not in "biuf" or not np.isin(stored_values(y), (0, 1)).all():
         raise ValueError(

@@ -87,6 +87,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._store_parameters(locals())
 
@@ -208,6 +209,7 @@ class LinearSVR(RegressorMixin, BaseLinear):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._store_parameters(locals())
 

@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
-from softhull._arrays import Floats, Matrix
+from softhull._arrays import Floats, Matrix, RemoteRows
 from softhull._sklearn import SVMS, Interval, StrOptions
-from softhull.devices.base import CPU
+from softhull.devices.base import Device
 from softhull.estimators import export, inputs, state
 from softhull.estimators.common import Estimator, Task
 from softhull.estimators.running import computing
@@ -28,6 +28,8 @@ _OPTIONAL |= {"certificate": "certificate_", "n_iter": "n_iter_", "duals": "_dua
 
 
 class BaseLinear(Estimator):
+    device = "cpu"  # for models that were stored without the parameter
+
     _fitted_names = state.FITTED_LINEAR
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Estimator._parameter_constraints,
@@ -47,13 +49,13 @@ class BaseLinear(Estimator):
     @abstractmethod
     def _data(self, design: Design, y: Any, weight: Floats) -> LinearData: ...
 
-    def _task(self, X: Any, y: Any, sample_weight: Any, settings: Settings) -> Task:
+    def _task(self, X: Any, y: Any, sample_weight: Any, settings: Settings, device: Device) -> Task:
         bias = float(self.intercept_scaling) if self.fit_intercept else 0.0
-        design = Design(inputs.design_rows(self, X, fitting=True), bias).without_repeats()
-        if not np.isfinite(design.squared_norms).all():
-            raise inputs.not_finite(self, design.X)
+        rows: Any = inputs.held_rows(self, X, device) or inputs.design_rows(self, X, fitting=True)
+        if not np.isfinite((design := device.design(rows, bias)).squared_norms).all():
+            raise inputs.not_finite(self, np.ones(1) if isinstance(rows, RemoteRows) else rows)
         data = self._data(design, y, inputs.weights(sample_weight, design.count))
-        return Linear(), data, settings, CPU
+        return Linear(), data, settings, device
 
     def _refuse_unless(self, supported: bool, penalty: str) -> None:
         """Programs may count on scikit-learn's refusals, as in a grid over these parameters."""

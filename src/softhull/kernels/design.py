@@ -20,6 +20,8 @@ _MOST_PARTS, _PART = 8, 2e6
 class Design:
     """The matrix [X, bias], whose last column is that constant. Weights have one for it too."""
 
+    local = True  # whether X is in this process's memory
+
     def __init__(self, X: Matrix, bias: float = 0.0) -> None:
         (self.count, width), self.bias = X.shape, bias
         self.size, self.everything = width + 1, np.arange(X.shape[0])

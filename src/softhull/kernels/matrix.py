@@ -9,9 +9,15 @@ import numpy as np
 from softhull import _core
 from softhull._arrays import Floats, Indices, Reals, dot
 from softhull.kernels.points import Points
+from softhull.kernels.resident import Residuals, Variables
 
 # Whether every Gram matrix is positive semidefinite. Users' kernels are trusted until disproved.
 Definite = Literal["proven", "trusted", "no"]
+
+
+def gram_width(count: int) -> int:
+    """An odd number of cache lines to a row keeps a column from falling into one cache set."""
+    return (-(-(count + _core.GRAM_PADDING) // 16) | 1) * 16
 
 
 class KernelMatrix(ABC):
@@ -61,6 +67,10 @@ class KernelMatrix(ABC):
         """The same matrix in float32, if that is faster."""
         return self
 
+    def residuals(self, variables: Variables) -> Residuals | None:
+        """A solver's state on this matrix's device, if that can keep it."""
+        return None
+
     def completed(self) -> "KernelMatrix":
         """The same matrix, for a solver that will need most of its columns."""
         return self
@@ -87,8 +97,7 @@ class KernelMatrix(ABC):
     def gram(self, rows: Indices) -> Reals:
         """K[rows, rows], aligned and followed by columns of zeros, as the core's SMO needs it."""
         count = len(rows)
-        # An odd number of cache lines to a row keeps a column from falling into one cache set.
-        width = (-(-(count + _core.GRAM_PADDING) // 16) | 1) * 16
+        width = gram_width(count)
         if count <= 128:  # too little work for the alignment to repay
             out = np.zeros((count, width), self.dtype)
             self.fill(rows, rows, out)
@@ -150,6 +159,9 @@ class Submatrix(KernelMatrix):
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         across = self._index[rows]
         self._whole.fill(across, across if columns is rows else self._index[columns], out)
+
+    def residuals(self, variables: Variables) -> Residuals | None:
+        return self._whole.residuals(variables._replace(rows=self._index[variables.rows]))
 
     def gram(self, rows: Indices) -> Reals:
         return self._whole.gram(self._index[rows])

@@ -9,10 +9,12 @@ from softhull._arrays import Floats
 from softhull.kernels.base import overflow
 from softhull.kernels.design import Design
 from softhull.linear.descent import DualDescent
+from softhull.linear.interior import InteriorPoint
 from softhull.linear.losses import IntervalLoss, Loss
 from softhull.linear.method import Method, Start
 from softhull.linear.newton import second_order
 from softhull.linear.selection import Selection
+from softhull.linear.systems import LARGEST
 from softhull.solver.certificate import Certificate, Reason
 from softhull.solver.problem import Settings
 
@@ -38,11 +40,23 @@ class Solution(NamedTuple):
 
 
 def _first_method(x: Design, loss: Loss, l1: bool, start: Start) -> Method:
+    if not x.local:
+        return _without_sweeps(x, loss, l1, start)
     if l1:
         return Selection(x, cast(IntervalLoss, loss), start)
     descent = _PASSES * x.pass_work(x.count) + _UNNOTICED_WORK
     work, method = second_order(x, loss, x.count)
     return method(start) if work < descent else DualDescent(x, loss, start)
+
+
+def _without_sweeps(x: Design, loss: Loss, l1: bool, start: Start) -> Method:
+    """Coordinate descent takes one row or column after another, which a cluster cannot share."""
+    if l1 and x.size > LARGEST:
+        raise ValueError(
+            f"With device='dask', the L1 penalty takes fewer than {LARGEST:,} features. Use "
+            "penalty='l2', or device='cpu'."
+        )
+    return InteriorPoint(x, loss, l1=True) if l1 else second_order(x, loss, x.count)[1](start)
 
 
 class _Resumed(Method):

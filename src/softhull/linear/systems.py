@@ -35,9 +35,12 @@ def _costs(x: Design, loss: Loss, rows: int) -> list[float]:
     by_weights += rows * size * (0.012 * size + 1) * (classes > 1)
     by_rows = rows**2 * (x.filled * (0.15 if x.sparse else 0.02) + 0.005 * rows) + 3e4
     step = (1 + classes / 4) * 2 * x.pass_work(rows) + 5 * size + 2e4 * classes
+    # A joint factor, and one over the rows, would have to fetch remote rows.
     return [
-        by_weights if size <= LARGEST else math.inf,
-        by_rows + 2 * step if classes == 1 and 0 < rows < min(LARGEST, x.size) else math.inf,
+        by_weights if size <= LARGEST and (x.local or classes == 1) else math.inf,
+        by_rows + 2 * step
+        if x.local and classes == 1 and 0 < rows < min(LARGEST, x.size)
+        else math.inf,
         _USUAL_STEPS * step,
     ]
 

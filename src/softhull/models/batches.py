@@ -20,9 +20,9 @@ from softhull.models.jobs import each_problem, part_of
 from softhull.models.model import Model
 from softhull.models.warm import earlier_coefficients
 from softhull.solver import curvature
+from softhull.solver.active import ONE_BLOCK
 from softhull.solver.batch import Problems, Solutions, most_steps, solve_batch
 from softhull.solver.problem import Settings
-from softhull.solver.smo import ONE_BLOCK
 
 # These are tuned. A lone problem beyond so many variables has little Python to save,
 _LARGEST_ALONE = 512

@@ -22,7 +22,8 @@ from softhull._arrays import count_rows
 from softhull._pickling import PickledByPublicName
 from softhull._sklearn import Interval, Search, check_parameters, with_callbacks
 from softhull.devices import device_for
-from softhull.devices.lazy import in_memory
+from softhull.devices.base import Device
+from softhull.devices.lazy import in_memory, on_host
 from softhull.estimators import converter
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.running import computing, progress_bar
@@ -117,7 +118,10 @@ class SearchCV(PickledByPublicName, Search):
         begin, end = (told | {"metadata": data.for_callbacks[hook]} for hook in ("begin", "end"))
         root = self._callback_context(subtasks=1 + (self.refit is not False))
         root.call_on_fit_task_begin(**begin)
-        trials = self._search(data, rules, root)
+        # A missing device gives one clear error here, in place of many failed fits.
+        device = device_for(final_svm(self.estimator)[0].device, 1)
+        with device.session():
+            trials = self._search(data, rules, root, device)
         _report(trials, certified=self.param_grid is not None)
         results, multimetric = self._results(trials)
         if multimetric and callable(self.scoring):
@@ -159,8 +163,10 @@ class SearchCV(PickledByPublicName, Search):
         return tightest.accepted if is_outlier_detector(svm) and not hasattr(svm, "score") else None
 
     def _data(self, X: Any, y: Any, params: dict[str, Any]) -> Data:
-        X, y = indexable(X, in_memory(y))
-        fit_params, split_params, score_params, for_callbacks = self._routed(params)
+        X, y = indexable(on_host(X), in_memory(y))
+        fit_params, split_params, score_params, for_callbacks = self._routed(
+            {name: on_host(value) for name, value in params.items()}
+        )
         if "sample_weight" in fit_params and not get_config()["enable_metadata_routing"]:
             prefix = fit_prefix(self.estimator)
             fit_params[f"{prefix}sample_weight"] = fit_params.pop("sample_weight")
@@ -171,14 +177,11 @@ class SearchCV(PickledByPublicName, Search):
             raise ValueError("No fits were performed: cv gave no splits.")
         return Data(X, y, fit_params, score_params, splits, for_callbacks)
 
-    def _search(self, data: Data, rules: Rules, root: Any) -> Trials:
+    def _search(self, data: Data, rules: Rules, root: Any, device: Device) -> Trials:
         parts = ["test", "train"][: 1 + self.return_train_score]
         metric = self.refit if isinstance(self.refit, str) else None
         kind: Callable[..., Trials] = Trials
-        # A missing device gives one clear error here, in place of many failed fits.
-        if workers := device_for(
-            getattr(final_svm(self.estimator)[0], "device", "cpu"), 1
-        ).workers():
+        if workers := device.workers():
             kind = partial(RemoteTrials, workers, workers.share(data.X))
         grid = None if self.param_grid is None else ParameterGrid(self.param_grid)
         if grid is not None and not len(grid):

@@ -18,6 +18,10 @@ class Momentum:
         self._sweeps = 0
         self.gain = 0.0  # by which the objective has fallen since then
 
+    def note(self, beta: Floats) -> None:
+        """Where all variables ended the sweep, if `push` was shown only some."""
+        self._last[:] = beta
+
     def push(
         self, variables: Indices, beta: Floats, lower: Floats, upper: Floats, split: int
     ) -> Floats:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from softhull._arrays import Floats
 from softhull.kernels.matrix import LowRankMatrix, Normal
 from softhull.solver import conclusion, curvature
+from softhull.solver.active import ONE_BLOCK
 from softhull.solver.certificate import Certificate, Reason
 from softhull.solver.iterate import Iterate
 from softhull.solver.method import Limits, Method
@@ -13,7 +14,7 @@ from softhull.solver.optimality import Optimality
 from softhull.solver.problem import Problem, Settings
 from softhull.solver.regions import has_regions, sweep_regions
 from softhull.solver.rescue import direct_cost, try_interior_point
-from softhull.solver.smo import ONE_BLOCK, block_smo
+from softhull.solver.smo import block_smo
 from softhull.solver.stopping import NEGLIGIBLE, StoppingPolicy
 from softhull.solver.subsample import subsample_start
 

@@ -10,12 +10,12 @@ from collections.abc import Callable
 import numpy as np
 
 from softhull._arrays import EPSILON
+from softhull.solver.active import ONE_BLOCK
 from softhull.solver.certificate import Reason
 from softhull.solver.iterate import Iterate
 from softhull.solver.method import Limits
 from softhull.solver.optimality import INCLUSIVE_RESOLUTION, Optimality
 from softhull.solver.problem import Settings
-from softhull.solver.smo import ONE_BLOCK
 
 # So few variables are solved to this share of the tolerance, where all solvers' models agree. Pair
 # steps converge linearly, so that takes about three times the steps, each of under a microsecond.

@@ -73,7 +73,8 @@ class Recipe:
         elif (
             linear
             and not self.vectors
-            and self.given.keys() <= linear().get_params().keys() - {"device"}
+            and self.given.keys() <= linear().get_params().keys()
+            and self.given.get("device", "dask") == "dask"
         ):
             if len(data.features) > max(_WIDE, data.rows) or len(data.features) <= 3 * texts:
                 kinds = [linear]
