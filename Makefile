@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 SOURCES := pyproject.toml CMakeLists.txt $(wildcard native/*)
 
-.PHONY: demo test lint bench gpu fuzz audit docs wheels test-versions test-windows test-threadpoolctl sanitize clean
+.PHONY: demo test lint bench gpu fuzz audit docs wheels test-versions test-windows test-triton test-threadpoolctl sanitize clean
 
 demo: $(VENV)/with-nothing
 	$(VENV)/bin/python examples/demo.py build/demo
@@ -20,8 +20,17 @@ bench: $(VENV)/with-benchmark
 	$(VENV)/bin/python benchmarks/run.py $(ARGS)
 
 gpu: $(VENV)/with-test $(VENV)/with-gpu
-	$(VENV)/bin/python -m pytest -q tests/devices/test_torch.py
+	$(VENV)/bin/python -m pytest -q tests/devices/test_torch.py tests/devices/test_triton.py
 	$(VENV)/bin/python benchmarks/gpu.py $(ARGS)
+
+# Needs PyTorch. Triton is kept apart, since it is large and PyTorch's own builds pin it.
+test-triton: $(VENV)/with-test
+	test -d build/triton || $(VENV)/bin/pip install -q --target build/triton triton==3.8.0
+	$(VENV)/bin/python -c "import torch"
+	for interpret in 1 0; do \
+	  PYTHONPATH=build/triton TRITON_INTERPRET=$$interpret \
+	  $(VENV)/bin/python -m pytest -q -n 2 tests/devices/test_triton.py || exit 1; \
+	done
 
 fuzz: $(VENV)/with-test
 	SOFTHULL_DRAWS=5000 $(VENV)/bin/python -m pytest -q -k 'test_random_problems or fuzzed'

@@ -38,13 +38,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", nargs="?", default="cod_rna_all", choices=WORKLOADS)
     parser.add_argument("--data", type=Path, help="the folder of .npz files")
+    parser.add_argument("--relayed", action="store_true", help="call workers through the scheduler")
     given = parser.parse_args()
     workload = WORKLOADS[given.workload]
     data, kind = workload.load(given.data), getattr(softhull, workload.estimator)
     local, spread = kind(**workload.params, n_jobs=2), kind(**workload.params, device="dask")
     alone = best_time(lambda: local.fit(data.X, data.y), 10)
-    print(f"Two local threads: {alone:.2f} s, {len(local.support_):,} support vectors")
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+    print(f"Two local threads: {alone:.2f} s")
+    with Client(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as client:
+        client.direct_to_workers = False if given.relayed else None
         lazy = da.from_array(data.X, chunks=(len(data.y) // 16, -1)).persist()
         for title, X in (("NumPy array", data.X), ("Dask array", lazy)):
             seconds = best_time(lambda X=X: spread.fit(X, data.y), 15)

@@ -2,6 +2,7 @@
 
 import argparse
 
+import joblib
 import numpy as np
 import torch
 from contestant import best_time
@@ -17,7 +18,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     settings = {"gamma": 0.02, "cache_size": given.cache_size}
     for rows in given.rows:
-        data, labels = Workload(clusters(54, 2, 0.45), rows).load(None), []
+        data, labels, seconds = Workload(clusters(54, 2, 0.45), rows).load(None), [], []
         for title, device in (
             (f"torch {given.device}", torch.device(given.device)),
             ("cpu", "cpu"),
@@ -25,6 +26,7 @@ if __name__ == "__main__":
             model = SVC(device=device, **settings).fit(data.X[:100], data.y[:100])  # start-up
             fit = best_time(lambda m=model, d=data: m.fit(d.X, d.y))
             predict = best_time(lambda m=model, d=data: m.predict(d.X_test), 1)
+            seconds.append(fit)
             labels.append(model.predict(data.X_test))
             print(
                 f"{rows:,} rows, {title}: fit {fit:.2f} s, predict {predict:.3f} s, "
@@ -32,3 +34,5 @@ if __name__ == "__main__":
                 flush=True,
             )
         print(f"  {np.count_nonzero(labels[0] != labels[1])} of {len(labels[0]):,} labels differ")
+        print(f"  {seconds[1] / seconds[0]:.1f} times as fast as {joblib.cpu_count()} cores")
+    print("The aim on an H100 is a million rows in 2 s, and ten times its machine's 16 cores.")

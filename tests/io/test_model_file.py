@@ -213,3 +213,14 @@ def test_pickles_of_certificates_and_geometry_open_whole(fixtures):
     assert (
         type(found["certificate"]) is softhull.Certificate and len(found["certificate"].parts) == 3
     )
+
+
+def test_stored_pipelines_small_models_and_tables_of_every_kind_open_whole(fixtures):
+    folder = fixtures.with_name("format2") / "composite"
+    expected = json.loads((folder / "expected.json").read_text())
+    paths = [*folder.glob("*.softhull"), *folder.glob("*.pickle")]
+    assert len(paths) == 5
+    for path in paths:
+        model = pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else softhull.load(path)
+        found = model.decision_function(expected["table" if path.stem == "table" else "X"])
+        np.testing.assert_allclose(found.ravel(), expected["outputs"][path.stem], rtol=1e-9)

@@ -38,7 +38,7 @@ def text(file: IO[bytes], request: Request) -> Iterator[Sheet]:
         lines, sample = itertools.chain(top, stream), [t.strip(" \n") for t in top if t.strip()]
         if any(line.lstrip().lower().startswith("@relation") for line in sample):
             yield from _arff(lines, request)
-        elif re.match(r'\[?\s*\{\s*"', "".join(sample[:3])):
+        elif re.search(r'(?m)^\[?\s*\{\s*"[^"]', "\n".join(sample[:3])):
             yield from _json(lines, request, array=sample[0][0] == "[")
         elif any(map(_LIBSVM_ROW.match, sample)):
             yield from _libsvm(lines, request)

@@ -49,12 +49,14 @@ def by_position(rows: list[list[str]], spelling: Spelling) -> list[str]:
 
 def check(rows: list[list[str]], start: int, places: list[str], wanted: Sequence[str]) -> None:
     """`places` says where each row is."""
+    # A row that has all of a model's names is its header, whatever they look like.
+    certain = len(wanted) > 1 and set(map(key, wanted)) <= set(map(key, rows[start]))
     width = len(rows[start])
     seen = sorted({*range(min(width, _COLUMNS_SEEN)), width - 1})  # The last is often the target.
     rows = [[cells[k] for k in seen if k < len(cells)] for cells in rows]
     head, below = rows[start], [cells for cells in rows[start + 1 :] if cells != rows[start]]
     columns = [[key(cells[k]) for cells in below if k < len(cells)] for k in range(len(head))]
-    if _is_data(head, columns, wanted):
+    if not certain and _is_data(head, columns, wanted):
         raise ValueError(
             f"The table seems to have no header: {places[start]} looks like data. Pass "
             "--no-header, which names the columns 1, 2 and so on, or give each a name in words."
