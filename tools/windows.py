@@ -27,6 +27,12 @@ __declspec(dllexport) int ProcessPrng(void *to, unsigned long size) {
 }
 """
 
+# Dask waits for five equal readings of the clock, which ticks 64 times a second on Windows.
+COARSE_CLOCK = """
+import time
+time.time = staticmethod(lambda fine=time.time: fine() * 64 // 1 / 64)
+"""
+
 
 def wine(*words):
     """Through a pipe, since Python under Wine cannot start with its output in a file."""
@@ -45,6 +51,7 @@ def environment():
     target = "--python-platform", "windows", "--python-version", VERSION, "--only-binary", ":all:"
     place = "--python", sys.executable, "--target", folder / "Lib/site-packages"
     run(*UV, "pip", "install", "-q", *place, *target, "pip", *needed)
+    (folder / "Lib/site-packages/sitecustomize.py").write_text(COARSE_CLOCK)
     # Windows's own pip makes the four commands' programs.
     again = "-q", "--no-deps", "--no-index", "--force-reinstall", "--no-warn-script-location"
     wine(python := folder / "python.exe", "-m", "pip", "install", *again, wheel.relative_to(ROOT))

@@ -290,6 +290,11 @@ def test_help_and_version(name, command):
     assert command(f"softhull {name} --version").out == f"softhull {softhull.__version__}\n"
 
 
+@pytest.mark.parametrize("name", ["train", "predict", "inspect", "export"])
+def test_a_missing_argument_is_named(name, command):
+    assert "Missing argument" in command(f"softhull {name}", status=2).err
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_leaves_no_file(number, command):
     command(FIXED)

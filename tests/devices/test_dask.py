@@ -267,7 +267,7 @@ def test_a_worker_is_killed_in_mid_fit(form, client, monkeypatch):
     def killing(*arguments):
         rounds.append(None)
         if len(rounds) == 2:
-            os.kill(victim, signal.SIGKILL)
+            os.kill(victim, signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)
         return smo(*arguments)
 
     monkeypatch.setattr(_core, "smo", killing)
