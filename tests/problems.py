@@ -44,7 +44,7 @@ def decisions(model, X):
 
 
 def onnx_session(*arguments):
-    """ONNX Runtime crashes under Wine, where it is left out."""
+    """ONNX Runtime crashes under Wine, and comes late to a new Python."""
     return pytest.importorskip("onnxruntime").InferenceSession(*arguments)
 
 

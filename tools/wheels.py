@@ -19,6 +19,7 @@ from environments import BUILD, PROJECT, ROOT, conda_python, run
 
 DIST = ROOT / "dist"
 VERSIONS = "3.11", "3.12"
+LATEST = "3.14"  # for which every dependency has a wheel
 
 
 class Platform(NamedTuple):
@@ -125,6 +126,6 @@ if __name__ == "__main__":
             parser.error(f"there is no platform {name!r}")
         for version in VERSIONS:
             check(wheel := build(name, version))
-            if name == native:  # the stable ABI's wheel on the newest Python
-                try_without_a_compiler(wheel, version if version == VERSIONS[0] else None)
+            if name == native:
+                try_without_a_compiler(wheel, version if version == VERSIONS[0] else LATEST)
             print("Built and checked", wheel.relative_to(ROOT), flush=True)

@@ -47,7 +47,7 @@ def environment():
     (source := BUILD / "wine/random.c").write_text(RANDOM_BYTES)
     cc = sys.executable, "-m", "ziglang", "cc", "-target", wheels.PLATFORMS["win-64"].triple
     run(*cc, "-shared", source, "-ladvapi32", "-o", folder / "bcryptprimitives.dll")
-    needed = [line for line in requirements("test") if line not in LEFT_OUT]
+    needed = [line for line in requirements("test") if not line.startswith(LEFT_OUT)]
     target = "--python-platform", "windows", "--python-version", VERSION, "--only-binary", ":all:"
     place = "--python", sys.executable, "--target", folder / "Lib/site-packages"
     run(*UV, "pip", "install", "-q", *place, *target, "pip", *needed)
