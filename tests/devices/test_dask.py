@@ -27,12 +27,17 @@ from softhull.devices import shards
 
 # Dask leaves sockets to a killed worker for the garbage collector.
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+LOCAL = {
+    "threads_per_worker": 1,
+    "host": "127.0.0.1",
+    "scheduler_port": 0,
+    "dashboard_address": "127.0.0.1:0",
+}
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, scheduler_port=0, **options) as running:
+    with LocalCluster(n_workers=2, **LOCAL) as running:
         yield running
 
 
@@ -139,8 +144,7 @@ def test_fits_inside_tasks_do_not_starve_the_cluster(client):
 
 
 def test_an_adaptive_cluster_starts_and_ends_with_no_worker():
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=0, processes=False, scheduler_port=0, **options) as adaptive:
+    with LocalCluster(n_workers=0, processes=False, protocol="tcp://", **LOCAL) as adaptive:
         adaptive.adapt(minimum=0, maximum=1, interval="200ms")
         with Client(adaptive) as client:
             model = SVC(device="dask").fit(*data_for(SVC(), 3000))

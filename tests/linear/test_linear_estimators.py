@@ -204,7 +204,7 @@ def test_sparsified_and_edited_weights_count(tmp_path):
 
 @pytest.mark.parametrize(
     "damage",
-    [{"coef_": np.zeros((2, 4))}, {"probA_": np.ones(3)}, {"_matrix": "x"}, {"device": "cpu"}],
+    [{"coef_": np.zeros((2, 4))}, {"probA_": np.ones(3)}, {"_matrix": "x"}, {"gamma": 1.0}],
 )
 def test_an_inconsistent_file_is_refused(damage, tmp_path):
     softhull.save(LinearSVC().fit(*data_for(SVC(), classes=3)), path := tmp_path / "m")

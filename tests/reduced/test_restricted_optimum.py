@@ -90,8 +90,8 @@ def test_enough_vectors_give_the_exact_model():
     assert model.certificate_.reason == "restricted"
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "poly"])
-def test_choosing_beats_chance_and_moving_beats_choosing(kernel, monkeypatch):
+@pytest.mark.parametrize(("kernel", "share"), [("rbf", 0.8), ("poly", 0.98)])
+def test_choosing_beats_chance_and_moving_beats_choosing(kernel, share, monkeypatch):
     X, y = data_for(SVR(), 1500, 6)
 
     def objective():
@@ -101,7 +101,7 @@ def test_choosing_beats_chance_and_moving_beats_choosing(kernel, monkeypatch):
     monkeypatch.setattr(selection, "moved", lambda normals, start, settings: start)
     chosen, random = objective(), np.random.default_rng(0)
     monkeypatch.setattr(selection, "candidates", lambda _, count: random.permutation(X)[:count])
-    assert moved < 0.98 * chosen < 0.9 * min(objective() for _ in range(3))
+    assert moved < share * chosen and 0.98 * chosen < 0.9 * min(objective() for _ in range(3))
 
 
 def test_hulls_that_overlap_in_the_span(method):

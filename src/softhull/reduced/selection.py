@@ -28,6 +28,9 @@ _NEW = 1e-8
 # from meeting, where their coefficients would grow and cancel.
 _STEP, _MOST_STEPS, _RIDGE = 0.2, 12, 1e-6
 _ENOUGH = 0.01  # of the squared lengths; if less is left outside the span, nothing is moved
+# The loss's curvature at a row, in units of coefficient / spread of values. It counts for at most
+# so many vectors: more fit the values well without it, and it costs their number squared.
+_CURVATURE, _FEW = 2.0, 256
 
 
 class Normals(NamedTuple):
@@ -110,20 +113,29 @@ def _picks(gram: Floats, values: Floats, least: Floats, most: int) -> list[int]:
 
 
 def moved(normals: Normals, start: Matrix, settings: Settings) -> Matrix:
-    """Ascent on what the span captures (Burges, 1996). Sparse vectors keep their zeros."""
+    """Ascent on what the span captures (Burges, 1996). Sparse vectors keep their zeros.
+
+    Near an optimum w*, the SVM's objective grows like |w - w*|^2 + curvature * the squared changes
+    of the rows' values. Few vectors are moved by that norm, with the support vectors as the rows.
+    """
     kernel = normals.kernel
     frame = kernel.frame(start, movable=False)
     if not kernel.has_slope or frame.used is not None or np.prod(start.shape) > 16 * STRIP:
         return start
-    whole = dot(normals.at(normals.vectors), normals.coef)
+    values = normals.at(normals.vectors)
+    length, curvature = dot(values, normals.coef), 0.0
+    values = values - values.mean(axis=0)  # The offset serves for their mean.
+    if (count := start.shape[0]) <= _FEW and count * len(values) <= 2 * STRIP and values.any():
+        curvature = _CURVATURE * np.abs(normals.coef).mean() / values.std()
+    enough = (1 - _ENOUGH) * length + curvature * dot(values, values)
     Z, best = dense(start).copy(), (-math.inf, dense(start))
     free = frame.centre != Z if frame.sparse else True
     momentum, size = np.zeros(Z.shape), np.zeros((len(Z), 1))
     unit = kernel.unit_length(Z)
     for step in range(_MOST_STEPS):
-        captured, gradient = _captured(normals, Z, frame.centre)
+        captured, gradient = _captured(normals, Z, frame.centre, values, curvature)
         best = (captured, Z) if captured > best[0] else best
-        if captured > (1 - _ENOUGH) * whole or settings.out_of_time():
+        if captured > enough or settings.out_of_time():
             break
         gradient *= free
         momentum += (gradient - momentum) * 0.3
@@ -132,17 +144,27 @@ def moved(normals: Normals, start: Matrix, settings: Settings) -> Matrix:
     return cast(Matrix, sp.csr_array(best[1]) if sp.issparse(start) else best[1])
 
 
-def _captured(normals: Normals, Z: Floats, centre: Floats) -> tuple[float, Floats]:
+def _captured(
+    normals: Normals, Z: Floats, centre: Floats, targets: Floats, curvature: float
+) -> tuple[float, Floats]:
     """tr(B' G^-1 B), for the vectors' Gram matrix G and the normals' values B; and its gradient.
 
     With the coefficients A = G^-1 B, that is the gradient at each z_j of the inner product of row j
-    of A with what is left of the normals.
+    of A with what is left of the normals. The rows add to G, to B and to what is left.
     """
     basis, values = Basis(normals.kernel, Z), normals.at(Z)
-    factor = _linalg.ridged_factor(lambda: basis.gram + np.diag(_RIDGE * basis.gram.diagonal()))
-    own = _linalg.solved_columns(factor, values)
+    gram = basis.gram + np.diag(_RIDGE * basis.gram.diagonal())
+    if curvature:
+        rows = basis.block(normals.vectors)
+        rows -= rows.mean(axis=0)
+        _linalg.add_product(rows, rows, gram, curvature)
+        values = values + curvature * _linalg.product(rows, targets)
+    own = _linalg.solved_columns(_linalg.ridged_factor(gram.copy), values)
+    left = normals.coef
+    if curvature:
+        left = left + curvature * (targets - _linalg.product(rows.T, own))
     gradient, pull = np.zeros(Z.shape), np.zeros(len(Z))
-    for vectors, coef in (normals.vectors, normals.coef), (Z, -own):
+    for vectors, coef in (normals.vectors, left), (Z, -own):
         for part in spans(vectors.shape[0], STRIP / len(Z)):
             _threads.checkpoint()
             X, weight = dense(vectors[part]), _linalg.product(coef[part].T, own.T)
