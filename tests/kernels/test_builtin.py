@@ -158,7 +158,7 @@ def test_the_command(kernel, command):
     line = f"softhull train t.csv -t kind --kernel {kernel} --json"
     facts = json.loads(command(f"{line} --report r.html").out)
     assert facts["parameters"]["kernel"] == kernel and facts["held_out"]["accuracy"] > 0.7
-    assert facts["certificate"]["converged"] and kernel in Path("r.html").read_text()
+    assert facts["certificate"]["converged"] and kernel in Path("r.html").read_text("utf-8")
     assert len(command("softhull predict t.softhull t.csv").out.splitlines()) == 201
     assert f"{kernel} kernel" in command("softhull export t.softhull -o m.libsvm", 1).err
     if kernel in NONNEGATIVE:
