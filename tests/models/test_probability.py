@@ -99,3 +99,13 @@ def test_coupling_recovers_consistent_probabilities():
     first, second = np.triu_indices(5, 1)
     logits = logit(p[:, first] / (p[:, first] + p[:, second])).T
     assert_allclose(calibration.probabilities(logits, 5), p, atol=1e-12)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_probabilities_of_few_rows_do_not_depend_on_the_solver_s_path(classes):
+    X, y = data_for(SVC(), 150, classes=classes)
+    built_in, supplied = (
+        SVC(kernel=kernel, probability=True, random_state=0).fit(X, y).predict_proba(X)
+        for kernel in ("linear", lambda a, b: a @ b.T)
+    )
+    assert_allclose(built_in, supplied, atol=1e-7)

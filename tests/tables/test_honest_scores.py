@@ -121,7 +121,9 @@ def test_a_test_file_gets_scikit_learn_s_scores(train, command):
     found, _ = train(table, "--test new.csv --metric ROC-AUC")
     model = softhull.load("m")
     predicted = model.predict(new)
-    precision, recall, f1, rows = metrics.precision_recall_fscore_support(y, predicted)
+    precision, recall, f1, rows = metrics.precision_recall_fscore_support(
+        y, predicted, average=None
+    )
     assert model.estimator_.shape_fit_[0] == 150 and found["metric"] == "auc"
     assert found["auc"] == pytest.approx(metrics.roc_auc_score(y, model.decision_function(new)))
     assert found["f1"] == pytest.approx(f1.mean())

@@ -174,7 +174,7 @@ class Batches:
         """As a lone subproblem's. One with a fold that is not clean is struck from `clean`."""
         _, _, data, settings = self._training
         assert isinstance(data, LabelledData) and data.fold is not None
-        fold, loose = data.fold[parts.rows], calibration.loosened(settings)
+        fold, loose = data.fold[parts.rows], calibration.loosened(settings, len(data.rows))
 
         def decisions(own: Subproblems, found: Solutions) -> Floats:
             factor, intercept = formulation.scalings(own, found)

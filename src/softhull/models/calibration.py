@@ -15,6 +15,7 @@ LEAST_PROBABILITY = 1e-7
 
 
 _TOL = 0.02  # of the margin, which is far below the spread of held-out decision values
+_EXACT_UP_TO = 200  # rows; with so few, one held-out value shows in the sigmoid
 
 
 class HeldOut(NamedTuple):
@@ -26,8 +27,10 @@ class HeldOut(NamedTuple):
     sizes: Indices
 
 
-def loosened(settings: Settings, tol: float = _TOL) -> Settings:
+def loosened(settings: Settings, rows: int, tol: float = _TOL) -> Settings:
     """For the fits without a fold."""
+    if rows <= _EXACT_UP_TO:
+        return replace(settings, progress=None)
     return replace(settings, tol=max(settings.tol, tol), polish=False, progress=None)
 
 

@@ -128,7 +128,7 @@ def _held_out_decisions(solved: Solved, settings: Settings, fold: Indices) -> Fl
     (formulation, part, problem, solution), decisions = solved, solved.decisions()
     if solution.certificate.reason == Reason.MAX_TIME:  # The fit's warning covers these too.
         return decisions
-    loose = calibration.loosened(settings)
+    loose = calibration.loosened(settings, len(fold))
     for number in range(fold.max() + 1):
         held = fold == number
         sides = part.y[~held]

@@ -132,7 +132,7 @@ def _sigmoids(
     """Platt's, on each row's decision value from a fit without the row's fold."""
     if data.fold is None:
         return np.empty(0), np.empty(0)
-    loose = calibration.loosened(settings, _CALIBRATION_TOL)
+    loose = calibration.loosened(settings, len(data.fold), _CALIBRATION_TOL)
     f, late = solution.f.copy(), solution.certificate.reason == Reason.MAX_TIME
     for number in range(0 if late else data.fold.max() + 1):
         rest = replace(loss, cost=loss.cost * ~(held := data.fold == number))
