@@ -21,6 +21,7 @@ class Design:
     """The matrix [X, bias], whose last column is that constant. Weights have one for it too."""
 
     local = True  # whether X is in this process's memory
+    gram: Floats | None = None  # the upper triangle of the rows' inner products, if it is kept
 
     def __init__(self, X: Matrix, bias: float = 0.0) -> None:
         (self.count, width), self.bias = X.shape, bias

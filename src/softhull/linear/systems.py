@@ -23,6 +23,7 @@ LARGEST = 2500  # unknowns of a system that is factorised, which then takes 50 M
 # They stop at this share of the residual, and at the latest after the last number of steps.
 _USUAL_STEPS, _FORCING, _MOST_STEPS = 150, 0.05, 2000
 _STIFF, _REFINEMENTS = 1e8, 2  # A system of such a trace loses half its digits, and is refined.
+_FEW_ROWS = 300  # whose inner products are kept, for every step, class and value of C
 _UNNOTICED_WORK = 1e6  # nominal nanoseconds for a step
 _STALE = 1e-4  # A sum that has fallen to this share of its peak has lost too many digits to update.
 
@@ -50,7 +51,15 @@ def _curved(curvature: Floats) -> Indices:
 
 
 def _gram(x: Design, rows: Indices) -> Floats:
-    """A matrix with the upper triangle of the rows' inner products."""
+    """A matrix with the upper triangle of the inner products of the rows, which ascend."""
+    if x.count > _FEW_ROWS:
+        return _inner_products(x, rows)
+    if x.gram is None:
+        x.gram = _inner_products(x, x.everything)
+    return x.gram[np.ix_(rows, rows)]
+
+
+def _inner_products(x: Design, rows: Indices) -> Floats:
     X: Any = x.X
     out = np.full((len(rows),) * 2, x.bias**2)
     if x.sparse:
