@@ -108,10 +108,10 @@ class BuiltInKernel(Kernel, ABC):
         """Whether it is smooth and definite everywhere, and states the two methods below."""
         return False
 
-    def slope(self, values: Callable[[Floats], Floats], X: Floats, Z: Floats) -> Floats:
+    def slope(self, values: Floats, X: Floats, Z: Floats) -> Floats:
         """S such that K's gradient in z is a constant times S x, or for a distance S (x - z).
 
-        `values(X)` is K(X, Z).
+        `values` is K(X, Z).
         """
         raise NotImplementedError
 

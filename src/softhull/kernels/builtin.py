@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
 from functools import partial
 from types import ModuleType
 
@@ -65,7 +64,7 @@ class Polynomial(_OfInnerProduct):
     def has_slope(self) -> bool:
         return self.definite == "proven" and self.degree > 0
 
-    def slope(self, values: Callable[[Floats], Floats], X: Floats, Z: Floats) -> Floats:
+    def slope(self, values: Floats, X: Floats, Z: Floats) -> Floats:
         return (self.gamma * _linalg.product(X.T, Z.T) + self.coef0) ** (self.degree - 1)
 
     def unit_length(self, Z: Floats) -> float:
@@ -146,8 +145,8 @@ class RBF(DistanceKernel):
     def has_slope(self) -> bool:
         return self.gamma > 0
 
-    def slope(self, values: Callable[[Floats], Floats], X: Floats, Z: Floats) -> Floats:
-        return values(X)
+    def slope(self, values: Floats, X: Floats, Z: Floats) -> Floats:
+        return values
 
     def unit_length(self, Z: Floats) -> float:
         return math.sqrt(min(1 / self.gamma, Z.var(axis=0).sum() or math.inf))

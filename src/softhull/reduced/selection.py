@@ -152,23 +152,25 @@ def _captured(
     With the coefficients A = G^-1 B, that is the gradient at each z_j of the inner product of row j
     of A with what is left of the normals. The rows add to G, to B and to what is left.
     """
-    basis, values = Basis(normals.kernel, Z), normals.at(Z)
+    basis = Basis(normals.kernel, Z)
     gram = basis.gram + np.diag(_RIDGE * basis.gram.diagonal())
     if curvature:
-        rows = basis.block(normals.vectors)
-        rows -= rows.mean(axis=0)
+        block = basis.block(normals.vectors)
+        rows = block - block.mean(axis=0)
         _linalg.add_product(rows, rows, gram, curvature)
-        values = values + curvature * _linalg.product(rows, targets)
+        values = _linalg.product(block, normals.coef + curvature * targets)
+    else:
+        block, values = None, normals.at(Z)
     own = _linalg.solved_columns(_linalg.ridged_factor(gram.copy), values)
     left = normals.coef
     if curvature:
         left = left + curvature * (targets - _linalg.product(rows.T, own))
     gradient, pull = np.zeros(Z.shape), np.zeros(len(Z))
-    for vectors, coef in (normals.vectors, left), (Z, -own):
+    for vectors, coef, known in (normals.vectors, left, block), (Z, -own, basis.gram):
         for part in spans(vectors.shape[0], STRIP / len(Z)):
             _threads.checkpoint()
             X, weight = dense(vectors[part]), _linalg.product(coef[part].T, own.T)
-            weight *= normals.kernel.slope(basis.block, X, Z)
+            weight *= normals.kernel.slope(basis.block(X) if known is None else known[part], X, Z)
             _linalg.add_product(weight, X - centre, gradient)
             pull += weight.sum(axis=0)
     if normals.kernel.unit_diagonal:  # a kernel of x - z

@@ -28,6 +28,7 @@ _PASSES, _LEAST_WAIT, _FAR = 3, 1e8, 0.1
 # These are tuned on mid-size fits. One that crawls gains over this share of its objective when its
 # work doubles.
 _UNSETTLED, _WORK_PER_HALVING, _MOST_HALVINGS = 0.25, 3, 16
+_SMALL = 1800  # variables, up to which the interior-point method's time is mostly Python's
 
 
 class Solution(NamedTuple):
@@ -71,10 +72,12 @@ class _Solver:
         self.best: tuple[float, Floats | None] = math.inf, None  # by its primal objective
         self.objective = math.nan  # when the reserve was last considered
         # Where the reserve is the first choice, it gains nothing from a warm start. So pair steps
-        # then get half its cost in which to finish first.
+        # then get half its cost in which to finish first. They get it too for one of many small
+        # problems, since threads cannot share Python's time.
         self.reserve_at = direct_cost(iterate) / 2
         self.first_choice = self.reserve_at < math.inf
-        if self.first_choice and not warm:
+        small = settings.one_of_many and len(iterate.beta) <= _SMALL
+        if self.first_choice and not (warm or small):
             self._rescue(math.inf)
         elif not self.first_choice and len(iterate.beta) > ONE_BLOCK:
             rows = iterate.matrix.distinct()[0].size
