@@ -1,5 +1,6 @@
 import shlex
 import sys
+import time
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,12 @@ def isa(request):
     _core.set_isa(request.param)
     yield request.param
     _core.set_isa(former)
+
+
+@pytest.fixture
+def fine_clock(monkeypatch):
+    """For a tiny max_time. Windows's clock may stand for 16 ms, in which a small fit gets far."""
+    monkeypatch.setattr(time, "monotonic", time.perf_counter)
 
 
 @pytest.fixture

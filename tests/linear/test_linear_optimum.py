@@ -136,6 +136,7 @@ def test_certify_refuses_other_data():
 
 @pytest.mark.parametrize("name", OBJECTIVES)
 @pytest.mark.parametrize("limit", [{"max_iter": 1}, {"max_time": 1e-9}])
+@pytest.mark.usefixtures("fine_clock")
 def test_a_fit_that_is_cut_short_says_so_and_can_go_on(name, limit):
     model = OBJECTIVES[name](C=100, warm_start=True, **limit)
     X, y = data_for(model, 100, 40, classes=3)

@@ -66,6 +66,7 @@ def test_a_tighter_tol_goes_on_from_a_pickle(kind):
     assert_as_cold(model.set_params(tol=1e-6).fit(X, y), X, y)
 
 
+@pytest.mark.usefixtures("fine_clock")
 def test_fits_that_run_out_of_time_add_up():
     model = SVC(C=10, warm_start=True, max_time=1e-9, tol=1e-6)
     X, y = data_for(model, 4000)

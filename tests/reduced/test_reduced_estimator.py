@@ -93,6 +93,7 @@ def test_a_memory_map_is_used_in_place_and_threads_change_nothing(tmp_path):
     assert_array_equal(one, two)
 
 
+@pytest.mark.usefixtures("fine_clock")
 def test_max_time_and_the_progress_bar(capsys):
     X, y = data_for(SVC(), 5000)
     with pytest.warns(ConvergenceWarning, match="ran out of time"):

@@ -158,6 +158,7 @@ def test_a_failing_candidate_loses_no_other():
 
 
 @pytest.mark.parametrize("grid", [None, GRID])
+@pytest.mark.usefixtures("fine_clock")
 def test_max_time_still_gives_a_model(grid):
     X, y = data_for(SVC(), 600)
     with pytest.warns(ConvergenceWarning, match="ran out of time"):

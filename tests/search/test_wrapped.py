@@ -83,6 +83,7 @@ def test_weights_reach_the_svm(prefix):
     assert_allclose(clean.predict(X), dirty.predict(X))
 
 
+@pytest.mark.usefixtures("fine_clock")
 def test_wrapped_fits_keep_to_max_time_and_warn_once():
     model = OneVsRestClassifier(SVC(max_iter=2))
     with pytest.warns(ConvergenceWarning) as caught:

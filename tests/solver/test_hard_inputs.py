@@ -288,6 +288,7 @@ def test_a_stall_is_reported(monkeypatch):
 
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.usefixtures("fine_clock")
 def test_running_out_of_time_leaves_a_usable_model(kernel, classes):
     X, y = data_for(SVC(), 6000, classes=classes)
     with pytest.warns(ConvergenceWarning, match="max_time.*duality gap"):

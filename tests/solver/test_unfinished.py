@@ -76,6 +76,7 @@ def test_a_kernel_swamped_by_rounding_is_given_up_in_the_first_window():
 
 
 @pytest.mark.parametrize("kind", [NuSVC, OneClassSVM, SVDD])
+@pytest.mark.usefixtures("fine_clock")
 def test_a_late_fit_does_a_small_part_of_the_work_and_has_a_usable_model(kind, monkeypatch):
     X, y = data_for(kind(), 20_000)
     entries, product = [], ComputedMatrix.product
