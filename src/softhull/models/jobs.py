@@ -9,7 +9,7 @@ from softhull._arrays import Result
 from softhull.solver.problem import Settings
 
 Fitted = TypeVar("Fitted")
-_MANY = 5  # More problems than this keep the threads busy side by side.
+MANY = 5  # More problems than this keep the threads busy side by side.
 
 
 class Fit(NamedTuple, Generic[Fitted]):
@@ -23,7 +23,7 @@ def each_problem(
     job: Callable[[int, Settings], Result], count: int, together: bool, settings: Settings
 ) -> list[Result]:
     """Run the job for each index, side by side if `together`."""
-    settings = replace(settings, one_of_many=True) if count > _MANY else settings
+    settings = replace(settings, one_of_many=True) if count > MANY else settings
     report, shares, total = settings.progress, [0.0] * count, 0.0
 
     def run(index: int) -> Result:

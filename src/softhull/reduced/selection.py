@@ -29,7 +29,7 @@ _NEW = 1e-8
 _STEP, _MOST_STEPS, _RIDGE = 0.2, 12, 1e-6
 _ENOUGH = 0.01  # of the squared lengths; if less is left outside the span, nothing is moved
 # The loss's curvature at a row, in units of coefficient / spread of values. It counts for at most
-# so many vectors: more fit the values well without it, and it costs their number squared.
+# so many vectors, since it gains less with more, and costs their number squared.
 _CURVATURE, _FEW = 2.0, 256
 
 

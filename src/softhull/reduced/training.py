@@ -15,7 +15,7 @@ from softhull.models.advice import unfinished_warnings
 from softhull.models.classifier import AgainstRest, Classifier, SharedPairs
 from softhull.models.data import AgainstRestData, LabelledData, TrainingData
 from softhull.models.formulation import Formulation
-from softhull.models.jobs import Fit, each_problem, part_of
+from softhull.models.jobs import MANY, Fit, each_problem, part_of
 from softhull.models.model import Model
 from softhull.models.nu_classification import NuClassification
 from softhull.models.nu_limits import tightest_limit
@@ -55,7 +55,7 @@ def reduce(
     _ = basis.whitening  # once, before threads share it
     if len(starts) > 1:
         span.hold(data.rows)
-    found = each_problem(job, len(starts), len(starts) > 5, part_of(settings, 0.5, 1))
+    found = each_problem(job, len(starts), len(starts) > MANY, part_of(settings, 0.5, 1))
     model = _model(exact, basis, found, data)
     unit = "functions" if len(found) > 1 else None
     warnings = unfinished_warnings(
