@@ -18,6 +18,7 @@ LAYERS = [
     "_threads",
     "_linalg",
     "_pickling",
+    "formats",
     "_sklearn",
     "kernels",
     "devices",

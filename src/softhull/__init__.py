@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from softhull._pickling import _instance as _instance
+from softhull.formats.migrations import find_old_modules as _find_old_modules
 
 if TYPE_CHECKING:
     from softhull import geometry as geometry
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
     from softhull.solver.certificate import Certificate
     from softhull.tables.model import TableModel
 
-__version__ = "0.1.0"
+_find_old_modules()
+
+__version__ = "0.2.0"
 __all__ = [
     "SVC",
     "SVDD",

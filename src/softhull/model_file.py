@@ -5,13 +5,14 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from softhull.estimators import pipelines, scalers, state
+from softhull.estimators import pipelines, scalers
 from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
 from softhull.estimators.common import Estimator
 from softhull.estimators.linear import LinearSVC, LinearSVR
 from softhull.estimators.novelty import SVDD, OneClassSVM
 from softhull.estimators.reduced import ReducedSet
 from softhull.estimators.regressors import SVR, NuSVR
+from softhull.formats.schema import require
 from softhull.io import container
 from softhull.io.atomic import Location
 
@@ -91,15 +92,15 @@ def load(path: Location) -> Any:
     """
     tree = container.read(path)
     try:
-        state.require(isinstance(tree, dict) and isinstance(tree.get("state"), dict), "the state")
-        state.require(tree.keys() == {"estimator", "state", "table"}, "a part of the file")
+        require(isinstance(tree, dict) and isinstance(tree.get("state"), dict), "the state")
+        require(tree.keys() == {"estimator", "state", "table"}, "a part of the file")
         model = _restored(tree["estimator"], tree["state"], last=True)
         steps, svm = pipelines.split(model)
         widths = {step.n_features_in_ for _, step in steps} - {svm.n_features_in_}
-        state.require(not widths, "the width of a step")
+        require(not widths, "the width of a step")
         if tree["table"] is None:
             return model
-        state.require(model is svm, "the table")
+        require(model is svm, "the table")
         from softhull.tables.model import TableModel  # which loads the table reader
 
         return TableModel(model, tree["table"])
@@ -110,7 +111,7 @@ def load(path: Location) -> Any:
 def _restored(kind: Any, stored: dict[Any, Any], last: bool) -> Any:
     if kind == "Pipeline":
         steps: Any = stored.get("steps")
-        state.require(isinstance(steps, list) and steps and all(map(_is_step, steps)), "a step")
+        require(isinstance(steps, list) and steps and all(map(_is_step, steps)), "a step")
         return Pipeline(
             [
                 (name, _restored(node["estimator"], node["state"], last and k == len(steps)))
@@ -118,7 +119,7 @@ def _restored(kind: Any, stored: dict[Any, Any], last: bool) -> Any:
             ]
         )
     if last and kind == "ReducedSet":
-        state.require(_is_step(("", node := stored.get("svm", {}))), "the ReducedSet's SVM")
+        require(_is_step(("", node := stored.get("svm", {}))), "the ReducedSet's SVM")
         model = ReducedSet._around(
             _estimator(node["estimator"], node["state"]), stored.get("n_vectors")
         )
@@ -129,7 +130,7 @@ def _restored(kind: Any, stored: dict[Any, Any], last: bool) -> Any:
         return model
     if last:
         return _estimator(kind, stored)
-    state.require(kind == "passthrough" or kind in scalers.KINDS, "the kind of a step")
+    require(kind == "passthrough" or kind in scalers.KINDS, "the kind of a step")
     return kind if kind == "passthrough" else scalers.restored(kind, stored)
 
 
@@ -141,15 +142,13 @@ def _is_step(step: Any) -> bool:
 
 
 def _estimator(name: Any, stored: dict[Any, Any]) -> Estimator:
-    state.require(isinstance(name, str) and name in KINDS, "the kind of estimator")
+    require(isinstance(name, str) and name in KINDS, "the kind of estimator")
     model: Estimator = KINDS[name]()
-    version = stored.get("_format")
-    state.require(isinstance(version, int) and version > 0, "_format")
-    stored = state.migrated(stored)
+    stored = model._migrated(stored)
     for key in stored.keys() - model._fitted_names - model.get_params().keys() - {"_format"}:
         raise ValueError(f"The model is inconsistent: {name} has no attribute {key!r:.40}.")
-    device = stored.get("device", None if type(model) in _WITH_KERNEL else "cpu")
-    state.require(isinstance(device, str) and device == "cpu", "device")
+    device = stored.get("device")
+    require(isinstance(device, str) and device == "cpu", "device")
     model.__dict__.update({key: stored[key] for key in model.get_params() if key in stored})
     model._check_stored(stored)
     model.__setstate__(stored)

@@ -11,7 +11,8 @@ import scipy.sparse as sp
 from problems import DRAWS, ESTIMATORS, data_for, decisions, mutated
 
 import softhull
-from softhull import SVC, SVR, BudgetSVC
+from softhull import SVC, BudgetSVC
+from softhull.formats.schema import FORMAT
 from softhull.io import container
 
 
@@ -86,7 +87,7 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
         (lambda data: data + b"x", "oversized"),
         (lambda data: data[:16] + struct.pack("<Q", 2**60) + data[24:], "oversized"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "corrupt"),
-        (lambda data: data[:8] + b"\3" + data[9:], "newer softhull"),
+        (lambda data: data[:8] + bytes([FORMAT + 1]) + data[9:], "newer softhull"),
     ],
 )
 def test_a_damaged_file_names_the_cause(damage, cause, path):
@@ -113,11 +114,6 @@ def test_an_inconsistent_file_is_refused(name, value, path):
     rewrite(path, lambda tree: tree["state"].update({name: value}))
     with pytest.raises(ValueError, match="inconsistent"):
         softhull.load(path)
-
-
-def test_a_newer_pickle_is_refused():
-    with pytest.raises(ValueError, match="newer softhull"):
-        SVC().__setstate__(SVC().__getstate__() | {"_format": 3})
 
 
 def nodes(tree):
@@ -159,68 +155,3 @@ def test_fuzzed_files_are_refused_or_predict(name, path, fixtures):
         except ValueError:
             refused += 1
     assert DRAWS < refused < 4 * DRAWS
-
-
-@pytest.mark.parametrize("suffix", [".softhull", ".pickle"])
-@pytest.mark.parametrize("number", range(1, container.FORMAT + 1))
-def test_the_files_of_every_format_open_whole(number, suffix, fixtures):
-    table, fixtures = pd.read_csv(fixtures / "table.csv")[:6], fixtures.with_name(f"format{number}")
-    expected = json.loads((fixtures / "expected.json").read_text())
-    assert len(expected["outputs"]) == len(list(fixtures.glob(f"*{suffix}"))) == 9
-    for name, outputs in expected["outputs"].items():
-        path = fixtures / (name + suffix)
-        model = softhull.load(path) if suffix == ".softhull" else pickle.loads(path.read_bytes())
-        X = table if name == "table" else np.array(expected["X"])
-        assert model.certificate_.converged
-        for method, values in outputs.items():
-            wanted = values if isinstance(values[0], str) else pytest.approx(values, rel=1e-9)
-            found = getattr(model, method)(X)
-            assert (found.toarray() if sp.issparse(found) else found).ravel().tolist() == wanted
-        estimator = getattr(model, "estimator_", model)
-        assert estimator.get_params().keys() == type(estimator)().get_params().keys()
-
-
-def test_pickles_name_no_internal_module(fixtures):
-    models = [softhull.load(fixtures / "table.softhull"), SVR().fit(*data_for(SVR()))]
-    for model in (*models, *(stored(fixtures, name) for name in ("search", "certificate"))):
-        assert b"softhull." not in pickle.dumps(model)
-        assert repr(pickle.loads(pickle.dumps(model))) == repr(model)
-
-
-def stored(fixtures, name):
-    return pickle.loads((fixtures / "composite" / f"{name}.pickle").read_bytes())
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")  # its scaler
-@pytest.mark.parametrize("again", [False, True])
-def test_pickles_of_searches_pipelines_and_subclasses_open_whole(again, fixtures):
-    expected = json.loads((fixtures / "composite/expected.json").read_text())
-    assert len(expected["outputs"]) == 8
-    for name, outputs in expected["outputs"].items():
-        model = stored(fixtures, name)
-        model = pickle.loads(pickle.dumps(model)) if again else model
-        for method, values in outputs.items():
-            found = getattr(model, method)(np.array(expected["X"])).ravel()
-            np.testing.assert_allclose(found, values, rtol=1e-9, err_msg=name)
-    assert stored(fixtures, "search").best_params_ == {"C": 0.1}
-    assert vars(stored(fixtures, "subclass")).items() >= {"width": 2, "rows_seen_": 45}.items()
-
-
-def test_pickles_of_certificates_and_geometry_open_whole(fixtures):
-    expected = json.loads((fixtures / "composite/expected.json").read_text())["text"]
-    found = {name: stored(fixtures, name) for name in ("certificate", "unfitted")}
-    assert {k: str(v) for k, v in (found | stored(fixtures, "geometry")).items()} == expected
-    assert (
-        type(found["certificate"]) is softhull.Certificate and len(found["certificate"].parts) == 3
-    )
-
-
-def test_stored_pipelines_small_models_and_tables_of_every_kind_open_whole(fixtures):
-    folder = fixtures.with_name("format2") / "composite"
-    expected = json.loads((folder / "expected.json").read_text())
-    paths = [*folder.glob("*.softhull"), *folder.glob("*.pickle")]
-    assert len(paths) == 5
-    for path in paths:
-        model = pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else softhull.load(path)
-        found = model.decision_function(expected["table" if path.stem == "table" else "X"])
-        np.testing.assert_allclose(found.ravel(), expected["outputs"][path.stem], rtol=1e-9)

@@ -221,7 +221,7 @@ def evaluate(a: Arguments) -> None:
             "confusion": counts,
             "by_class": scores.by_class(answers, classes),
         }
-    metric = model._description.get("assessment", {}).get("metric")
+    metric = (model._description["assessment"] or {}).get("metric")
     found = {"task": task} | scores.scores(task, answers, baseline, metric) | more
     printing.show(found, a.json, printing.scores(found, "Scores on {:,} rows"), matrix)
 

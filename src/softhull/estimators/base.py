@@ -19,6 +19,7 @@ from softhull.estimators import export, inputs, state, views
 from softhull.estimators.common import Estimator, Task
 from softhull.estimators.running import computing
 from softhull.estimators.views import View
+from softhull.formats import schema
 from softhull.kernels import NAMED, kernel_type
 from softhull.kernels.base import Kernel
 from softhull.kernels.frame import widened
@@ -36,7 +37,7 @@ class BaseSVM(Estimator):
     dual_coef_, intercept_, gamma_ = View(), View(), View()
 
     _model_type: ClassVar[type[Model]] = Model
-    _fitted_names = state.FITTED
+    _fitted_names = schema.KERNEL_MODEL
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Estimator._parameter_constraints,
         "kernel": [StrOptions(set(NAMED)), callable],

@@ -31,7 +31,7 @@ from softhull.models.data import AgainstRestData, LabelledData
 class BaseClassifier(ClassifierMixin, BaseSVM):
     classes_, class_weight_, probA_, probB_, nu_, C_ = (View() for _ in range(6))
 
-    multi_class = "ovo"  # for BudgetSVC, and for models that were stored without the parameter
+    multi_class: str
 
     _model_type = Classifier
     _one_class_left = ONE_CLASS_LEFT

@@ -157,6 +157,7 @@ class BudgetSVC(BaseClassifier):
         **BaseClassifier._parameter_constraints,
         "budget": [Interval(Real, 0, None, closed="left"), None],
     }
+    multi_class = "ovo"  # A budget is for a pair of classes, so this is no parameter.
     _standard_name = "SVC"
 
     def __init__(

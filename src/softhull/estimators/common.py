@@ -20,6 +20,8 @@ from softhull.devices import device_for
 from softhull.devices.base import Device
 from softhull.estimators import converter, inputs, state
 from softhull.estimators.running import computing, progress_bar, supervision
+from softhull.formats import migrations
+from softhull.formats.schema import FORMAT
 from softhull.kernels.base import Kernel
 from softhull.models.training import train
 from softhull.solver.problem import Settings
@@ -29,7 +31,7 @@ Task = tuple[Kernel, Any, Settings, Device]  # what `train` takes after the form
 
 class Estimator(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
     _standard_name: ClassVar[str]  # of the estimator in sklearn.svm that can hold its model
-    _fitted_names: ClassVar[set[str]]  # that a model file may hold
+    _fitted_names: ClassVar[frozenset[str]]  # that a model file may hold
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "tol": [Interval(Real, 0, None, closed="neither")],
         "verbose": ["verbose"],
@@ -146,10 +148,14 @@ class Estimator(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
         stored = self._stored()
         if "certificate_" in stored:
             stored["certificate_"] = state.stored_certificate(self.certificate_)
-        return stored | {"_format": state.FORMAT}
+        return stored | {"_format": FORMAT}
+
+    @classmethod
+    def _migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        return migrations.estimator(stored, [kind.__name__ for kind in cls.__mro__])
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        stored = state.migrated(stored)
+        stored = self._migrated(stored)
         if "certificate_" in stored:
             stored["certificate_"] = state.restored_certificate(stored["certificate_"])
         del stored["_format"]

@@ -15,6 +15,7 @@ from softhull.devices.base import Device
 from softhull.estimators import export, inputs, state
 from softhull.estimators.common import Estimator, Task
 from softhull.estimators.running import computing
+from softhull.formats import schema
 from softhull.kernels.base import Kernel
 from softhull.kernels.builtin import Linear
 from softhull.kernels.design import Design
@@ -28,9 +29,7 @@ _OPTIONAL |= {"certificate": "certificate_", "n_iter": "n_iter_", "duals": "_dua
 
 
 class BaseLinear(Estimator):
-    device = "cpu"  # for models that were stored without the parameter
-
-    _fitted_names = state.FITTED_LINEAR
+    _fitted_names = schema.LINEAR_MODEL
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Estimator._parameter_constraints,
         "max_iter": [Interval(Integral, 0, None, closed="left")],
@@ -72,6 +71,7 @@ class BaseLinear(Estimator):
             self.__dict__[name] = value = getattr(model, field)
             if value is None or (isinstance(value, np.ndarray) and not value.size):
                 del self.__dict__[name]
+        self.intercept_scaling_ = self.intercept_scaling
         single = model.classes is None and not model.matrix
         self.coef_: Any = model.coef[0] if single else model.coef
         self.intercept_: Any = (
@@ -130,5 +130,6 @@ class BaseLinear(Estimator):
 def adopt_linear(ours: BaseLinear, theirs: Any) -> BaseLinear:
     export.with_attributes(ours, theirs, ("coef_", "intercept_", "classes_"))
     ours.certificate_, ours.n_iter_ = IMPORTED, int(getattr(theirs, "n_iter_", 0))
+    ours.intercept_scaling_ = float(theirs.intercept_scaling)
     ours._restore({"coef_": ours.coef_})
     return ours

@@ -18,6 +18,8 @@ from softhull.estimators import converter, inputs, views
 from softhull.estimators.classifiers import SVC, NuSVC
 from softhull.estimators.regressors import SVR, NuSVR
 from softhull.estimators.running import supervision
+from softhull.formats import migrations
+from softhull.formats.schema import FORMAT
 from softhull.kernels.base import BuiltInKernel
 from softhull.reduced.training import reduce
 
@@ -152,7 +154,17 @@ class ReducedSet(PickledByPublicName, MetaEstimatorMixin, BaseEstimator):
         return self._fitted_svm().predict_log_proba(X)
 
     def __getstate__(self) -> dict[str, Any]:
-        return dict(vars(self))  # without scikit-learn's version, on which it does not depend
+        state = {**vars(self), "_format": FORMAT}
+        if "_svm" in state:
+            state["svm"] = state.pop("_svm")
+        return state
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        state = migrations.reduced_set(stored)
+        del state["_format"]
+        if "svm" in state:
+            self._svm = state.pop("svm")
+        self.__dict__.update(state)
 
 
 def inner_svm(model: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import preprocessing
 
 from softhull import _sklearn
-from softhull.estimators.state import require
+from softhull.formats.schema import require
 from softhull.models.scaling import Affine, Scaling, UnitLength
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ import scipy.sparse as sp
 from sklearn.base import is_classifier
 
 from softhull.estimators import inputs
+from softhull.formats import schema
+from softhull.formats.schema import require
 from softhull.kernels import kernel_of
 from softhull.kernels.builtin import Linear
 from softhull.models.classifier import AgainstRest, Classifier, SharedPairs
@@ -19,56 +22,32 @@ from softhull.models.novelty import Ball, Detector
 from softhull.solver import certificate
 from softhull.solver.certificate import Certificate
 
-FORMAT = 2
-
-# The entry for each field of a model, but for its kernel. docs/formats.md says what each means.
-_NAMED_ALIKE = (
-    "support support_vectors n_support dual_coef intercept certificate shape_fit n_iter fit_status "
-    "classes class_weight nu C offset radius"
-)
-PUBLIC = {name: f"{name}_" for name in _NAMED_ALIKE.split()} | {
-    "prob_a": "probA_",
-    "prob_b": "probB_",
-}
-ENTRIES = PUBLIC | {name: f"_{name}" for name in ("costs", "shifts", "diagonal")}
-ENTRIES |= {"kept_rows": "_kept", "held_normals": "_normals", "outputs": "_outputs"}
-_IF_SET = {
-    "precedence": "_precedence",
-    "first_index": "_open_width",
-    "libsvm_probability": "_libsvm_probability",
-}
-ENTRIES |= _IF_SET
-PRIVATE = {"_kernel", *(entry for entry in ENTRIES.values() if entry[0] == "_")}
-FITTED = {*ENTRIES.values(), "_kernel", "gamma_", "n_features_in_", "feature_names_in_"}
-FITTED_LINEAR = {"coef_", "intercept_", "classes_", "probA_", "probB_", "certificate_", "n_iter_"}
-FITTED_LINEAR |= {"n_features_in_", "feature_names_in_", "_matrix"}
+# The entries of a stored state that are no attributes of the estimator.
+PRIVATE = {"_kernel", *schema.PRIVATE_ENTRIES.values(), *schema.LIBSVM_ENTRIES.values()}
 
 
 def attributes(model: Model) -> dict[str, Any]:
-    own, kernel = vars(model), model.kernel
-    stored = {e: own[n] for n, e in ENTRIES.items() if n in own}
-    stored = {
-        e: value for e, value in stored.items() if value is not None or e not in _IF_SET.values()
-    }
-    return stored | {
-        "gamma_": kernel.gamma,
-        "_kernel": (kernel.argument, kernel.degree, kernel.coef0),
-    }
+    kernel = model.kernel
+    stored = {"gamma_": kernel.gamma, "_kernel": (kernel.argument, kernel.degree, kernel.coef0)}
+    for field, value in vars(model).items():
+        if field in schema.LIBSVM_ENTRIES and value is None:
+            continue
+        if field in schema.ENTRY_OF_FIELD:
+            stored[schema.ENTRY_OF_FIELD[field]] = value
+    return stored
 
 
 def restored(kind: type[Model], stored: Mapping[str, Any]) -> Model:
     if "_outputs" in stored:
         kind = SharedPairs if stored["_outputs"] == "pairs" else AgainstRest
     argument, degree, coef0 = stored["_kernel"]
-    given: dict[str, Any] = {f.name: stored.get(ENTRIES.get(f.name, "")) for f in fields(kind)[1:]}
+    names = {field.name for field in fields(kind)} & schema.ENTRY_OF_FIELD.keys()
+    given: dict[str, Any] = {name: stored.get(schema.ENTRY_OF_FIELD[name]) for name in names}
     return kind(kernel=kernel_of(argument, stored["gamma_"], degree, coef0), **given)
 
 
 def stored_certificate(whole: Certificate) -> dict[str, Any]:
-    return _columns(certificate.table_of(whole))
-
-
-def _columns(table: Any) -> dict[str, Any]:
+    table = certificate.table_of(whole)
     return {name: table[name].copy() for name in certificate.TABLE.names or ()}
 
 
@@ -77,27 +56,6 @@ def restored_certificate(columns: Mapping[str, Any]) -> Certificate:
     for name, column in columns.items():
         table[name] = column
     return certificate.of_table(table)
-
-
-def migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy in the current format. Format 1 had a dict for each part of the certificate."""
-    if stored["_format"] > FORMAT:
-        raise ValueError("This model was stored by a newer softhull. Upgrade to open it.")
-    current = {**stored, "_format": FORMAT}
-    if stored["_format"] == 1 and "certificate_" in stored:
-        parts = stored["certificate_"]
-        require(isinstance(parts, tuple) and all(map(_is_part, parts)), "certificate_")
-        records = [certificate.record(Certificate(**part)) for part in parts]
-        current["certificate_"] = _columns(np.array(records, certificate.TABLE))
-    return current
-
-
-def _is_part(part: Any) -> bool:
-    kinds = {"converged": bool, "reason": str, "parts": tuple}
-    kinds |= dict.fromkeys(certificate.FIGURES, float)
-    typed = isinstance(part, dict) and part.keys() == kinds.keys()
-    typed = typed and all(isinstance(part[name], kind) for name, kind in kinds.items())
-    return typed and part["reason"] in certificate.REASONS
 
 
 def _parts(fitted: Mapping[str, Any]) -> int:
@@ -109,11 +67,6 @@ def _parts(fitted: Mapping[str, Any]) -> int:
         require(_array(columns, name, (count,), None).dtype == certificate.TABLE[name], name)
     require(columns["reason"].max(initial=0) < len(certificate.REASONS), "certificate_")
     return count
-
-
-def require(holds: Any, name: str) -> None:
-    if not holds:
-        raise ValueError(f"The model is inconsistent: {name} is missing or does not fit the rest.")
 
 
 def _array(
@@ -166,6 +119,7 @@ def check_linear(estimator: Any, fitted: Mapping[str, Any]) -> None:
     for name in ("probA_", "probB_") if fitted.keys() & {"probA_", "probB_"} else ():
         array(name, (count,))
     _number(fitted, "n_iter_", int, 0)
+    _number(fitted, "intercept_scaling_", Real, math.ulp(0))
     require(_parts(fitted) in (1, count), "certificate_")
 
 

@@ -13,7 +13,8 @@ import scipy.sparse as sp
 
 from softhull._arrays import Matrix, dense
 from softhull._sklearn import sparse_kind
-from softhull.estimators import state
+from softhull.formats.schema import PUBLIC_ENTRIES
+from softhull.kernels import kernel_of
 from softhull.models.model import Model
 
 OWN = "_fitted", "_exposed"  # the attributes that hold the model and the notes
@@ -60,9 +61,8 @@ def _checksum(name: str, value: Any) -> object:
 
 def show(estimator: object, model: Model) -> None:
     """Make `model` the estimator's fit."""
-    public = {
-        entry: vars(model)[name] for name, entry in state.PUBLIC.items() if name in vars(model)
-    }
+    fields = vars(model)
+    public = {name: fields[field] for field, name in PUBLIC_ENTRIES.items() if field in fields}
     vars(estimator).update(public, gamma_=model.kernel.gamma, _fitted=model, _exposed={})
 
 
@@ -72,13 +72,21 @@ def current(estimator: object) -> Model:
     if exposed := own["_exposed"]:
         edited = {n for n, before in list(exposed.items()) if before != _checksum(n, own.get(n))}
         if edited:
-            model = state.restored(type(own["_fitted"]), state.attributes(own["_fitted"]) | own)
+            model = _with_attributes(own["_fitted"], own)
             show(
                 estimator, model.after_edit(bool(edited & _OF_SUMS)) if edited & _WATCHED else model
             )
         own["_exposed"] = {}
     fitted: Model = own["_fitted"]
     return fitted
+
+
+def _with_attributes(model: Model, attributes: dict[str, Any]) -> Model:
+    shown = PUBLIC_ENTRIES.keys() & vars(model).keys()
+    changes = {field: attributes[PUBLIC_ENTRIES[field]] for field in shown}
+    kernel = model.kernel
+    kernel = kernel_of(kernel.argument, attributes["gamma_"], kernel.degree, kernel.coef0)
+    return replace(model, kernel=kernel, last_iterates=None, **changes)
 
 
 def in_sklearn_layout(model: Model) -> Model:

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from softhull.formats.schema import FORMAT
 from softhull.io.atomic import Location, replacing
 
-FORMAT = 2
 LARGEST_TREE = 2**26  # bytes
 _MAGIC = b"SOFTHULL"
 _HEAD = struct.Struct("<8sIIQQ")  # magic, format, checksum, and the bytes of the tree and arrays

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 
 from softhull._arrays import count_rows
 from softhull.estimators import inputs
-from softhull.search import tightest
+from softhull.search import one_class
 from softhull.search.axes import Lattice, Point
 from softhull.search.folds import Data
 from softhull.search.trials import Trials
@@ -56,7 +56,7 @@ def search_without_labels(
         if not done:
             lattice = Lattice(*final_svm(estimator), trials.svm_folds, len(data.splits), fixed)
             step = 0
-        step = tightest.walk(trials, lattice, step)
+        step = one_class.walk(trials, lattice, step)
         if done and np.isnan(trials.table()[0]).any():
             break
         done.append(trials)

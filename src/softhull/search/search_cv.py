@@ -27,7 +27,9 @@ from softhull.devices.lazy import in_memory, on_host
 from softhull.estimators import converter
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.running import computing, progress_bar
-from softhull.search import automatic, tightest
+from softhull.formats import migrations
+from softhull.formats.schema import FORMAT
+from softhull.search import automatic, one_class
 from softhull.search.chains import Outcome, Rules
 from softhull.search.cluster import RemoteTrials
 from softhull.search.folds import Data
@@ -158,9 +160,19 @@ class SearchCV(PickledByPublicName, Search):
         root.call_on_fit_task_end(**end)
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_format": FORMAT}
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        state = migrations.search(stored)
+        del state["_format"]
+        self.__dict__.update(state)
+
     def _usual_scorer(self) -> Any:
         svm = final_svm(self.estimator)[0]
-        return tightest.accepted if is_outlier_detector(svm) and not hasattr(svm, "score") else None
+        return (
+            one_class.accepted if is_outlier_detector(svm) and not hasattr(svm, "score") else None
+        )
 
     def _data(self, X: Any, y: Any, params: dict[str, Any]) -> Data:
         X, y = indexable(on_host(X), in_memory(y))
@@ -196,7 +208,7 @@ class SearchCV(PickledByPublicName, Search):
                 return kind(self.estimator, data, rules, parts, metric, watcher)
 
             if grid is None:
-                labelled = rules.scorer is not tightest.accepted
+                labelled = rules.scorer is not one_class.accepted
                 search = automatic.search if labelled else automatic.search_without_labels
                 trials = search(self.estimator, data, new_trials, self._fixed)
             else:
@@ -225,8 +237,8 @@ class SearchCV(PickledByPublicName, Search):
         with warnings.catch_warnings():  # the cause of each missing score has been given
             warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")
             results = self._table(trials.params, len(trials.every_fold), records)
-        if trials.rules.scorer is tightest.accepted:
-            results["rank_test_score"] = tightest.ranks(trials)
+        if trials.rules.scorer is one_class.accepted:
+            results["rank_test_score"] = one_class.ranks(trials)
         return results, several
 
 
@@ -267,7 +279,7 @@ def _report(trials: Trials, certified: bool) -> None:
             f"{len(warned)} of {total} fits gave a warning, first {warned[0][0]}: {warned[0][1]}"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    if trials.rules.scorer is tightest.accepted and (message := tightest.shortfall(trials)):
+    if trials.rules.scorer is one_class.accepted and (message := one_class.shortfall(trials)):
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     if trials.out_of_time():
         complete = np.count_nonzero(~np.isnan(trials.table()).any(axis=1))

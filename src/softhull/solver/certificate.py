@@ -1,4 +1,4 @@
-"""The evidence that a fit leaves. Pickles name this module, so `Certificate` stays in it."""
+"""The evidence that a fit leaves."""
 
 import math
 from collections.abc import Sequence

@@ -15,7 +15,7 @@ import numpy as np
 
 from softhull._arrays import Floats, Indices, Mask
 from softhull.tables.sheet import Sheet, Spelling, key, text_of, tidy
-from softhull.tables.values import EITHER_ORDER, GAPS, category_key, days, hours, number
+from softhull.tables.values import EITHER_ORDER, GAPS, PERCENT, category_key, days, hours, number
 
 _PLAIN = {mark: re.compile(rf"[-+0-9eE \{mark}]*") for mark in ".,"}
 _SURELY_DECIMAL = re.compile(r"\.(?!\d{3}( |$))|(^| )[-+]?(0|\d{4,})?\.")  # as 1.234 is not
@@ -142,9 +142,8 @@ def _vote(
 class Reader:
     """Reads the cells of one file, and remembers what they have shown about its spelling."""
 
-    def __init__(self, spelling: Spelling, hundredths: bool = True) -> None:
-        """Without `hundredths`, a percent sign is dropped, as models of reading 1 expect."""
-        self.spelling, self._hundredths = spelling, hundredths
+    def __init__(self, spelling: Spelling) -> None:
+        self.spelling = spelling
         self.gaps = GAPS | set(map(key, spelling.missing)) if spelling.missing else GAPS
         self._marks: set[str | None] = set()
         self._orders: set[str | None] = set()
@@ -182,15 +181,17 @@ class Reader:
             "month comes first. Say which: --dates day-first or --dates month-first"
         )
 
-    def numbers(self, cells: Cells, advice: str = "") -> Floats:
+    def numbers(self, cells: Cells, advice: str = "", percent: float = PERCENT) -> Floats:
+        """`percent` is what the cell 1% is worth."""
         values = cells.numbers(mark := self.mark(cells))
         if values is cells.plain and not cells.typed:
             return values
         _complete(cells, values, "a finite number", advice)
         if cells.typed or not any("%" in word for word in cells.words):
             return values
-        if not self._hundredths:
-            return cells.by_row(number(word.replace("%", ""), mark) for word in cells.words)
+        values = cells.by_row(number(word, mark, percent) for word in cells.words)
+        if percent == 1:  # A cell then means the same with its sign and without.
+            return values
         for word in (w for w in cells.words if "%" not in w and abs(number(w, mark)) > 1):
             raise ValueError(
                 f"{cells.place(word)} among percentages, where it would mean "

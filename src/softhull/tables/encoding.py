@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from softhull._arrays import Floats, Indices, Mask, Matrix, dense
 from softhull.tables import words
 from softhull.tables.cells import Cells, Reader
-from softhull.tables.values import category_key
+from softhull.tables.values import PERCENT, USUAL_FIRST_YEAR, category_key
 
 NUMERIC = "number", "date", "time"
 KINDS = (*NUMERIC, "category", "text")
@@ -38,14 +38,17 @@ class Feature:
     scale: float = 1.0
     marked: bool = False  # whether an indicator of gaps follows the number
     pooled: bool = False  # whether an indicator of all other categories follows them
-    first_year: int = 0  # see `values.days`
+    first_year: int = USUAL_FIRST_YEAR  # of the hundred that a year of two digits lies in
+    percent: float = PERCENT  # what the cell 1% is worth
     idf: tuple[float, ...] = ()
 
     def coded(self, cells: Cells, reader: Reader) -> Floats:
         if self.kind == "date":
             return reader.dates(cells, self.order, self.first_year)
-        if self.kind in NUMERIC:
-            return reader.times(cells) if self.kind == "time" else reader.numbers(cells)
+        if self.kind == "time":
+            return reader.times(cells)
+        if self.kind == "number":
+            return reader.numbers(cells, percent=self.percent)
         if self.kind == "text":
             return cells.by_row(range(len(cells.words)), len(cells.words))
         position = {category_key(name): k for k, name in enumerate(self.categories)}

@@ -12,15 +12,25 @@ from softhull._arrays import Floats, Matrix
 from softhull._pickling import PickledByPublicName
 from softhull.estimators import pipelines
 from softhull.estimators.reduced import inner_svm
-from softhull.estimators.state import require
+from softhull.formats import migrations
+from softhull.formats.schema import FORMAT, require
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.encoding import KINDS, NUMERIC, Counts, Encoding, Feature, coded
 from softhull.tables.formats import LABEL
 from softhull.tables.sheet import MOST_COLUMNS, Spelling, from_frame
 
-# How cells are read. A model with no such number has reading 1, which drops a percent sign.
-READING = 2
-
+_ENTRIES = {
+    "_format",
+    "features",
+    "target",
+    "baseline",
+    "rows",
+    "notes",
+    "scores",
+    "assessment",
+    "header",
+    "target_position",
+}
 _ASSESSMENT = {"metric": str, "interval": list, "split": str, "by_class": list, "warnings": list}
 _FIELDS = {field.name: type(getattr(Feature("", ""), field.name)) for field in fields(Feature)}
 
@@ -45,6 +55,7 @@ class TableModel(PickledByPublicName):
     _steps: Sequence[pipelines.Step] = ()  # the scalers of a Pipeline that the command was given
 
     def __init__(self, estimator: Any, description: dict[str, Any]) -> None:
+        description = migrations.table(description)
         _check(estimator, description)
         self.estimator_, self._description = estimator, description
         self._features = list(map(_feature, description["features"]))
@@ -75,6 +86,11 @@ class TableModel(PickledByPublicName):
             "baseline": None,
             "notes": {},
             "scores": {},
+            "_format": FORMAT,
+            "rows": None,
+            "assessment": None,
+            "header": True,
+            "target_position": None,
         }
         model = cls(estimator, {"features": features, **rest})
         model._steps = steps
@@ -107,11 +123,11 @@ class TableModel(PickledByPublicName):
         """For a file that is written as the training file was."""
         table = self._description
         columns = list(table["notes"] or self.feature_names_in_)
-        if self.target_ and table.get("target_position") is not None:
+        if self.target_ and table["target_position"] is not None:
             columns.insert(table["target_position"], self.target_)
-        header = spelling.header and table.get("header", True)
+        header = spelling.header and table["header"]
         known = replace(spelling, header=header, columns=tuple(columns), target=self.target_)
-        return Reader(known, hundredths=table.get("reading", 1) > 1)
+        return Reader(known)
 
     def _encoded(self, matrix: Floats, counts: Counts) -> Matrix:
         X = self._encoding(matrix, counts)
@@ -153,13 +169,13 @@ def _has_outputs(estimator: Any) -> bool:
 
 
 def _check(estimator: Any, table: Any) -> None:
-    require(isinstance(table, dict) and isinstance(table.get("features"), list), "the table")
-    require(table["features"], "the table's features")
+    require(isinstance(table, dict) and table.keys() == _ENTRIES, "the table")
+    require(isinstance(table["features"], list) and table["features"], "the table's features")
     require(not inner_svm(estimator)._kernel_type().pairwise, "the table")
     require(not _has_outputs(estimator), "the table")
-    require(isinstance(table.get("rows", 0), int), "the table's rows")
-    require(isinstance(table.get("target", 0), str | None), "the table's target")
-    usual = table.get("baseline", ())
+    require(isinstance(table["rows"], int | None), "the table's rows")
+    require(isinstance(table["target"], str | None), "the table's target")
+    usual = table["baseline"]
     require(
         isinstance(usual, float | None if is_regressor(estimator) else int | str | None),
         "the table's baseline",
@@ -169,10 +185,9 @@ def _check(estimator: Any, table: Any) -> None:
         require(isinstance(entries, dict), f"the table's {name}")
         valid = all(isinstance(k, str) and isinstance(v, kind) for k, v in entries.items())
         require(valid, f"the table's {name}")
-    require(table.get("reading", 1) in range(1, READING + 1), "the table's reading")
-    require(isinstance(table.get("header", True), bool), "the table's header")
-    require(isinstance(table.get("target_position"), int | None), "the table's target")
-    if "assessment" in table:
+    require(isinstance(table["header"], bool), "the table's header")
+    require(isinstance(table["target_position"], int | None), "the table's target")
+    if table["assessment"] is not None:
         _check_assessment(table["assessment"], table["scores"])
 
 

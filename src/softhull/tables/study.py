@@ -10,12 +10,13 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from softhull.estimators.reduced import ReducedSet, inner_svm
+from softhull.formats.schema import FORMAT
 from softhull.kernels.base import Kernel
 from softhull.search.search_cv import SearchCV
 from softhull.tables import cautions, scores, splits
 from softhull.tables.dataset import Dataset
 from softhull.tables.encoding import Encoder
-from softhull.tables.model import READING, TableModel
+from softhull.tables.model import TableModel
 from softhull.tables.recipe import TUNABLE, Recipe
 from softhull.tables.scores import Answers
 from softhull.tables.splits import Split
@@ -73,13 +74,13 @@ def run(data: Dataset, recipe: Recipe, verbose: bool) -> Study:
     classes = scores.by_class(answers, labels) if labels else []
     weighted = bool(recipe.given.get("class_weight"))
     description = {
+        "_format": FORMAT,
         "features": [feature.stored() for feature in final[0].features_],
         "target": data.target,
         "baseline": scores.usual(data.task, None if data.y is None else data.y[: data.rows]),
         "notes": data.notes,
         "scores": {name: value for name, value in found.items() if isinstance(value, int | float)},
         "rows": data.rows,
-        "reading": READING,
         "header": data.header,
         "target_position": [*data.sheet.columns].index(data.target) if data.target else None,
         "assessment": {

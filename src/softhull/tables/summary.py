@@ -47,12 +47,12 @@ def facts(model: Any) -> dict[str, Any]:
     if not isinstance(model, TableModel):
         return found
     table = model._description
-    assessment = dict(table.get("assessment", {}))
+    assessment = dict(table["assessment"] or {})
     warnings = assessment.pop("warnings", [])
     return {
         "target": model.target_,
         **found,
-        "rows": table.get("rows", found["rows"]),
+        "rows": table["rows"] or found["rows"],
         "columns": table["notes"],
         "categories": {f.name: list(f.categories) for f in model._features if f.kind == "category"},
         "held_out": table["scores"] | assessment,

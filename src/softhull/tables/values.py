@@ -15,6 +15,7 @@ GAPS = frozenset({
     "nat", "null", "nil", "none", "missing", "\\n",
     "#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!",
 })  # fmt: skip
+PERCENT = 0.01
 USUAL_FIRST_YEAR = 1950  # of the hundred that two digits can mean, where nothing says more
 
 _NUMBER = {
@@ -50,8 +51,8 @@ _WHOLE_MONTHS = [
 _TIME_OF_DAY = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?")
 
 
-def number(word: str, mark: str) -> float:
-    """NaN if the word is no number with this decimal mark. A percent sign divides by 100."""
+def number(word: str, mark: str, percent: float = PERCENT) -> float:
+    """NaN if the word is no number with this decimal mark. `percent` is what 1% is worth."""
     word, sign = key(word).replace("\N{MINUS SIGN}", "-"), 1
     if not word[-1:].isdigit():
         if _NO_AMOUNT.fullmatch(word):
@@ -61,7 +62,7 @@ def number(word: str, mark: str) -> float:
     try:
         if _NUMBER[mark].fullmatch(word):
             value = sign * float(_NOT_DIGITS[mark].sub("", word).replace(",", "."))
-            return value / 100 if word[-1] == "%" else value
+            return value / (1 / percent) if word[-1] == "%" else value
     except ValueError:
         pass
     return math.nan
@@ -78,13 +79,13 @@ def _parser(first_year: int) -> dateutil.parser.parser:
             whole = century_specified or year >= 100
             return year if whole else first_year + (year - first_year) % 100
 
-    return dateutil.parser.parser(Century() if first_year else None)
+    return dateutil.parser.parser(Century())
 
 
 def days(word: str, order: str, first_year: int = USUAL_FIRST_YEAR) -> float:
     """Since 1970 began, in UTC if the word has a zone. NaN if it is no date in this order.
 
-    A year of two digits lies in the hundred from `first_year` on, or with 0 in those around today.
+    A year of two digits lies in the hundred from `first_year` on.
     """
     word, parse = tidy(word), _parser(first_year).parse
     try:

@@ -1,0 +1,1 @@
+"""What is stored, and the migrations from what earlier releases stored. Internal."""

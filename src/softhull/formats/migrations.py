@@ -1,0 +1,156 @@
+"""From whatever an earlier release stored to today's format. No other module knows an old one.
+
+Each function takes stored data of any format, and returns a copy in today's. The steps state the
+old layouts for themselves, so that they go on working however today's classes change.
+
+`import softhull` loads this module, so it imports NumPy only when it has work to do.
+"""
+
+import datetime
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, TypeAlias
+
+from softhull.formats.schema import FORMAT, require
+
+State: TypeAlias = dict[str, Any]  # It comes from a user's file, so its values may be anything.
+
+# The modules that stored pickles name, and where their contents are found today. softhull's own
+# objects are pickled by their public names, but a class, a function or a result of the geometry is
+# pickled by the module that defined it. A module that is listed here may move.
+OLD_MODULES = {
+    "softhull.estimators.adoption": "softhull",
+    "softhull.estimators.audit": "softhull",
+    "softhull.estimators.classifiers": "softhull",
+    "softhull.estimators.linear": "softhull",
+    "softhull.estimators.novelty": "softhull",
+    "softhull.estimators.patching": "softhull",
+    "softhull.estimators.reduced": "softhull",
+    "softhull.estimators.regressors": "softhull",
+    "softhull.exporting": "softhull",
+    "softhull.geometry.description": "softhull.geometry.description",
+    "softhull.geometry.hull": "softhull.geometry.hull",
+    "softhull.geometry.nu": "softhull.geometry.nu",
+    "softhull.io.libsvm_estimators": "softhull",
+    "softhull.model_file": "softhull",
+    "softhull.search.one_class": "softhull.search.one_class",
+    "softhull.search.search_cv": "softhull",
+    "softhull.search.tightest": "softhull.search.one_class",
+    "softhull.solver.certificate": "softhull",
+    "softhull.tables.model": "softhull",
+}
+
+
+class OldModules(MetaPathFinder, Loader):
+    """Stands in for the old modules and their packages, where no file has their name any more."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        is_package = any(old.startswith(f"{name}.") for old in OLD_MODULES)
+        if name.startswith("softhull.") and (is_package or name in OLD_MODULES):
+            return ModuleSpec(name, self, is_package=is_package)
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        if home := OLD_MODULES.get(module.__name__):
+            vars(module)["__getattr__"] = partial(getattr, import_module(home))
+
+
+def find_old_modules() -> None:
+    """The finder goes last, so it is asked only for what Python has not found."""
+    sys.meta_path.append(OldModules())
+
+
+def _format_of(state: Mapping[str, Any], unnumbered: int | None = None) -> int:
+    """`unnumbered` is the format of a kind of state from before it had a number."""
+    number = state.get("_format", unnumbered)
+    require(isinstance(number, int) and number > 0, "_format")
+    if number > FORMAT:
+        raise ValueError("This model was stored by a newer softhull. Upgrade to open it.")
+    return int(number)
+
+
+def estimator(stored: Mapping[str, Any], kinds: Collection[str]) -> State:
+    """The state of an SVM. `kinds` has the names of its class and of all that it inherits from."""
+    number = _format_of(stored)
+    state = {**stored, "_format": FORMAT}
+    if number < 2:
+        _estimator_1_to_2(state, kinds)
+    if number < 3:
+        _estimator_2_to_3(state, kinds)
+    return state
+
+
+def _estimator_1_to_2(state: State, kinds: Collection[str]) -> None:
+    if "SVC" in kinds or "NuSVC" in kinds:
+        state["multi_class"] = "ovo"
+    if "certificate_" in state:
+        state["certificate_"] = _certificate_1_to_2(state["certificate_"])
+
+
+def _certificate_1_to_2(parts: Any) -> State:
+    """A tuple with a dict for each part became a dict with an array for each field."""
+    import numpy as np
+
+    figures = "primal", "dual", "gap", "violation"
+    reasons = ["optimal", "max_iter", "max_time", "stalled", "precision", "unbounded", "trivial"]
+    reasons += ["indefinite", "imported", "violated", "infeasible"]
+    require(isinstance(parts, tuple), "certificate_")
+    for part in parts:
+        require(isinstance(part, dict), "certificate_")
+        require(all(isinstance(part.get(name), float) for name in figures), "certificate_")
+        require(isinstance(part.get("reason"), str) and part["reason"] in reasons, "certificate_")
+    columns = {name: np.array([part[name] for part in parts], np.float64) for name in figures}
+    positions = [reasons.index(part["reason"]) for part in parts]
+    return columns | {"reason": np.array(positions, np.uint8)}
+
+
+def _estimator_2_to_3(state: State, kinds: Collection[str]) -> None:
+    if "LinearSVC" in kinds or "LinearSVR" in kinds:
+        state.setdefault("device", "cpu")
+        if "coef_" in state and "intercept_scaling" in state:
+            state["intercept_scaling_"] = state["intercept_scaling"]
+
+
+def reduced_set(stored: Mapping[str, Any]) -> State:
+    """The pickled state of a ReducedSet. In format 2 it was the object's attributes."""
+    state = {**stored, "_format": FORMAT}
+    if _format_of(stored, unnumbered=2) < 3 and "_svm" in state:
+        state["svm"] = state.pop("_svm")
+    return state
+
+
+def search(stored: Mapping[str, Any]) -> State:
+    """The pickled state of a SearchCV. Formats 1 and 2 lack only the number."""
+    _format_of(stored, unnumbered=2)
+    return {**stored, "_format": FORMAT}
+
+
+def table(stored: Any) -> State:
+    """What a TableModel knows of its table. Formats 1 and 2 differ only in what the first lacks."""
+    require(isinstance(stored, dict) and isinstance(stored.get("features"), list), "the table")
+    if _format_of(stored, unnumbered=2) == 3:
+        return dict(stored)
+    state: State = {"rows": None, "header": True, "target_position": None, "assessment": None}
+    state |= stored | {"_format": FORMAT}
+    # Before "reading" 2, a percent sign was dropped.
+    drops_percent_signs = state.pop("reading", 1) == 1
+    state["features"] = [_feature_to_3(each, drops_percent_signs) for each in state["features"]]
+    return state
+
+
+def _feature_to_3(stored: Any, drops_percent_signs: bool) -> State:
+    require(isinstance(stored, dict), "a feature")
+    feature = dict(stored)
+    if drops_percent_signs and feature.get("kind") == "number":
+        feature["percent"] = 1.0
+    # A year of two digits lay within fifty years of the day on which it was read.
+    if feature.get("kind") == "date" and not feature.get("first_year"):
+        feature["first_year"] = datetime.date.today().year - 50
+    return feature
