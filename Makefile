@@ -37,6 +37,7 @@ fuzz: $(VENV)/with-test
 
 audit: $(VENV)/with-test
 	SOFTHULL_MIDSIZE_DRAWS=1000 $(VENV)/bin/python -m pytest -q -n 2 tests/solver/test_midsize.py $(ARGS)
+	SOFTHULL_LINEAR_DRAWS=1000 $(VENV)/bin/python -m pytest -q -n 2 tests/linear/test_linear_audit.py $(ARGS)
 
 docs: $(VENV)/with-docs
 	$(VENV)/bin/mkdocs build

@@ -60,6 +60,7 @@ nav:
       - reference.md
       - api.md
       - performance.md
+      - changelog.md
   - Inside:
       - algorithm.md
       - architecture.md

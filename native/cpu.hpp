@@ -3,6 +3,11 @@
 #pragma once
 #if defined(SOFTHULL_X86)
 #include <cpuid.h>
+#if defined(__APPLE__)
+#include <sys/sysctl.h>
+
+#include <cstdio>
+#endif
 
 namespace softhull {
 
@@ -19,8 +24,28 @@ inline bool has_vectors(unsigned extensions, unsigned registers) {
 
 inline bool has_avx2() { return has_vectors(bit_AVX2, 0x06); }
 
+#if defined(__APPLE__)
+// Darwin masks AVX-512 in XCR0 until a thread first uses it, and tells of it by sysctl. Before
+// Darwin 21.3, which is macOS 12.2, it could lose the mask registers, so those releases get AVX2.
+inline bool darwin_saves_avx512() {
+  int enabled = 0, major = 0, minor = 0;
+  char release[64] = {};
+  size_t size = sizeof enabled;
+  if (sysctlbyname("hw.optional.avx512f", &enabled, &size, nullptr, 0) || !enabled) return false;
+  size = sizeof release - 1;
+  if (sysctlbyname("kern.osrelease", release, &size, nullptr, 0)) return false;
+  if (std::sscanf(release, "%d.%d", &major, &minor) != 2) return false;
+  return major > 21 || (major == 21 && minor >= 3);
+}
+#endif
+
 inline bool has_avx512() {
-  return has_vectors(bit_AVX2 | bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW, 0xe6);
+  const unsigned extensions = bit_AVX2 | bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW;
+#if defined(__APPLE__)
+  return has_vectors(extensions, 0x06) && darwin_saves_avx512();
+#else
+  return has_vectors(extensions, 0xe6);
+#endif
 }
 
 }  // namespace softhull

@@ -4,8 +4,11 @@ import sklearn
 
 _PRIVATE = "It changes a private attribute."
 _DEPRECATION = "`probability` is kept, so nothing warns of its deprecation."
+_SCALING = "The default intercept_scaling is 'auto', not 1. The rest is in test_intercept.py."
 
 EXPECTED_FAILURES = {
+    "test_svm__dense_liblinear_intercept_handling": _SCALING,
+    "test_sparse__sparse_liblinear_intercept_handling": _SCALING,
     "test_svm__tweak_params": _PRIVATE,
     "test_svm__svc_raises_error_internal_representation": _PRIVATE,
     "test_svm__probability_raises_futurewarning": _DEPRECATION,

@@ -50,9 +50,10 @@ class Primal:
 
 def problems(model, X, y, s=1.0):
     """Each problem that the fitted model states, with the model's weights for it."""
-    X = np.c_[X, np.full(len(X), model.intercept_scaling * model.fit_intercept)]
+    scaling = getattr(model, "intercept_scaling_", model.intercept_scaling)
+    X = np.c_[X, np.full(len(X), scaling * model.fit_intercept)]
     coef, cost = np.atleast_2d(model.coef_), model.C * s * np.ones(len(X))
-    W = np.c_[coef, np.zeros(len(coef)) + model.intercept_ / model.intercept_scaling]
+    W = np.c_[coef, np.zeros(len(coef)) + model.intercept_ / scaling]
     if is_regressor(model):
         lines = [(X, -y - model.epsilon), (-X, y - model.epsilon)]
         return [(Primal(lines, cost, "squared" in model.loss), W[0])]

@@ -117,3 +117,12 @@ def test_hulls_fill_the_axes(units, aspect):
     assert (
         ax.get_aspect() == aspect and np.ptp(ax.transData.transform(X * units), axis=0).min() > 200
     )
+
+
+def test_on_given_axes_the_regions_fill_the_limits_and_the_legend_stays_inside(ax):
+    X, y = blobs(0, 40, 30, 3)
+    ax.set(xlim=(-20, 20), ylim=(-15, 15))
+    plot.boundary(SVC().fit(X, y), X, y, ax=ax)
+    assert ax.dataLim.extents.tolist() == pytest.approx([-20, -15, 20, 15], abs=0.1)
+    ax.figure.canvas.draw()
+    assert ax.get_legend().get_window_extent().x1 <= ax.get_window_extent().x1

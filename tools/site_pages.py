@@ -15,11 +15,16 @@ import softhull
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"(?m)^\[\w+\.py\]\(\.\./(examples/gallery/(\w+)\.py)\)$")
+OUTSIDE = {
+    "README.md": "index.md",
+    "CONTRIBUTING.md": "contributing.md",
+    "CHANGELOG.md": "changelog.md",
+}
 shown = {}  # the Markdown of each example
 
 
 def on_files(files, config):
-    for source, name in ("README.md", "index.md"), ("CONTRIBUTING.md", "contributing.md"):
+    for source, name in OUTSIDE.items():
         text = (ROOT / source).read_text("utf-8").replace("](docs/", "](")
         files.append(
             File.generated(config, name, content=text.replace("](LICENSE", "](LICENSE.txt"))
@@ -37,8 +42,10 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, **_):
-    markdown = markdown.replace("../CONTRIBUTING.md", "contributing.md")
-    markdown = markdown.replace("](CONTRIBUTING.md", "](contributing.md")
+    for source, name in OUTSIDE.items():
+        markdown = markdown.replace(f"](../{source}", f"]({name}").replace(
+            f"]({source}", f"]({name}"
+        )
     return EXAMPLE.sub(lambda found: shown[found[2]], markdown)
 
 

@@ -30,6 +30,7 @@ except ImportError:  # before 1.9
 
 
 __all__ = [
+    "BaseSearchCV",
     "HasMethods",
     "Hidden",
     "Interval",
@@ -48,6 +49,12 @@ SVMS = {
 
 def hand_out(classes: Mapping[str, type]) -> None:
     vars(svm).update(classes)
+
+
+def is_replaced_by(model: object, kind: type) -> bool:
+    """Whether `sklearn.svm` now hands out `kind` in the place of this model's class."""
+    name = kind.__name__
+    return name in SVMS and vars(svm)[name] is kind and isinstance(model, SVMS[name])
 
 
 @contextmanager

@@ -6,12 +6,14 @@ import numpy as np
 
 from softhull.estimators import pipelines, scalers
 from softhull.estimators.common import Estimator
-from softhull.estimators.converter import graph_of
+from softhull.estimators.converter import NeedsFloat64, graph_of
 from softhull.estimators.reduced import inner_svm
+from softhull.estimators.running import computing
+from softhull.models.precision import needs_float64
 
 
 def to_onnx(model: Any) -> Any:
-    """A fitted model as an `onnx.ModelProto`, which predicts the same or comes with a warning.
+    """A fitted model as an `onnx.ModelProto`, which predicts the same or is refused.
 
     Parameters
     ----------
@@ -21,8 +23,9 @@ def to_onnx(model: Any) -> Any:
 
     Notes
     -----
-    The input "X" has float32 rows; a model from `softhull train` has one for each column instead.
-    docs/formats.md lists the outputs.
+    The input "X" has float32 rows, or float64 ones where float32 could not hold them or the
+    results. A model from `softhull train` has an input for each column instead. docs/formats.md
+    lists the outputs.
     """
     features = getattr(model, "_features", None)
     steps, svm = pipelines.split(model.estimator_ if features else model)
@@ -33,17 +36,22 @@ def to_onnx(model: Any) -> Any:
         )
     if others := [step for step in steps if not scalers.is_scaler(step[1])]:
         return _by_skl2onnx(model, *others[0])
-    nodes, outputs = graph_of(svm, source := "svm/X" if features or steps else "X", np.float32)
+    scalings = [scalers.formula(step) for _, step in steps]
+    with computing(svm.n_jobs):
+        dtype = np.float64 if needs_float64(svm._model, scalings) else np.float32
+    source = "svm/X" if features or steps else "X"
+    nodes, outputs = graph_of(svm, source, dtype)
     from softhull.onnx_graph.export import rows_input, whole_model
     from softhull.onnx_graph.scaling import scaled
 
     if not features:
-        before = scaled([scalers.formula(step) for _, step in steps], "X", source) if steps else []
-        return whole_model([*before, *nodes], [rows_input("X", svm.n_features_in_)], outputs)
+        before = scaled(scalings, "X", source, dtype) if steps else []
+        inputs = [rows_input("X", svm.n_features_in_, dtype)]
+        return whole_model([*before, *nodes], inputs, outputs, dtype)
     from softhull.tables.exports import onnx_preprocessing
 
-    before, inputs = onnx_preprocessing(features, source, list(outputs))
-    return whole_model([*before, *nodes], inputs, outputs)
+    before, inputs = onnx_preprocessing(features, source, list(outputs), dtype)
+    return whole_model([*before, *nodes], inputs, outputs, dtype)
 
 
 def _by_skl2onnx(model: Any, name: str, step: Any) -> Any:
@@ -56,6 +64,9 @@ def _by_skl2onnx(model: Any, name: str, step: Any) -> Any:
     if not hasattr(model, "n_features_in_"):
         raise TypeError(f"{cause}, and the pipeline takes no rows of numbers. {advice}")
     try:
-        return skl2onnx.to_onnx(model, np.zeros((1, model.n_features_in_), np.float32))
+        try:
+            return skl2onnx.to_onnx(model, np.zeros((1, model.n_features_in_), np.float32))
+        except NeedsFloat64:
+            return skl2onnx.to_onnx(model, np.zeros((1, model.n_features_in_), np.float64))
     except (RuntimeError, NotImplementedError) as error:
         raise TypeError(f"{cause}, which failed on the pipeline. {advice}") from error

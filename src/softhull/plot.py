@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
+from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
 from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
@@ -140,8 +141,9 @@ def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
     if is_regressor(svm):
         return _regression(model, svm, X, y, ax)
     points, ax = _plane_data(X), _axes(ax)
-    pad = 0.08 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
-    mesh = np.meshgrid(*np.linspace(points.min(axis=0) - pad, points.max(axis=0) + pad, 400).T)
+    across = _extent(ax, points[:, 0], ax.get_xlim(), ax.get_autoscalex_on(), 0.08)
+    up = _extent(ax, points[:, 1], ax.get_ylim(), ax.get_autoscaley_on(), 0.08)
+    mesh = np.meshgrid(np.linspace(*across, 400), np.linspace(*up, 400))
     grid = _like(X, model, np.stack(mesh, axis=-1).reshape(-1, 2))
 
     labels = getattr(model, "classes_", [])
@@ -179,7 +181,7 @@ def _regression(model: Any, svm: Any, X: Any, y: Any, ax: Axes | None) -> Axes:
         )
     x = np.asarray(check_array(X.toarray() if hasattr(X, "toarray") else X), np.float64)
     points, ax = np.column_stack([x, np.ravel(y)]).astype(np.float64), _axes(ax)
-    grid = np.linspace(x.min(), x.max(), 600)
+    grid = np.linspace(*_extent(ax, x[:, 0], ax.get_xlim(), ax.get_autoscalex_on(), 0), 600)
     curve = np.ravel(model.predict(_like(X, model, grid[:, None])))
     epsilon = getattr(inner := inner_svm(svm), "epsilon", 0.0)
     if hasattr(inner, "nu"):  # NuSVR's tube ends between its support vectors and the other rows.
@@ -196,6 +198,17 @@ def _regression(model: Any, svm: Any, X: Any, y: Any, ax: Axes | None) -> Axes:
     _ring_support_vectors(ax, svm, points)
     _label_features(ax, [*getattr(X, "columns", ["feature"]), getattr(y, "name", None) or "target"])
     return _with_legend(ax)
+
+
+def _extent(
+    ax: Axes, values: Floats, limits: tuple[float, float], follows_data: bool, margin: float
+) -> tuple[float, float]:
+    """What to draw along one axis: the limits that the user set, or else all that it shows."""
+    if not follows_data:
+        return min(limits), max(limits)
+    room = margin * (np.ptp(values) or 1)
+    ends = [values.min() - room, values.max() + room, *(limits if ax.has_data() else ())]
+    return min(ends), max(ends)
 
 
 def _like(X: Any, model: Any, rows: Floats) -> Any:
@@ -392,5 +405,11 @@ def _scatter(ax: Axes, points: Floats, k: int, label: Any, count: int) -> None:
 
 
 def _with_legend(ax: Axes) -> Axes:
-    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1.01, 1))
+    """Beside the axes if the figure's layout makes room there, and otherwise within them."""
+    if isinstance(
+        ax.figure.figure.get_layout_engine(), ConstrainedLayoutEngine | TightLayoutEngine
+    ):
+        ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1.01, 1))
+    else:
+        ax.legend(fontsize="x-small", loc="best", framealpha=0.85).set_zorder(10)
     return ax

@@ -90,7 +90,7 @@ def test_every_kernel(kind, kernel, command):
         (SVC(probability=True, multi_class="ovr"), 3),
         (SVC(probability=True), "labels"),
         (SVR(), 2),
-        (SVR(epsilon=100), 2),
+        pytest.param(SVR(epsilon=100), 2, marks=pytest.mark.filterwarnings("ignore:The tube")),
         (SVR(kernel="linear"), "targets"),
         (OneClassSVM(), 2),
         (LinearSVC(probability=True), 2),
@@ -133,7 +133,7 @@ def test_a_table_with_hostile_text(command):
         compiled.arrays("decisions", X, 1)[:, 0], model.decision_function(frame), atol=1e-9
     )
     called = subprocess.check_output(["nm", "-u", "m.so"], text=True)
-    assert "exp2" in called and "alloc" not in called
+    assert "exp" in called and "alloc" not in called
 
 
 def test_what_it_cannot_hold(command):
@@ -146,3 +146,42 @@ def test_what_it_cannot_hold(command):
         softhull.save(model, "m")
         assert message in command("softhull export m --format c -o out", 1).err
         assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("name", ["first", "int", "exp", "main", "kernel", "NAN", "_", "é"])
+def test_it_compiles_under_any_name(name, command):
+    Path("t.csv").write_text(as_csv(customers()), "utf-8")
+    command("softhull train t.csv -t Bought -o m -C 3 --gamma 0.1")
+    command(f"softhull export m -o {name}.c")
+    assert subprocess.run(["cc", *STRICT.split(), "-c", f"{name}.c"]).returncode == 0
+
+
+@pytest.mark.parametrize("compiler", ["avr-gcc -mmcu=atmega2560", "x86_64-w64-mingw32-gcc"])
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "poly", "sigmoid"])
+@pytest.mark.filterwarnings("ignore:The kernel is not")
+def test_it_links_with_the_c_libraries_of_arduino_and_windows(compiler, kernel, command):
+    if not shutil.which(compiler.split()[0]):
+        pytest.skip(f"needs {compiler}")
+    model = make_pipeline(pre.StandardScaler(), SVC(kernel=kernel, probability=True))
+    softhull.save(model.fit(*data_for(SVC(), 40, classes=3)), "m")
+    command("softhull export m -o model.c")
+    Path("main.c").write_text(
+        '#include "model.c"\nvolatile double given;\n'
+        "int main(void) { double x[4] = {given}; return model_predict(x); }\n"
+    )
+    line = [*compiler.split(), "-std=c99", "-Wall", "-Werror", "main.c", "-o", "main", "-lm"]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_it_compiles_where_nan_and_infinity_are_no_constants(command):
+    Path("t.csv").write_text(as_csv(customers()), "utf-8")
+    command("softhull train t.csv -t Bought -o m -C 3 --gamma 0.1")
+    command("softhull export m -o model.c")
+    calls = "".join(
+        f'#undef {name}\n#define {name} nan(getenv(""))\n' for name in ("NAN", "HUGE_VAL")
+    )
+    Path("main.c").write_text(
+        f'#include <math.h>\n#include <stdlib.h>\n{calls}#include "model.c"\n'
+    )
+    assert subprocess.run(["cc", "-std=c99", "-c", "main.c"]).returncode == 0

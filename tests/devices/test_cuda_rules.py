@@ -1,12 +1,17 @@
 """What a fit would wait for and copy on a GPU, and which GPU it would use."""
 
 import itertools
+import sys
+import sysconfig
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from problems import data_for
 
-from softhull import SVC, SVR, LinearSVC, NuSVC, SearchCV
+from softhull import SVC, SVR, LinearSVC, NuSVC, SearchCV, _threads
+from softhull.devices import tiles
 from softhull.solver import on_device
 
 torch = pytest.importorskip("torch")
@@ -93,3 +98,23 @@ def test_tensors_are_taken_as_arrays(model, dtype, cuda):
     expected = model.fit(X, y, sample_weight=weight).predict(X)
     found = model.fit(rows, on[1], sample_weight=on[2]).predict(rows)
     np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_triton_is_not_used_without_a_c_compiler(monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    assert not tiles._can_build_launchers()
+    monkeypatch.setenv("CC", sys.executable)
+    assert tiles._can_build_launchers() == Path(sysconfig.get_path("include"), "Python.h").exists()
+
+
+def test_a_session_s_helper_threads_take_on_its_stream():
+    place = tiles.Place(torch.device("cpu"), 2**20)
+    stream = SimpleNamespace(device=place.where)
+    token = tiles.session_stream.set(stream)
+    try:
+        with _threads.allow(2):
+            seen = _threads.in_strips(lambda _: place.stream(), 10**6, 10**3)
+    finally:
+        tiles.session_stream.reset(token)
+    assert len(seen) > 1
+    assert all(found is stream for found in seen)

@@ -24,6 +24,7 @@ from sklearn.preprocessing import StandardScaler
 from softhull import SVC, SVR, LinearSVC, NuSVC, OneClassSVM, ReducedSet, SearchCV, _core, certify
 from softhull.devices import cluster as finding
 from softhull.devices import shards
+from softhull.devices.tasks import DaskWorkers
 
 # Dask leaves sockets to a killed worker for the garbage collector.
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
@@ -277,3 +278,22 @@ def test_a_worker_is_killed_in_mid_fit(form, client, monkeypatch):
     monkeypatch.setattr(_core, "smo", killing)
     assert_same(SVC(device="dask").fit(form(X), y), local, X)
     assert len(rounds) > 3 and victim not in client.run(os.getpid).values()
+
+
+def test_a_search_goes_on_when_the_worker_with_its_rows_is_lost(client, monkeypatch):
+    X, y = data_for(SVC(), 500)
+    grid = {"gamma": [0.01, 0.1, 1, 10]}
+    submit, lost = DaskWorkers.as_completed, []
+
+    def after_the_loss(self, futures):
+        if not lost:
+            lost.extend({worker for workers in client.who_has().values() for worker in workers})
+            client.restart_workers(lost)
+        return submit(self, futures)
+
+    monkeypatch.setattr(DaskWorkers, "as_completed", after_the_loss)
+    found = SearchCV(SVC(device="dask"), grid).fit(X, y).cv_results_["mean_test_score"]
+    assert lost
+    np.testing.assert_allclose(
+        found, SearchCV(SVC(), grid).fit(X, y).cv_results_["mean_test_score"]
+    )

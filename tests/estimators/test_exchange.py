@@ -73,3 +73,13 @@ def test_what_cannot_travel():
     for unfitted in (SVC().to_sklearn, lambda: softhull.from_sklearn(svm.SVC())):
         with pytest.raises(NotFittedError):
             unfitted()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_linear_kernel_whose_sum_cancels_goes_by_its_normals(classes, tmp_path):
+    X, y = data_for(SVC(), 200, classes=classes)
+    X += 1e7
+    model = SVC(kernel="linear", C=100).fit(X, y)
+    softhull.write_libsvm_model(model, tmp_path / "m")
+    for other in model.to_sklearn(), softhull.read_libsvm_model(tmp_path / "m"):
+        np.testing.assert_array_equal(other.predict(X), model.predict(X))

@@ -92,3 +92,9 @@ assert type(ours) is softhull.SVC
 for model, standard in (ours, False), (ours.to_sklearn(), True):
     assert ("SVMClassifier" in str(skl2onnx.to_onnx(model, X[:1]))) == standard
 """)
+
+
+def test_scikit_learn_s_own_models_are_still_recognised(patched):
+    theirs = softhull.SVC().fit(*data_for(softhull.SVC())).to_sklearn()
+    assert isinstance(theirs, svm.SVC)
+    assert not isinstance(theirs, svm.SVR)

@@ -222,10 +222,14 @@ def test_a_copy_keeps_indices_that_start_from_zero(vectors, tmp_path):
     ).all()
 
 
-def test_a_model_with_no_last_newline_is_read_with_a_warning(tmp_path):
-    (tmp_path / "m").write_text(HEAD + "0.5 1:1 2:-1\n-0.5 1:-1 2:1")
-    with pytest.warns(UserWarning, match="cut short"):
-        assert softhull.read_libsvm_model(tmp_path / "m").decision_function([[3.0, 1]]) == 2
+def test_a_model_that_was_cut_inside_its_last_line_is_refused(tmp_path):
+    whole = HEAD + "0.5 1:1 2:-1\n-0.5 1:-1 2:1\n"
+    for lost in range(1, 10):
+        (tmp_path / "m").write_text(whole[:-lost])
+        with pytest.raises(ValueError, match=r"cut short|[Ll]ine"):
+            softhull.read_libsvm_model(tmp_path / "m")
+    (tmp_path / "m").write_text(whole)
+    assert softhull.read_libsvm_model(tmp_path / "m").decision_function([[3.0, 1]]) == 2
 
 
 def test_blanks_may_follow_a_colon():

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 
 from softhull import SVC, NuSVC
-from softhull.models import calibration
+from softhull.models import folds, probabilities
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -75,17 +75,16 @@ def test_the_deprecated_default_means_false():
 
 
 def test_folds_are_stratified():
-    members = [np.arange(30), np.arange(30, 33), np.array([33])]
-    fold = calibration.stratified_folds(members, np.random.RandomState(0))
-    assert np.bincount(fold[:30]).tolist() == [10, 10, 10]
-    assert sorted(fold[30:]) == [-1, 0, 1, 2]
+    fold = folds.stratified(np.repeat([0, 1, 2], [90, 3, 1]), None, np.random.RandomState(0))
+    assert np.bincount(fold[:90]).tolist() == [30, 30, 30]
+    assert sorted(fold[90:]) == [-1, 0, 1, 2]
 
 
 @pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")  # in scikit-learn 1.10
 def test_the_sigmoid_is_a_logistic_regression_on_platts_targets():
     X, y = blobs(0, 30, 10, 2)
-    slope, bias = calibration.fit_sigmoids(
-        calibration.HeldOut(X[:, 0], y * 1.0, np.ones(40), np.array([40])), 1
+    slope, bias = probabilities.fit_sigmoids(
+        probabilities.HeldOut(X[:, 0], y * 1.0, np.ones(40), np.array([40])), 1
     )
     target = np.where(y, 11 / 12, 1 / 32)
     expected = LogisticRegression(C=1e12, tol=1e-10).fit(
@@ -98,7 +97,7 @@ def test_coupling_recovers_consistent_probabilities():
     p = np.random.default_rng(0).dirichlet(np.ones(5), 20)
     first, second = np.triu_indices(5, 1)
     logits = logit(p[:, first] / (p[:, first] + p[:, second])).T
-    assert_allclose(calibration.probabilities(logits, 5), p, atol=1e-12)
+    assert_allclose(probabilities.coupled(logits, 5), p, atol=1e-12)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -130,10 +130,10 @@ def test_wrappers_of_regressors(model):
         (ensemble.StackingClassifier([("a", SVC())]), "probability=True"),
     ],
 )
-def test_the_faults_of_wrappers_are_named(model, advice):
+def test_the_faults_of_wrappers_are_refused(model, advice):
     X, y = data_for(SVC())
     model.fit(X := X.astype(np.float32), y)
-    with pytest.warns(UserWarning, match=advice):
+    with pytest.raises(ValueError, match=advice):
         skl2onnx.to_onnx(model, X[:1])
     if "raw_scores" in advice:
         labels = in_onnx(model, X, options={"raw_scores": True, "zipmap": False})[0]
@@ -161,3 +161,19 @@ skl2onnx.to_onnx(MultiOutputRegressor(SVR()).fit(X, X), X)
 assert not [finder for finder in sys.meta_path if "softhull.estimators" in type(finder).__module__]
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("option", ["zipmap", "nocl", "output_class_labels"])
+def test_an_option_that_is_not_honoured_is_refused(option):
+    X, y = data_for(SVC())
+    with pytest.raises(ValueError, match=option):
+        skl2onnx.to_onnx(SVC().fit(X, y), X[:1].astype(np.float32), options={option: True})
+
+
+def test_float32_is_refused_where_it_cannot_hold_the_rows():
+    X, y = data_for(SVC())
+    X += 1e8
+    model = SVC().fit(X, y)
+    with pytest.raises(ValueError, match="input of float64"):
+        in_onnx(model, X.astype(np.float32))
+    assert_array_equal(in_onnx(model, X)[0], model.predict(X))

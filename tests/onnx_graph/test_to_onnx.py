@@ -12,16 +12,22 @@ from reference import KERNELS
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import NotFittedError
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import softhull
 from softhull import SVC, SVDD, SVR, LinearSVC, LinearSVR, OneClassSVM, SearchCV, to_onnx
+
+
+def input_type(graph):
+    return onnx.helper.tensor_dtype_to_np_dtype(graph.graph.input[0].type.tensor_type.elem_type)
 
 
 def run(model, X):
     graph = to_onnx(model)
     onnx.checker.check_model(graph, full_check=True)
     session = onnx_session(graph.SerializeToString())
-    found = session.run(None, {"X": X.astype(np.float32)})
+    found = session.run(None, {"X": X.astype(input_type(graph))})
     return dict(zip((output.name for output in graph.graph.output), found, strict=True))
 
 
@@ -112,14 +118,39 @@ def test_float64_is_used_inside_only_where_float32_would_change_the_answer():
         assert_allclose(run(model, rows)["probabilities"][:, 0], decisions(model, rows), atol=1e-4)
 
 
-def test_it_warns_where_float32_cannot_hold_the_rows_or_the_targets():
-    X, y = data_for(SVC())
-    with pytest.warns(UserWarning, match="in float32, .* of their labels change"):
-        to_onnx(SVC().fit(X + 1e8, y))
-    with pytest.warns(UserWarning, match="decision values move"):
-        to_onnx(SVR().fit(X, X[:, 0] + 1e7))
+@pytest.mark.parametrize("kind", [SVC, LinearSVC, SVR, LinearSVR])
+@pytest.mark.parametrize("scaled", [False, True])
+@pytest.mark.parametrize(("offset", "expected"), [(0, np.float32), (1e5, np.float64)])
+def test_the_input_is_float64_where_float32_cannot_hold_the_rows(kind, scaled, offset, expected):
+    X, y = data_for(kind())
+    X += offset
+    model = (make_pipeline(StandardScaler(), kind()) if scaled else kind()).fit(X, y)
+    assert input_type(to_onnx(model)) == expected
+    assert_allclose(next(iter(run(model, X).values())).ravel(), model.predict(X), atol=1e-4)
 
 
+def test_targets_that_float32_cannot_hold():
+    X, y = data_for(SVR())
+    model = SVR().fit(X, y + 1e7)
+    assert_allclose(run(model, X)["variable"].ravel(), model.predict(X), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "intersection", "chi2"])
+def test_a_detector_calls_a_row_with_nan_novel(kernel):
+    X, _ = counts_for(OneClassSVM())
+    model = OneClassSVM(kernel=kernel, nu=0.1).fit(X)
+    X[:, 2] = np.nan
+    assert (run(model, X)["label"] == -1).all()
+
+
+def test_the_size_limit_counts_the_coefficients(monkeypatch):
+    model = SVC().fit(*data_for(SVC(), 400, 2, classes=20))
+    monkeypatch.setattr("softhull.onnx_graph.decisions.MOST_BYTES", model.dual_coef_.size * 3)
+    with pytest.raises(ValueError, match="coefficients"):
+        to_onnx(model)
+
+
+@pytest.mark.filterwarnings("ignore:The tube holds")
 def test_a_constant_and_a_search():
     X, y = data_for(SVR())
     constant, search = SVR(epsilon=99).fit(X, y), SearchCV(SVR(), {"C": [1, 9]}).fit(X, y)

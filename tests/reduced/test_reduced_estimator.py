@@ -89,7 +89,7 @@ def test_a_memory_map_is_used_in_place_and_threads_change_nothing(tmp_path):
     finally:
         tracemalloc.stop()
     assert peak < 0.75 * X.nbytes and model.certificate_.converged
-    one, two = (ReducedSet(SVC(n_jobs=n), 60).fit(X[:9000], y[:9000]).coef_ for n in (1, 2))
+    one, two = (ReducedSet(SVC(n_jobs=n), 60).fit(X[:9000], y[:9000]).dual_coef_ for n in (1, 2))
     assert_array_equal(one, two)
 
 

@@ -34,7 +34,7 @@ def test_it_is_the_exact_svm_of_the_projected_rows(svm, method):
     model = ReducedSet(svm, 15).fit(X, y, weight)
     gram = nystroem(X, model.vectors_, 0.3)
     exact = clone(svm).set_params(kernel="precomputed").fit(gram, y, weight)
-    values = rbf_kernel(X, model.vectors_, gamma=0.3) @ model.coef_[0] + model.intercept_[0]
+    values = rbf_kernel(X, model.vectors_, gamma=0.3) @ model.dual_coef_[0] + model.intercept_[0]
     method = "decision_function" if is_classifier(svm) else "predict"
     np.testing.assert_allclose(getattr(model, method)(X), values, atol=1e-8)
     np.testing.assert_allclose(values, getattr(exact, method)(gram), atol=5e-3 * values.std())
@@ -68,7 +68,7 @@ def test_all_functions_share_the_vectors(outputs, method):
     )
     method = "predict" if outputs == "targets" else "decision_function"
     np.testing.assert_allclose(getattr(model, method)(X), getattr(exact, method)(gram), atol=0.02)
-    assert model.coef_.shape == (len(exact.intercept_), 20)
+    assert model.dual_coef_.shape == (len(exact.intercept_), 20)
     assert softhull.certify(model, X, y).converged
 
 

@@ -66,7 +66,10 @@ def test_groups_weights_and_several_metrics():
     X, y = data_for(model, 200)
     fit = {"groups": np.arange(200) % 9, "sample_weight": np.arange(200) % 3}
     scoring = ["roc_auc", "neg_log_loss", "f1"]
-    assert_same(model, GRID, X, y, fit, cv=GroupKFold(3), scoring=scoring, refit="roc_auc")
+    assert_same(model, GRID, X, y, fit, cv=GroupKFold(3), scoring=scoring[::2], refit="roc_auc")
+    # Unlike GridSearchCV's, our groups also reach the calibration. So these folds come without.
+    splits = list(GroupKFold(3).split(X, y, fit.pop("groups")))
+    assert_same(model, GRID, X, y, fit, cv=splits, scoring=scoring, refit="roc_auc")
     assert_same(model, GRID, X, y, scoring=scoring, refit=False)
     assert_same(model, GRID, X, y, refit=lambda results: 2, cv=ShuffleSplit(2, random_state=0))
 
@@ -238,3 +241,30 @@ def test_the_heat_map(grid):
     assert ax.images[0].get_array()[up, across] == pytest.approx(search.best_score_)
     with pytest.raises(ValueError, match="no parameter 'degree'"):
         plot.search(search, x="degree", ax=ax)
+
+
+def test_with_no_grid_it_crosses_a_plateau_of_c():
+    """A faint direction decides, under a strong one that says nothing."""
+    random = np.random.default_rng(0)
+    y = random.normal(size=90)
+    channels = np.linspace(0, 1, 40)
+    band = np.exp(-(((channels - 0.4) / 0.05) ** 2))
+    X = 1 + random.normal(size=(90, 2)) @ [channels, channels**2] + 0.004 * np.outer(y, band)
+    assert SearchCV(SVR(), cv=3).fit(X, y).best_score_ > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:Only one class")
+@pytest.mark.parametrize("grid", [None, {"gamma": [1e4, 0.1]}])
+def test_a_fold_that_cannot_be_scored_is_left_out(grid):
+    X, y = data_for(SVC(), 200)
+    groups = np.where((y == 0) & (np.arange(200) < 40), 0, 1 + np.arange(200) % 3)
+    with pytest.warns(FitFailedWarning, match="means are of the other 3"):
+        search = SearchCV(SVC(), grid, scoring="roc_auc", cv=GroupKFold(4)).fit(X, y, groups=groups)
+    assert search.best_score_ > 0.85
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_with_no_score_at_all_nothing_wins():
+    X, y = data_for(SVR(), 12)
+    with pytest.raises(ValueError, match="No candidate has a score"):
+        SearchCV(SVR(), GRID, scoring=lambda *_: np.nan).fit(X, y)

@@ -10,8 +10,9 @@ from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import make_blobs
+from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
@@ -121,3 +122,14 @@ def test_a_rate_that_no_gamma_reaches_is_reported():
     X = np.random.default_rng(0).normal(size=(200, 30))
     with pytest.warns(ConvergenceWarning, match=r"the best rejects 1\d\.\d%"):
         SearchCV(OneClassSVM(nu=0.05, kernel="laplacian")).fit(X)
+
+
+def test_it_stands_in_for_grid_search_around_any_wrapper():
+    X, y = data_for(SVC(), 150)
+    wrappers = TunedThresholdClassifierCV(SVC(), cv=3), BaggingClassifier(SVC(), 3, random_state=0)
+    for wrapper in wrappers:
+        ours, theirs = (
+            kind(wrapper, {"estimator__C": [0.01, 1]}, cv=3).fit(X, y).cv_results_
+            for kind in (SearchCV, GridSearchCV)
+        )
+        assert_allclose(ours["mean_test_score"], theirs["mean_test_score"])

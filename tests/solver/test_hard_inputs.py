@@ -188,7 +188,8 @@ def test_without_a_free_support_vector_the_intercept_is_the_midpoint():
 @pytest.mark.parametrize("kernel", ["linear", "rbf", lambda A, B: A @ B.T])
 def test_a_tube_that_holds_every_row_leaves_no_support_vector(kernel, container):
     X = container(np.eye(3))
-    model = SVR(kernel=kernel, epsilon=5).fit(X, [1, 2, 5])
+    with pytest.warns(ConvergenceWarning, match="tube holds every target.*epsilon=5"):
+        model = SVR(kernel=kernel, epsilon=5).fit(X, [1, 2, 5])
     assert len(model.support_) == 0 and certify(model, X, [1, 2, 5]).converged
     assert_allclose(model.predict(X), 3)
 

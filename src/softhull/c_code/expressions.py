@@ -14,9 +14,10 @@ Operand: TypeAlias = "Expression | float"
 
 
 def number(value: float) -> str:
-    if math.isfinite(value):
-        return repr(float(value))
-    return "NAN" if math.isnan(value) else "-HUGE_VAL" if value < 0 else "HUGE_VAL"
+    """Not every C library has a constant for infinity or NaN."""
+    if not math.isfinite(value):
+        raise ValueError(f"The C export holds only finite numbers, but the model has {value}.")
+    return repr(float(value))
 
 
 def text(value: object) -> str:
@@ -67,7 +68,7 @@ class Expression:
         return self.minimum(max)
 
     def exp2(self) -> "Expression":
-        return Expression(f"exp2({self.code})")
+        return Expression(f"exp({self.code} * {number(math.log(2))})")  # Arduino has no exp2.
 
     def tanh(self) -> "Expression":
         return Expression(f"tanh({self.code})")

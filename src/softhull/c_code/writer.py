@@ -15,10 +15,12 @@ from softhull.estimators import pipelines, scalers
 from softhull.estimators.reduced import inner_svm
 from softhull.kernels.base import BuiltInKernel
 from softhull.kernels.builtin import Linear
-from softhull.models.calibration import LEAST_PROBABILITY
 from softhull.models.classifier import AgainstRest, Classifier
 from softhull.models.linear_model import LinearModel
 from softhull.models.novelty import Ball, Detector
+from softhull.models.precision import needs_float64
+from softhull.models.probabilities import LEAST_PROBABILITY, LEAST_SHARE
+from softhull.models.scaling import Affine
 from softhull.tables.encoding import Feature
 from softhull.tables.exports import refuse_text
 
@@ -68,6 +70,8 @@ def source(saved: Any, stem: str) -> tuple[str, str]:
         "integers": lambda values: expressions.initialiser(map(str, map(int, values))),
         "texts": lambda values: expressions.initialiser(map(expressions.text, values)),
     }
+    scalings = [scalers.formula(step) for _, step in steps]
+    standardising = [(feature.centre, feature.scale) for feature in features]
     order = getattr(model, "precedence", None)
     code = templates.get_template("model.c.jinja").render(
         name=prefix,
@@ -77,7 +81,10 @@ def source(saved: Any, stem: str) -> tuple[str, str]:
         one_more=[feature.marked or feature.pooled for feature in features],
         categories=[category for feature in features for category in feature.categories],
         category_starts=np.cumsum([0, *(len(feature.categories) for feature in features)]),
-        scalings=[scalers.formula(step) for _, step in steps],
+        has_fill=[not math.isnan(feature.fill) for feature in features],
+        fills=np.nan_to_num([feature.fill for feature in features]),
+        scalings=scalings,
+        needs_float64=needs_float64(model, [*scalings, Affine(*np.array(standardising).T)]),
         scale=scale,
         vectors=dense(vectors) * scale,
         coef=coef,
@@ -90,6 +97,7 @@ def source(saved: Any, stem: str) -> tuple[str, str]:
         ball=isinstance(model, Ball),
         detector=isinstance(model, Detector),
         least_probability=LEAST_PROBABILITY,
+        least_share=LEAST_SHARE,
         stack=8 * (on_stack + 2 * np.size(classes)),
         **expressions.formula(kernel),
     )

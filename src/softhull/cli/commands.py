@@ -47,11 +47,7 @@ def run(name: str, arguments: dict[str, Any]) -> None:
 
 def _messages(caught: list[warnings.WarningMessage]) -> list[str]:
     """Those about the model, and not the libraries' remarks to programmers."""
-    ours = (
-        w
-        for w in caught
-        if w.category in (ConvergenceWarning, FitFailedWarning) or "exported" in str(w.message)
-    )
+    ours = (w for w in caught if w.category in (ConvergenceWarning, FitFailedWarning))
     texts = (str(w.message).replace("Raise max_time", "Raise --max-time") for w in ours)
     return list(dict.fromkeys(texts))
 

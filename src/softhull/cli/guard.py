@@ -19,8 +19,23 @@ def reader_has_gone(error: BaseException) -> bool:
     ):  # which has no code of its own for it
         gone = gone or (error.errno == errno.EINVAL and error.filename is None)
     if gone:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        drop_standard_output()
     return gone
+
+
+def drop_standard_output() -> None:
+    """If what it still holds cannot be written, Python would complain of that again at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def open_standard_streams() -> None:
+    """Some schedulers start a program with them closed. What it prints is then dropped."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
 
 
 def tell(message: str) -> None:
@@ -35,6 +50,7 @@ def printable(text: str) -> str:
 @contextmanager
 def guarded() -> Iterator[None]:
     """A user's mistake gets a message and the status 1. A signal unwinds, so no draft is left."""
+    open_standard_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     ending = getattr(
@@ -50,6 +66,7 @@ def guarded() -> Iterator[None]:
     except (OSError, ValueError, ImportError, MemoryError) as error:
         if reader_has_gone(error):
             sys.exit(BROKEN_PIPE)
+        drop_standard_output()
         named = isinstance(error, OSError) and error.filename
         cause = (
             f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else error

@@ -30,6 +30,10 @@ class Future(Protocol[Value]):
     def result(self) -> Value: ...
 
 
+class DataLost(ConnectionError):
+    """The workers that held a shared value have gone. Once it is shared again, work can go on."""
+
+
 class Workers(Protocol):
     """Other processes that run whole fits, such as those of a search."""
 
@@ -39,7 +43,8 @@ class Workers(Protocol):
     def submit(self, function: Callable[..., Value], *arguments: object) -> Future[Value]:
         """Run a call on one thread of a worker. An argument that is a future becomes its value."""
 
-    def as_completed(self, futures: Iterable[Future[Value]]) -> Iterator[Future[Value]]: ...
+    def as_completed(self, futures: Iterable[Future[Value]]) -> Iterator[Future[Value]]:
+        """It raises DataLost if a call lacks its arguments."""
 
 
 class Device:

@@ -19,6 +19,10 @@ class RemoteDesign(Design):
         self.filled = sum(rows.map_blocks(_stored)) / self.count
         self.sparse = self.filled < width
 
+    @property
+    def source(self) -> RemoteRows:
+        return self._rows
+
     @cached_property
     def squared_norms(self) -> Floats:
         return np.concatenate(self._rows.map_blocks(_squared_norms)) + self.bias**2

@@ -21,6 +21,11 @@ def in_memory(y: Any) -> Any:
 
 def on_host(X: Any) -> Any:
     """A PyTorch tensor as an array, from any device. Anything else stays as it is."""
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError(
+            "The array has masked values, which are no data, and an SVM takes no gaps. Leave out "
+            "those rows, as X[~X.mask.any(axis=1)] does, or fill them."
+        )
     if not hasattr(type(X), "__torch_function__"):
         return X
     narrow = X.is_floating_point() and X.element_size() < 4  # NumPy has no bfloat16.

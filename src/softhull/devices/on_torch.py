@@ -13,7 +13,7 @@ from torch import Tensor
 from softhull._arrays import Floats, Indices, Matrix, Numeric, Reals, Sparse
 from softhull.devices.base import Device
 from softhull.devices.residuals import TorchResiduals
-from softhull.devices.tiles import DevicePoints, Place
+from softhull.devices.tiles import DevicePoints, Place, session_stream
 from softhull.kernels.base import BuiltInKernel, PreparedPoints
 from softhull.kernels.builtin import Linear
 from softhull.kernels.computed import ComputedMatrix
@@ -43,9 +43,11 @@ class TorchDevice(Device):
     @contextmanager
     def session(self) -> Iterator[None]:
         token = _in_session.set(self.place.where)
+        stream_token = session_stream.set(self.place.stream())
         try:
             yield
         finally:
+            session_stream.reset(stream_token)
             _in_session.reset(token)
 
     def _matrix(

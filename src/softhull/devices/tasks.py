@@ -6,6 +6,7 @@ from typing import Any
 
 import distributed
 
+from softhull.devices.base import DataLost
 from softhull.devices.cluster import at_end, current_client, workers_of
 from softhull.devices.lazy import is_lazy
 from softhull.devices.shards import Sealed, in_task
@@ -19,6 +20,8 @@ class DaskWorkers:
         workers_of(self._client)
 
     def share(self, value: object) -> Any:
+        """One copy is all that Dask's memory manager keeps in the end, so a value can be lost."""
+        workers_of(self._client)
         if is_lazy(value):
             future = self._client.compute(value)
         else:
@@ -42,9 +45,7 @@ class DaskWorkers:
                 workers_of(self._client)
                 continue
             except CancelledError:
-                raise ConnectionError(
-                    "All workers that held the search's data were lost."
-                ) from None
+                raise DataLost("The workers that held the search's data were lost.") from None
             waiting = [future for future in waiting if future not in done]
             yield from done
 

@@ -4,9 +4,12 @@ import copy
 import importlib.util
 import math
 import os
+import shutil
+import sysconfig
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -26,6 +29,17 @@ _LAUNCH = 2e12  # multiply-adds in one fused product, which Ctrl-C cannot stop
 _turn = threading.RLock()
 
 
+# The caller's CUDA stream. It belongs to a thread, so a session notes it for its helpers.
+session_stream = ContextVar[Any]("session_stream", default=None)
+
+
+def _can_build_launchers() -> bool:
+    """Triton compiles C against Python's headers at run time. Without them, tiles do the work."""
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    header = os.path.join(sysconfig.get_path("include"), "Python.h")
+    return any(map(shutil.which, compilers)) and os.path.exists(header)
+
+
 class Place:
     """A device with its index, and the budget for tiles on it."""
 
@@ -33,7 +47,8 @@ class Place:
         self.where, self.tile_bytes = where, max(tile_bytes, 2**20)
         self._on_gpu = where.type == "cuda" and torch.cuda.is_available()
         served = self._on_gpu and torch.cuda.get_device_capability(where) >= (8, 0)
-        served = (served and not torch.version.hip) or os.environ.get("TRITON_INTERPRET") == "1"
+        served = served and not torch.version.hip and _can_build_launchers()
+        served = served or os.environ.get("TRITON_INTERPRET") == "1"
         self.fuses = bool(served and importlib.util.find_spec("triton"))
 
     def send(self, array: NDArray[np.generic]) -> Tensor:
@@ -45,12 +60,20 @@ class Place:
         products = backends.cuda.matmul, backends.mkldnn.matmul
         return all(product.fp32_precision in ("none", "ieee") for product in products)
 
+    def stream(self) -> Any:
+        """The session's if it is on this GPU, or else the thread's own. None without a GPU."""
+        noted = session_stream.get()
+        if noted is not None and noted.device == self.where:
+            return noted
+        return torch.cuda.current_stream(self.where) if self._on_gpu else None
+
     @contextmanager
     def working(self) -> Iterator[None]:
         """Triton launches on the thread's current device, so that is set too."""
         current = torch.cuda.device(self.where) if self._on_gpu else nullcontext()
+        stream = torch.cuda.stream(self.stream()) if self._on_gpu else nullcontext()
         try:
-            with _turn, current, torch.autocast(self.where.type, enabled=False):
+            with _turn, current, stream, torch.autocast(self.where.type, enabled=False):
                 yield
         except torch.OutOfMemoryError as error:
             raise MemoryError(

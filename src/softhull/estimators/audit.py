@@ -70,6 +70,8 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
 
 def _certify_linear(twin: BaseLinear, model: Any, X: Any, y: Any, weight: Any) -> Certificate:
     fitted = (model if isinstance(model, BaseLinear) else from_sklearn(model))._model
+    if twin.intercept_scaling == "auto":
+        twin.intercept_scaling = fitted.intercept_scaling
     with computing(twin.n_jobs):
         _, data, settings, _ = twin._task(X, y, weight, Settings(float(twin.tol)), CPU)
         _check_classes(model, data)

@@ -73,6 +73,7 @@ class BaseSVM(Estimator):
         return inputs.kernel_for(self, data), data, own, device
 
     def _show(self, model: Model) -> None:
+        self.__dict__.pop("_gamma", None)
         views.show(self, views.in_sklearn_layout(model))
 
     @property
@@ -93,7 +94,13 @@ class BaseSVM(Estimator):
     @property
     def _gamma(self) -> float:
         """Where code written for scikit-learn looks for the resolved gamma."""
-        return float(self.gamma_)
+        assigned = vars(self).get("_gamma")
+        return float(self.gamma_ if assigned is None else assigned)
+
+    @_gamma.setter
+    def _gamma(self, value: float) -> None:
+        """Its subclasses keep their own there. The next fit replaces it."""
+        self.__dict__["_gamma"] = value
 
     def _apply(self, method: Callable[..., Result], X: Any, *arguments: Any) -> Result:
         """Check X, and call one of the model's methods with it and the device."""

@@ -6,16 +6,16 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from softhull._arrays import Floats, Rows
 from softhull._sklearn import Hidden, StrOptions, sparse_kind
-from softhull.devices.lazy import blockwise
 from softhull.estimators.base import BaseSVM
+from softhull.estimators.batching import prediction
 from softhull.estimators.labels import (
     ONE_CLASS_LEFT,
     calibrates,
+    calibration_folds,
     check_calibrated,
     encoded,
     has_probabilities,
@@ -23,7 +23,7 @@ from softhull.estimators.labels import (
     label_matrix,
 )
 from softhull.estimators.views import View
-from softhull.models import calibration, offsets
+from softhull.models import offsets
 from softhull.models.classifier import Classifier
 from softhull.models.data import AgainstRestData, LabelledData
 
@@ -57,8 +57,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         )
         if not calibrates(self):
             return data
-        random = check_random_state(self.random_state)
-        return replace(data, fold=calibration.stratified_folds(data.members, random))
+        return replace(data, fold=calibration_folds(self, X, data.rows, data.y))
 
     def _of_labels(self, X: Rows, matrix: Any, weight: Floats) -> AgainstRestData:
         rows, factors = np.flatnonzero(weight), label_factors(self, matrix, weight)
@@ -88,7 +87,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         labelled = X, rows, labels, weight, classes, factors
         return AgainstRestData(*labelled, positive=positive, factors=sides, layout="classes")
 
-    @blockwise
+    @prediction
     def decision_function(self, X: Any) -> Floats:
         """Decision values, in float64.
 
@@ -99,7 +98,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         by_class = len(model.classes) > 2 and self.decision_function_shape != "ovo"
         return np.asarray(self._apply(kind.class_scores if by_class else kind.decision_function, X))
 
-    @blockwise
+    @prediction
     def predict(self, X: Any) -> Any:
         """The class that wins the most pairs or leads against the rest, or a label matrix."""
         if self._model and self.break_ties and self.decision_function_shape == "ovo":
@@ -108,7 +107,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         return sparse_kind()(found) if sp.issparse(found) else found
 
     @available_if(has_probabilities)
-    @blockwise
+    @prediction
     def predict_proba(self, X: Any) -> Floats:
         """A column of probabilities for each of `classes_`.
 
@@ -119,7 +118,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         return np.asarray(self._apply(type(self._model).probabilities, X))
 
     @available_if(has_probabilities)
-    @blockwise
+    @prediction
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`."""
         return np.asarray(np.log(self.predict_proba(X)))

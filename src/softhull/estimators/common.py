@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from softhull._pickling import PickledByPublicName
-from softhull._sklearn import HasMethods, Interval
+from softhull._sklearn import HasMethods, Interval, is_replaced_by
 from softhull.devices import device_for
 from softhull.devices.base import Device
 from softhull.estimators import converter, inputs, state
@@ -29,7 +29,13 @@ from softhull.solver.problem import Settings
 Task = tuple[Kernel, Any, Settings, Device]  # what `train` takes after the formulations
 
 
-class Estimator(PickledByPublicName, BaseEstimator, metaclass=ABCMeta):
+class _StandIn(ABCMeta):
+    def __instancecheck__(cls, instance: object) -> bool:
+        """While `sklearn.svm` hands out a class of ours, its own models count as of that class."""
+        return super().__instancecheck__(instance) or is_replaced_by(instance, cls)
+
+
+class Estimator(PickledByPublicName, BaseEstimator, metaclass=_StandIn):
     _standard_name: ClassVar[str]  # of the estimator in sklearn.svm that can hold its model
     _fitted_names: ClassVar[frozenset[str]]  # that a model file may hold
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {

@@ -16,7 +16,9 @@ from weakref import WeakSet
 import numpy as np
 
 from softhull import _sklearn
+from softhull.estimators import scalers
 from softhull.estimators.running import computing
+from softhull.models.precision import needs_float64
 
 _PACKAGE, _ALIAS = "skl2onnx", "SofthullSVM"
 _EITHER = [True, False]
@@ -26,6 +28,10 @@ _OPTIONS = {
     "output_class_labels": _EITHER,
     "raw_scores": _EITHER,
 }
+
+
+class NeedsFloat64(ValueError):
+    """skl2onnx was asked for float32, in which the model would predict something else."""
 
 
 class _OnImport(MetaPathFinder):
@@ -156,6 +162,26 @@ def _fault_of_wrapper(scope: Any, estimator: Any, raw: bool, opset: int) -> str 
     return None
 
 
+def _refuse_other_outputs(options: dict[str, Any]) -> None:
+    for name in "zipmap", "nocl", "output_class_labels":
+        if options[name]:
+            raise ValueError(
+                f"softhull's ONNX graph does not honour the option {name}={options[name]!r}. Its "
+                "outputs are the labels and a tensor of scores, in the order of classes_."
+            )
+
+
+def _refuse_lost_digits(scope: Any, estimator: Any) -> None:
+    steps = (operator.raw_operator for operator in scope.operators.values())
+    scalings = [scalers.formula(step) for step in steps if scalers.is_scaler(step)]
+    with computing(estimator.n_jobs):
+        if needs_float64(estimator._model, scalings):
+            raise NeedsFloat64(
+                "float32 cannot hold this model's rows or results, so its graph would predict "
+                "something else. Give skl2onnx an input of float64, or use softhull.to_onnx."
+            )
+
+
 def _convert(scope: Any, operator: Any, container: Any) -> None:
     from onnx.helper import get_attribute_value
     from skl2onnx.common.data_types import DoubleTensorType
@@ -165,11 +191,16 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     estimator, (source,) = operator.raw_operator, operator.inputs
     raw = container.get_options(estimator, {"raw_scores": False})["raw_scores"]
     if fault := _fault_of_wrapper(scope, estimator, raw, container.target_opset):
-        warnings.warn(f"The exported wrapper may not predict the same: {fault}", stacklevel=2)
+        raise ValueError(f"skl2onnx's graph of this wrapper would not predict the same: {fault}")
+    if hasattr(operator, "for_user"):
+        _refuse_other_outputs(container.get_options(estimator, dict.fromkeys(_OPTIONS, False)))
+    dtype = np.float64 if isinstance(source.type, DoubleTensorType) else np.float32
+    if dtype is np.float32:
+        _refuse_lost_digits(scope, estimator)
     nodes, outputs = graph_of(
         estimator,
         source.full_name,
-        np.float64 if isinstance(source.type, DoubleTensorType) else np.float32,
+        dtype,
         lambda: scope.get_unique_variable_name(f"svm{len(scope.onnx_variable_names)}"),
         raw_scores=raw,
         wrapped=not hasattr(operator, "for_user"),

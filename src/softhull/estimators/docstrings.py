@@ -53,9 +53,11 @@ C : float, default=1.0
     tol : float, default=1e-4
         The greatest relative duality gap to accept.
     fit_intercept : bool, default=True
-    intercept_scaling : float, default=1
+    intercept_scaling : "auto" or float, default="auto"
         The intercept is this times the weight of a further feature that always has this value.
         That weight is penalised like the others, so a larger value frees the intercept more.
+        "auto" is scikit-learn's 1 unless that penalty harms the model, as it does for targets near
+        750 or a column of years. It is then so large that the penalty does no harm.
     dual : bool or "auto", default="auto"
         Has no effect, since the method follows from the data.
     random_state : int or RandomState, default=None
@@ -69,6 +71,8 @@ C : float, default=1.0
     "{linear attributes}": """\
 certificate_ : Certificate
         The evidence that the fit is optimal, with a part for each problem.
+    intercept_scaling_ : float
+        The value that was used.
     coef_, intercept_, n_iter_, n_features_in_, feature_names_in_
         As in scikit-learn.""",
     "{classifier parameters}": """\

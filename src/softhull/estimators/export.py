@@ -3,13 +3,15 @@
 import copy
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils.extmath import row_norms
 
 from softhull import _sklearn
-from softhull._arrays import dense
+from softhull._arrays import EPSILON, dense
 from softhull.estimators import views
 from softhull.models.classifier import Classifier
 from softhull.models.model import Model
@@ -17,6 +19,10 @@ from softhull.models.novelty import Detector
 
 # Fields of a model that scikit-learn's estimators have as attributes, with an underscore after.
 SHARED = "support", "support_vectors", "dual_coef", "intercept", "shape_fit", "fit_status", "n_iter"
+
+
+_TRIED_ROWS = 200
+_MOST_ERROR = 1e-5  # of the decision values' deviation
 
 
 def alike(kind: Any, estimator: Any) -> Any:
@@ -49,19 +55,41 @@ def standard_form(estimator: Any) -> Model:
             "Use ONNX, or a model with kernel='linear'."
         )
     model = estimator._model.standard_form()
-    if model.held_normals is not None:
-        vectors: Any = model.support_vectors[:100]
-        exact = dense(vectors @ model.held_normals.T)
-        slip = np.abs(dense(vectors @ model.summed_normals().T) - exact).max(initial=0)
-        if slip > 1e-4 * max(1.0, float(exact.std()) if exact.size else 0):
-            warnings.warn(
-                f"The exported model's decision values are off by about {slip:.2g}, since its sum "
-                "over support vectors cancels. Scale the data or lower C, or use coef_ and "
-                "intercept_.",
-                UserWarning,
-                stacklevel=4,
-            )
-    return model
+    return _by_normals(model) if _sum_cancels(model) else model
+
+
+def _sum_cancels(model: Model) -> bool:
+    """Whether a linear kernel's sum over support vectors would lose the decision values' digits."""
+    if model.normals is None or not len(model.support):
+        return False
+    vectors: Any = model.support_vectors[:: len(model.support) // _TRIED_ROWS + 1]
+    exact = dense(vectors @ model.normals.T)
+    drift = np.abs(dense(vectors @ model.summed_normals().T) - exact).max()
+    largest_kernel_value = float(row_norms(model.support_vectors, squared=True).max())
+    mass = float(abs(sp.csr_array(model.coef_matrix())).sum(axis=0).max())
+    rounding = EPSILON * largest_kernel_value * mass
+    return bool(drift + rounding > _MOST_ERROR * max(float(exact.std(axis=0).max()), 1e-300))
+
+
+def _by_normals(model: Model) -> Model:
+    """The same functions, each with its normal vector as its one support vector.
+
+    That of a pair of classes counts as a vector of the first, with a coefficient of 1 against the
+    second.
+    """
+    classes = len(model.n_support)
+    count = len(model.intercept)
+    first, second = np.triu_indices(max(classes, 2), 1)
+    dual_coef = np.zeros((len(second[first == 0]), count))
+    dual_coef[second - 1, np.arange(count)] = 1
+    normals: Any = model.normals
+    return replace(
+        model,
+        support=np.arange(count, dtype=np.int32),
+        support_vectors=normals if sp.issparse(normals) else np.ascontiguousarray(normals),
+        n_support=np.bincount(first, minlength=classes).astype(np.int32),
+        dual_coef=dual_coef,
+    )
 
 
 def to_sklearn(estimator: Any) -> Any:

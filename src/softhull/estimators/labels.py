@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_array
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 
-from softhull._arrays import Floats, Indices, Labels, stored_values
+from softhull._arrays import Floats, Indices, Labels, Rows, count_rows, stored_values
 from softhull.devices.lazy import in_memory
 from softhull.estimators import inputs
+from softhull.estimators.running import groups_of
+from softhull.models import copies, folds
 
 ONE_CLASS_LEFT = "Invalid input - all samples with positive weights belong to the same class."
 
@@ -38,12 +40,13 @@ def label_matrix(y: Any, count: int) -> Any:
         return None
     y = check_array(in_memory(y), accept_sparse="csc", dtype=None, input_name="y")
     inputs.check_count(y, count)
-    if y.dtype.kind not in "biuf" or not np.isin(stored_values(y), (0, 1)).all():
+    values = set(np.unique(stored_values(y)).tolist()) if y.dtype.kind in "biuf" else {None}
+    if not (values <= {0, 1} or (values <= {-1, 1} and not sp.issparse(y))):
         raise ValueError(
-            "A matrix y must hold only 0 and 1, with a column for each label. For several outputs "
-            "with classes of their own, use MultiOutputClassifier."
+            "A matrix y must hold only 0 and 1, or only -1 and 1, with a column for each label. "
+            "For several outputs with classes of their own, use MultiOutputClassifier."
         )
-    return y != 0
+    return y > 0
 
 
 def label_factors(estimator: Any, matrix: Any, weight: Floats) -> Floats:
@@ -82,6 +85,15 @@ def _factors(class_weight: Any, labels: list[Any], totals: Floats) -> Floats:
 
 def calibrates(estimator: Any) -> bool:
     return estimator.probability != "deprecated" and bool(estimator.probability)
+
+
+def calibration_folds(estimator: Any, X: Rows, rows: Indices, labels: Indices) -> Indices:
+    """For the rows that take part, which have these labels. Copies and groups stay whole."""
+    count = count_rows(X)
+    repeats = copies.of_rows(X, labels, rows)
+    groups = groups_of(count)
+    units = folds.joined(repeats, None if groups is None else groups[rows])
+    return folds.stratified(labels, units, check_random_state(estimator.random_state))
 
 
 def has_probabilities(estimator: Any) -> bool:

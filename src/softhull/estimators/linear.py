@@ -7,18 +7,18 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn import svm
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import Floats, dense
 from softhull._sklearn import Interval, StrOptions, sparse_kind
-from softhull.devices.lazy import blockwise
 from softhull.estimators import inputs, labels
+from softhull.estimators.batching import prediction
 from softhull.estimators.docstrings import with_common_parts
 from softhull.estimators.linear_base import BaseLinear
 from softhull.kernels.design import Design
-from softhull.models import calibration
+from softhull.models import against_rest, folds
+from softhull.models.calibration import Calibration
 from softhull.models.linear import (
     CrammerSinger,
     LinearData,
@@ -55,7 +55,8 @@ class LinearSVC(ClassifierMixin, BaseLinear):
     classes_
         As in scikit-learn. A class without sample weight is left out.
     probA_, probB_ : arrays with a value for each row of `coef_`
-        With `probability`, the sigmoids 1 / (1 + exp(A f + B)).
+        With `probability`, the sigmoids 1 / (1 + exp(A f + B)). With more than two classes, a
+        class's probability is in proportion to exp(-A f - B).
     """
 
     _standard_name = "LinearSVC"
@@ -78,7 +79,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         C: float = 1.0,
         multi_class: str = "ovr",
         fit_intercept: bool = True,
-        intercept_scaling: float = 1,
+        intercept_scaling: float | str = "auto",
         class_weight: dict[Any, float] | str | None = None,
         verbose: bool | int = 0,
         random_state: int | np.random.RandomState | None = None,
@@ -111,7 +112,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
                 raise ValueError(
                     "A label matrix needs multi_class='ovr', since labels do not compete."
                 )
-            classes, given, members = np.arange(matrix.shape[1]), matrix, [design.everything]
+            classes, given = np.arange(matrix.shape[1]), matrix
             factors = labels.label_factors(self, matrix, weight)
             layout = "sparse" if sp.issparse(y) else "dense"
         else:
@@ -121,19 +122,21 @@ class LinearSVC(ClassifierMixin, BaseLinear):
                 raise ValueError(labels.ONE_CLASS_LEFT)
             given, layout = np.maximum(np.cumsum(present) - 1, 0)[given], None
             classes, factors = classes[present], factors[present]
-            members = [np.flatnonzero(given == k) for k in range(len(classes) * self.probability)]
         fold = None
         if self.probability:
-            fold = calibration.stratified_folds(members, check_random_state(self.random_state))
+            rows = np.flatnonzero(weight)
+            own = np.zeros(len(rows), np.int64) if layout else given[rows]
+            fold = np.full(design.count, folds.NEVER)
+            fold[rows] = labels.calibration_folds(self, design.source, rows, own)
         return LinearData(design, given, weight, classes, factors, layout, fold)
 
-    @blockwise
+    @prediction
     def decision_function(self, X: Any) -> Floats:
         """A column for each class or label. With two classes one value, positive for the second."""
         model, values = self._values(X)
         return model.decisions(values)
 
-    @blockwise
+    @prediction
     def predict(self, X: Any) -> Any:
         """The class of the greatest decision value, or for a label matrix all positive ones."""
         model, values = self._values(X)
@@ -141,7 +144,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         return sparse_kind()(found) if sp.issparse(found) else found
 
     @available_if(labels.has_probabilities)
-    @blockwise
+    @prediction
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`. Near a boundary, the greatest may not be `predict`'s."""
         model, values = self._values(X)
@@ -149,10 +152,17 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         return model.probabilities(values)
 
     @available_if(labels.has_probabilities)
-    @blockwise
+    @prediction
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`."""
         return np.asarray(np.log(self.predict_proba(X)))
+
+    def _predict_proba_lr(self, X: Any) -> Floats:
+        """The sigmoids of the decision values as they are, which programs call in scikit-learn."""
+        model, values = self._values(X)
+        count = values.shape[1]
+        plain = Calibration(-np.ones(count), np.zeros(count))
+        return against_rest.probabilities(values, plain, model.matrix)
 
     def sparsify(self) -> Self:
         """Make `coef_` a CSR matrix, which is smaller if most weights are 0."""
@@ -201,7 +211,7 @@ class LinearSVR(RegressorMixin, BaseLinear):
         C: float = 1.0,
         loss: str = "epsilon_insensitive",
         fit_intercept: bool = True,
-        intercept_scaling: float = 1.0,
+        intercept_scaling: float | str = "auto",
         dual: bool | str = "auto",
         verbose: bool | int = 0,
         random_state: int | np.random.RandomState | None = None,
@@ -224,7 +234,7 @@ class LinearSVR(RegressorMixin, BaseLinear):
             design, y.reshape(len(y), -1), weight, matrix="dense" * (y.ndim - 1) or None
         )
 
-    @blockwise
+    @prediction
     def predict(self, X: Any) -> Floats:
         """The predicted target of each row, or a column for each output."""
         model, values = self._values(X)

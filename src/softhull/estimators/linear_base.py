@@ -26,6 +26,8 @@ from softhull.solver.problem import Settings
 
 _OPTIONAL = {"classes": "classes_", "matrix": "_matrix", "prob_a": "probA_", "prob_b": "probB_"}
 _OPTIONAL |= {"certificate": "certificate_", "n_iter": "n_iter_", "duals": "_duals"}
+_OPTIONAL |= {"intercept_scaling": "intercept_scaling_", "softmax": "_softmax"}
+_OPTIONAL |= {"cancellation": "_cancellation"}
 
 
 class BaseLinear(Estimator):
@@ -36,7 +38,7 @@ class BaseLinear(Estimator):
         "C": [Interval(Real, 0, None, closed="neither")],
         "dual": ["boolean", StrOptions({"auto"})],
         "fit_intercept": ["boolean"],
-        "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
+        "intercept_scaling": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
         "random_state": ["random_state"],
     }
 
@@ -49,12 +51,14 @@ class BaseLinear(Estimator):
     def _data(self, design: Design, y: Any, weight: Floats) -> LinearData: ...
 
     def _task(self, X: Any, y: Any, sample_weight: Any, settings: Settings, device: Device) -> Task:
-        bias = float(self.intercept_scaling) if self.fit_intercept else 0.0
+        automatic = self.intercept_scaling == "auto"
+        scaling = 1.0 if automatic else float(self.intercept_scaling)
+        bias = scaling if self.fit_intercept else 0.0
         rows: Any = inputs.held_rows(self, X, device) or inputs.design_rows(self, X, fitting=True)
         if not np.isfinite((design := device.design(rows, bias)).squared_norms).all():
             raise inputs.not_finite(self, np.ones(1) if isinstance(rows, RemoteRows) else rows)
         data = self._data(design, y, inputs.weights(sample_weight, design.count))
-        return Linear(), data, settings, device
+        return Linear(), replace(data, may_raise_bias=automatic and bias > 0), settings, device
 
     def _refuse_unless(self, supported: bool, penalty: str) -> None:
         """Programs may count on scikit-learn's refusals, as in a grid over these parameters."""
@@ -71,7 +75,6 @@ class BaseLinear(Estimator):
             self.__dict__[name] = value = getattr(model, field)
             if value is None or (isinstance(value, np.ndarray) and not value.size):
                 del self.__dict__[name]
-        self.intercept_scaling_ = self.intercept_scaling
         single = model.classes is None and not model.matrix
         self.coef_: Any = model.coef[0] if single else model.coef
         self.intercept_: Any = (
@@ -83,11 +86,11 @@ class BaseLinear(Estimator):
         if "coef_" not in (own := vars(self)):
             check_is_fitted(self, "coef_")
         coef = self.coef_ if sp.issparse(self.coef_) else np.atleast_2d(self.coef_)
-        return LinearModel(
-            coef=coef,
-            intercept=np.zeros(coef.shape[0]) + self.intercept_,
-            **{field: own[name] for field, name in _OPTIONAL.items() if name in own},
-        )
+        fields = {field: own[name] for field, name in _OPTIONAL.items() if name in own}
+        if "classes" in fields:  # Programs set these attributes from JSON, as lists.
+            fields["classes"] = np.asarray(fields["classes"])
+        intercept = np.zeros(coef.shape[0]) + self.intercept_
+        return LinearModel(coef=coef, intercept=intercept, **fields)
 
     def _values(self, X: Any) -> tuple[LinearModel, Floats]:
         """A value that is not finite shows in the result, so X is searched only if there is one."""
@@ -110,6 +113,8 @@ class BaseLinear(Estimator):
                 f"scikit-learn's {self._standard_name} has no matrix as y. Use softhull.save."
             )
         theirs = export.alike(SVMS[self._standard_name], self)
+        if self.intercept_scaling == "auto":
+            theirs.intercept_scaling = self._model.intercept_scaling
         return export.with_attributes(theirs, self, ("coef_", "intercept_", "classes_", "n_iter_"))
 
     def _kernel_type(self) -> type[Kernel]:
@@ -130,6 +135,6 @@ class BaseLinear(Estimator):
 def adopt_linear(ours: BaseLinear, theirs: Any) -> BaseLinear:
     export.with_attributes(ours, theirs, ("coef_", "intercept_", "classes_"))
     ours.certificate_, ours.n_iter_ = IMPORTED, int(getattr(theirs, "n_iter_", 0))
-    ours.intercept_scaling_ = float(theirs.intercept_scaling)
+    ours.__dict__.update(intercept_scaling_=float(theirs.intercept_scaling), _softmax=False)
     ours._restore({"coef_": ours.coef_})
     return ours

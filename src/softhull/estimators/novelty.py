@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from softhull._arrays import Floats, Rows
-from softhull.devices.lazy import blockwise
 from softhull.estimators.base import FRACTION, BaseSVM
+from softhull.estimators.batching import prediction
 from softhull.estimators.docstrings import with_common_parts
 from softhull.estimators.views import View
 from softhull.kernels.base import Function
@@ -56,17 +56,17 @@ class BaseDetector(OutlierMixin, BaseSVM):
         rows = np.flatnonzero(weight)
         return TrainingData(X, rows, np.zeros(len(rows)), weight[rows])
 
-    @blockwise
+    @prediction
     def decision_function(self, X: Any) -> Floats:
         """Negative for a row outside the region."""
         return self._apply(Detector.decision_function, X)
 
-    @blockwise
+    @prediction
     def score_samples(self, X: Any) -> Floats:
         """The decision value plus `offset_`: the lower, the more unusual the row."""
         return np.asarray(self.decision_function(X) + self.offset_)
 
-    @blockwise
+    @prediction
     def predict(self, X: Any) -> Any:
         """+1 for a row inside the region or on its boundary, and -1 for one outside."""
         return self._apply(Detector.predict, X)

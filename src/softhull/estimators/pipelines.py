@@ -5,11 +5,13 @@ from typing import Any
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
+from softhull._sklearn import BaseSearchCV
+
 Step = tuple[str, Any]  # its name, and the transformer
 
 
 def _is_search(model: Any) -> bool:
-    return hasattr(model, "best_estimator_") or (hasattr(model, "refit") and hasattr(model, "cv"))
+    return hasattr(model, "best_estimator_") or isinstance(model, BaseSearchCV)
 
 
 def _best(search: Any) -> Any:

@@ -52,9 +52,11 @@ class ReducedSet(PickledByPublicName, MetaEstimatorMixin, BaseEstimator):
     Attributes
     ----------
     vectors_ : array or sparse matrix of shape (vectors, n_features)
-    coef_ : ndarray of shape (functions, vectors)
-        A function is coef_ @ K(vectors_, x) + intercept_. There is one for each output, or as the
-        estimator has them: for each pair of classes, or each class or label.
+    dual_coef_ : ndarray of shape (functions, vectors)
+        A function is dual_coef_ @ K(vectors_, x) + intercept_. There is one for each output, or as
+        the estimator has them: for each pair of classes, or each class or label.
+    coef_ : ndarray of shape (functions, n_features)
+        The weights on the features, for the linear kernel alone.
     intercept_ : ndarray of shape (functions,)
     certificate_ : Certificate
         Of the problem that is restricted to these vectors. If that is solved, its reason is
@@ -68,11 +70,13 @@ class ReducedSet(PickledByPublicName, MetaEstimatorMixin, BaseEstimator):
         "n_vectors": [Interval(Integral, 1, MOST_VECTORS, closed="both")],
     }
 
-    vectors_, coef_, intercept_ = map(_shown, ("support_vectors_", "dual_coef_", "intercept_"))
+    vectors_, dual_coef_, intercept_ = map(_shown, ("support_vectors_", "dual_coef_", "intercept_"))
     certificate_, classes_, gamma_, n_iter_ = map(
         _shown, ("certificate_", "classes_", "gamma_", "n_iter_")
     )
     n_features_in_, feature_names_in_ = map(_shown, ("n_features_in_", "feature_names_in_"))
+
+    coef_ = _shown("coef_")
 
     def __init__(self, estimator: Any, n_vectors: int = 500) -> None:
         self.estimator, self.n_vectors = estimator, n_vectors

@@ -8,9 +8,9 @@ from sklearn.base import RegressorMixin
 
 from softhull._arrays import Floats, Rows
 from softhull._sklearn import Interval
-from softhull.devices.lazy import blockwise
 from softhull.estimators import inputs
 from softhull.estimators.base import FRACTION, POSITIVE_C, BaseSVM
+from softhull.estimators.batching import prediction
 from softhull.estimators.docstrings import with_common_parts
 from softhull.kernels.base import Function
 from softhull.models.data import TrainingData
@@ -28,7 +28,7 @@ class BaseRegressor(RegressorMixin, BaseSVM):
         rows = np.flatnonzero(weight)
         return TrainingData(X, rows, inputs.numbers(self, y, len(weight))[rows], weight[rows])
 
-    @blockwise
+    @prediction
     def predict(self, X: Any) -> Floats:
         """The predicted target of each row, or a column for each output."""
         return self._apply(Model.decision_function, X)

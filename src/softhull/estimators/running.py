@@ -11,6 +11,7 @@ import joblib
 import numpy as np
 
 from softhull import _threads
+from softhull._arrays import Indices
 from softhull.models.jobs import Fit
 from softhull.solver.problem import Settings
 
@@ -24,6 +25,25 @@ class Supervision(NamedTuple):
 
 
 supervision = ContextVar[Supervision | None]("supervision", default=None)
+
+
+_groups = ContextVar[Indices | None]("groups", default=None)
+
+
+@contextmanager
+def keeping_whole(groups: Indices | None) -> Iterator[None]:
+    """Within it, the calibration of a fit with a row for each of these keeps the groups whole."""
+    token = _groups.set(groups)
+    try:
+        yield
+    finally:
+        _groups.reset(token)
+
+
+def groups_of(count: int) -> Indices | None:
+    """For so many rows. A step that resamples leaves rows of no known group."""
+    groups = _groups.get()
+    return groups if groups is not None and len(groups) == count else None
 
 
 @cache

@@ -47,14 +47,15 @@ def formula(step: Any) -> Scaling:
     if isinstance(step, preprocessing.Normalizer):
         return UnitLength({"l1": 1.0, "l2": 2.0, "max": math.inf}[step.norm])
     ones = np.ones(step.n_features_in_)
-    scale = ones if step.scale_ is None else ones * step.scale_
+    scales = getattr(step, "with_std", getattr(step, "with_scaling", True))
+    scale = ones * step.scale_ if scales else ones
     if isinstance(step, preprocessing.MinMaxScaler):  # x * scale_ + min_
         return Affine(-step.min_ / scale, 1 / scale, step.feature_range if step.clip else None)
     if isinstance(step, preprocessing.MaxAbsScaler):
         return Affine(0 * ones, scale, (-1, 1) if getattr(step, "clip", False) else None)
     if isinstance(step, preprocessing.RobustScaler):
         return Affine(ones * (step.center_ if step.with_centering else 0), scale)
-    return Affine(ones * (step.mean_ if step.with_mean else 0), scale if step.with_std else ones)
+    return Affine(ones * (step.mean_ if step.with_mean else 0), scale)
 
 
 def stored(step: Any) -> dict[str, Any]:

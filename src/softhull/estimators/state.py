@@ -99,6 +99,12 @@ def _width(fitted: Mapping[str, Any]) -> int:
     return width
 
 
+def _check_softmax(fitted: Mapping[str, Any], of_classes: bool) -> None:
+    possible = of_classes and np.size(fitted.get("probA_", ())) > 0
+    softmax = fitted.get("_softmax")
+    require(softmax is False or (softmax is True and possible), "_softmax")
+
+
 def check_linear(estimator: Any, fitted: Mapping[str, Any]) -> None:
     inputs.check_parameters(estimator)
     array, width, matrix = partial(_array, fitted), _width(fitted), fitted.get("_matrix")
@@ -118,6 +124,9 @@ def check_linear(estimator: Any, fitted: Mapping[str, Any]) -> None:
         array("intercept_", (count,))
     for name in ("probA_", "probB_") if fitted.keys() & {"probA_", "probB_"} else ():
         array(name, (count,))
+    if "_cancellation" in fitted:
+        _number(fitted, "_cancellation", float, 0, math.inf)
+    _check_softmax(fitted, count > 2 and not matrix)
     _number(fitted, "n_iter_", int, 0)
     _number(fitted, "intercept_scaling_", Real, math.ulp(0))
     require(_parts(fitted) in (1, count), "certificate_")
@@ -169,6 +178,8 @@ def check(estimator: Any, fitted: Mapping[str, Any]) -> None:
         for name, size in (("probA_", calibrated), ("probB_", calibrated), ("_shifts", sums)):
             array(name, (size,))
         array("class_weight_", (classes,))
+        if fitted.get("_outputs", "pairs") != "pairs":
+            _check_softmax(fitted, fitted["_outputs"] == "classes")
         require(np.size(fitted.get("nu_", ())) == np.size(fitted.get("C_", ())) == sums, "nu_")
         if "_precedence" in fitted:
             order = array("_precedence", (classes,), np.int64)

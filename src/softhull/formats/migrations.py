@@ -116,6 +116,12 @@ def _estimator_2_to_3(state: State, kinds: Collection[str]) -> None:
         state.setdefault("device", "cpu")
         if "coef_" in state and "intercept_scaling" in state:
             state["intercept_scaling_"] = state["intercept_scaling"]
+    # Classes that were set against the rest had a sigmoid each, and no softmax.
+    if (
+        str(state.get("_outputs")) in ("classes", "dense", "sparse")
+        or "intercept_scaling_" in state
+    ):
+        state["_softmax"] = False
 
 
 def reduced_set(stored: Mapping[str, Any]) -> State:

@@ -34,6 +34,7 @@ PRIVATE_ENTRIES = {
     "kept_rows": "_kept",
     "held_normals": "_normals",
     "outputs": "_outputs",
+    "softmax": "_softmax",
 }
 # or the entry that is left out unless the model came from a LIBSVM file.
 LIBSVM_ENTRIES = {
@@ -60,6 +61,8 @@ LINEAR_MODEL = frozenset(
         "n_features_in_",
         "feature_names_in_",
         "_matrix",
+        "_cancellation",
+        "_softmax",
     }
 )
 

@@ -67,6 +67,11 @@ def write_libsvm_model(model: Any, path: Location) -> None:
         raise ValueError(f"A LIBSVM model file is limited to {LARGEST_INDEX:,} features.")
     if isinstance(plain, Classifier):
         _check_whole(plain.classes)
+        if model.break_ties and len(plain.classes) > 2:
+            raise ValueError(
+                "LIBSVM gives a tied vote to the first class, so it would not predict as a model "
+                "with break_ties=True does. Set that to False, or use ONNX."
+            )
     svm_type = next(name for name, kind in _KINDS.items() if kind.__name__ == model._standard_name)
     stored = LibsvmModel.of(plain, svm_type, _vectors(plain, model.n_features_in_))
     if isinstance(plain, Classifier) and plain.precedence is not None:

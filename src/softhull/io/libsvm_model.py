@@ -1,7 +1,6 @@
 """A model as LIBSVM holds it, and its text file."""
 
 import math
-import warnings
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -203,11 +202,9 @@ def _assemble(header: dict[str, list[Any]], body: str, first_line: int) -> Libsv
             "Is it truncated?"
         )
     if total and not body.rstrip(" \t").endswith("\n"):
-        warnings.warn(
-            "The model file's last line has no end. If the file was cut short, its last support "
-            "vector is incomplete.",
-            UserWarning,
-            stacklevel=4,
+        raise ValueError(
+            "The model file's last line has no end, so it was cut short inside a support vector. "
+            "If you know that it is whole, add a line break."
         )
     if kind.pairwise:
         serial = rows.X[:, :1].toarray().ravel()

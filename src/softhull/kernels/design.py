@@ -1,15 +1,16 @@
 """The rows of a linear model, which the core reads where they lie."""
 
+import copy
 from collections.abc import Callable
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from softhull import _core, _threads
-from softhull._arrays import Floats, Indices, Matrix, Sparse, spans
+from softhull._arrays import Floats, Indices, Matrix, Numeric, Sparse, spans
 
 _COPIED = 2**17  # values in a strip that is copied to float64, which the second cache can hold
 _WORK = 2e8  # multiply-adds in one call of the core, which Ctrl-C cannot stop
@@ -36,6 +37,19 @@ class Design:
             columns = np.require(X.indices[:stored], requirements=["C", "A"])
             self.native = _core.Design(values, *X.shape, columns, X.indptr.astype(np.int64))
         self.filled = stored / max(self.count, 1)  # values in an average row
+
+    @property
+    def source(self) -> Numeric:
+        """The rows, wherever they lie."""
+        return self.X
+
+    def with_bias(self, bias: float) -> Self:
+        """The same rows, with another constant."""
+        other = copy.copy(self)
+        for depends_on_bias in "squared_norms", "column_norms", "gram":
+            vars(other).pop(depends_on_bias, None)
+        other.bias = bias
+        return other
 
     def without_repeats(self) -> "Design":
         """This, or a copy if a row lists a column twice. Columns may come in any order."""

@@ -19,6 +19,22 @@ from softhull.kernels.design import Design
 Sweeper = tuple[Indices, Callable[[_core.Sweeps, float], None]]
 
 
+_EXTREME = 30  # times the typical row's loss
+_SAMPLE = 2000  # rows, which tell what is typical
+
+
+def typical(sizes: Floats) -> float:
+    """About the median of those that are not zero, or else 1."""
+    sizes = sizes[sizes > 0]
+    return float(np.median(sizes[:: len(sizes) // _SAMPLE + 1])) if len(sizes) else 1.0
+
+
+def cap_on_losses(losses: Floats) -> float:
+    """From the rows' losses under a model that has learnt nothing."""
+    cap = _EXTREME * typical(losses)
+    return cap if losses.max() > cap else np.inf
+
+
 def centred(values: Floats, weight: Floats | Mask) -> Floats:
     """Each column less its weighted mean. That of a weight which dwarfs the rest stays accurate."""
     heaviest, top = weight[0], values[0]
@@ -46,8 +62,26 @@ class Loss(ABC):
         """Of the decision values."""
         return 1.0
 
+    @property
+    def typical_error(self) -> float:
+        """Of the weights of zero, whatever a few extreme targets are."""
+        return 1.0
+
     @abstractmethod
-    def total(self, f: Floats) -> float: ...
+    def by_row(self, f: Floats) -> Floats:
+        """Each row's loss, times its cost."""
+
+    def total(self, f: Floats) -> float:
+        return float(self.by_row(f).sum())
+
+    @cached_property
+    def cap(self) -> float:
+        """The most that a row counts for in a relative gap. It is infinite if none is extreme."""
+        return cap_on_losses(self.by_row(np.zeros(self.shape)))
+
+    @abstractmethod
+    def best_constant(self) -> Floats:
+        """Decision values that are the same in every row, with the least loss or nearly."""
 
     @abstractmethod
     def conjugate(self, beta: Floats) -> tuple[float, float]:
@@ -112,15 +146,30 @@ class IntervalLoss(Loss):
     def scale(self) -> float:
         return float(np.abs(self._error(np.zeros(self.shape))).mean()) or 1.0
 
+    @cached_property
+    def typical_error(self) -> float:
+        return typical(np.abs(self._error(np.zeros(self.shape))) * (self.cost > 0))
+
     def _error(self, f: Floats) -> Floats:
         out = np.maximum(f, self.low)
         np.minimum(out, self.high, out=out)
         out -= f
         return out
 
-    def total(self, f: Floats) -> float:
+    def by_row(self, f: Floats) -> Floats:
         error = self._error(f)
-        return dot(self.cost, error * error if self.squared else np.abs(error))
+        return self.cost * (error * error if self.squared else np.abs(error))
+
+    def best_constant(self) -> Floats:
+        """The mean or the median of the targets, which for a classifier are 1 and -1."""
+        low = np.where(np.isfinite(self.low), self.low, self.high)
+        high = np.where(np.isfinite(self.high), self.high, self.low)
+        targets = (low + high) / 2
+        if self.squared:
+            best = np.average(targets, weights=self.cost)
+        else:
+            best = np.quantile(targets, 0.5, weights=self.cost, method="inverted_cdf")
+        return np.full(self.shape, best)
 
     def conjugate(self, beta: Floats) -> tuple[float, float]:
         used = (beta != 0).nonzero()[0]
@@ -200,8 +249,13 @@ class JointLoss(Loss):
     def _own(self) -> Mask:
         return np.asarray(self.labels[:, None] == np.arange(self.classes))
 
-    def total(self, f: Floats) -> float:
-        return dot(self.cost, (f - self._own).max(axis=1) - (f[self._own] - 1))
+    def by_row(self, f: Floats) -> Floats:
+        return np.asarray(self.cost * ((f - self._own).max(axis=1) - (f[self._own] - 1)))
+
+    def best_constant(self) -> Floats:
+        """The heaviest class leads by the margin if it outweighs all the others together."""
+        totals = np.bincount(self.labels, self.cost, self.classes)
+        return np.asarray(np.zeros(self.shape) + (2 * totals > totals.sum()))
 
     def conjugate(self, beta: Floats) -> tuple[float, float]:
         return float(beta[self._own].sum()), 0.0

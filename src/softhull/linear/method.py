@@ -10,6 +10,7 @@ from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, dot
 from softhull.kernels.design import Design
 from softhull.linear.losses import Loss
+from softhull.linear.objective import dual_bound, objective
 
 _ENTRIES = 2e7  # for one call of the core, which Ctrl-C cannot stop
 _PYTHON = 5e4  # nominal nanoseconds to judge a point, beyond the passes over the rows
@@ -24,7 +25,8 @@ class Start(NamedTuple):
 
 class Bounds(NamedTuple):
     primal: float  # the objective of the weights
-    gap: float  # its excess over the dual objective
+    gap: float  # its excess over the dual objective, by which a method steers
+    dual: float  # a bound on the optimum, in which the rounding of the others has no part
 
 
 class Method(ABC):
@@ -44,6 +46,10 @@ class Method(ABC):
     def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
         """Take one step towards this gap, and renew `bounds`. False if rounding prevents it."""
 
+    def is_unsettled(self, tol: float) -> bool:
+        """Whether the weights have a fault that a small gap does not rule out."""
+        return False
+
     def successor(self) -> "Method | None":
         """Another method that goes on from here, if it now promises to finish sooner."""
         return None
@@ -60,19 +66,21 @@ class Method(ABC):
 
     def _judge(self) -> tuple[Floats, float]:
         """For the L2 penalty. Returns the slip w - X' beta, and its part of the gap."""
-        slip, total = self.w - self._combine(self.beta), self.loss.total(self.f)
+        combined = self._combine(self.beta)
+        slip = self.w - combined
+        total = self.loss.total(self.f)
         slipped = dot(slip, slip) / 2
         gap = self.loss.gap(self.f, self.beta, total) + slipped
-        self.bounds = Bounds(dot(self.w, self.w) / 2 + total, gap)
+        dual = dual_bound(self.loss, False, self.beta, combined)
+        self.bounds = Bounds(dot(self.w, self.w) / 2 + total, gap, dual)
         return slip, slipped
 
     def _judge_l1(self) -> Floats:
         """The dual asks for |X' beta| <= 1, so beta counts scaled down to that. Returns X' beta."""
-        pull, (linear, quadratic) = self._combine(self.beta), self.loss.conjugate(self.beta)
-        factor = 1 / max(float(np.abs(pull).max()), 1e-300)
-        factor = max(min(factor, linear / (2 * quadratic or 1.0)), 0.0)
-        primal = float(np.abs(self.w).sum()) + self.loss.total(self.f)
-        self.bounds = Bounds(primal, max(primal - factor * (linear - factor * quadratic), 0.0))
+        pull = self._combine(self.beta)
+        primal = objective(self.loss, True, self.w, self.f)
+        dual = dual_bound(self.loss, True, self.beta, pull)
+        self.bounds = Bounds(primal, max(primal - dual, 0.0), dual)
         return pull
 
     def _sweep(

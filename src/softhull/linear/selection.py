@@ -21,6 +21,7 @@ from softhull.linear.systems import LARGEST, Systems
 _LEAST_NEW, _GROWTH = 100, 1.0  # Features that may join, and as a share of those in use.
 _REDUCTION = 0.01  # of the gap, at which a working set is left
 _AIM = 0.3  # of the goal, since a sweep sees each violation before the later steps add to it
+_JOINING = 5  # times `tol`, by which an unused feature's gradient may exceed the penalty's slope
 _RUNS, _SWEEPS = 6, 10  # An iteration has so many runs of so many sweeps over its working set,
 _HEAVY = 60  # and after each a Newton step on so many of its longest columns.
 _USUAL_SWEEPS = 3000  # in a whole fit, in passes over the working set
@@ -72,6 +73,15 @@ class Selection(Method):
         self.w[chosen], self.f = w, part.values(w)
         self._appraise(beta)
         return bool((self.w != former).any())
+
+    def is_unsettled(self, tol: float) -> bool:
+        """Whether a feature that belongs in the model has no weight.
+
+        Just above `l1_min_c` the first one lowers the objective by far less than `tol`.
+        """
+        unused = self.w == 0
+        allowed = 1 + (_JOINING * tol if self.w.any() else 1e-9)
+        return bool(np.abs(self._pull[unused]).max(initial=0) > allowed)
 
     def _descend(self, x: Design, w: Floats, goal: float, interrupted: Callable[[], bool]) -> None:
         """Sweeps in place. Frequent features are nearly collinear, so they take joint steps."""

@@ -13,6 +13,7 @@ from softhull.linear.interior import InteriorPoint
 from softhull.linear.losses import IntervalLoss, Loss
 from softhull.linear.method import Method, Start
 from softhull.linear.newton import second_order
+from softhull.linear.objective import judged, yardstick
 from softhull.linear.selection import Selection
 from softhull.linear.systems import LARGEST
 from softhull.solver.certificate import Certificate, Reason
@@ -27,6 +28,7 @@ _POLISHED, _POLISH_WORK, _POLISH_PASSES = 1e-15, 5e6, 100
 _PASSES, _UNNOTICED_WORK = 80, 1e7
 # A fit has stalled when so many steps, and as many as it took to get there, cut its gap by a tenth.
 _PATIENCE, _PROGRESS = 300, 0.9
+_SETTLING = 2  # further steps for a method that has met the gap, but is unsettled
 _STEPS_GROW_EVERY = 20  # iterations. So max_iter=1000 allows 25,000 steps, far beyond any need.
 
 
@@ -74,8 +76,8 @@ class _Resumed(Method):
         return _first_method(self.x, self.loss, self._l1, Start(self.w, self.beta))
 
 
-def solve(x: Design, loss: Loss, l1: bool, settings: Settings, start: Start) -> Solution:
-    """Minimise |w|^2 / 2, or with `l1` |w|_1, plus the loss. `tol` bounds the relative gap."""
+def run_methods(x: Design, loss: Loss, l1: bool, settings: Settings, start: Start) -> Solution:
+    """Until the gap meets `tol`, or a limit or rounding ends the fit."""
     if start.w is None or start.beta is None:
         method = _first_method(x, loss, l1, start)
     else:
@@ -87,18 +89,21 @@ def solve(x: Design, loss: Loss, l1: bool, settings: Settings, start: Start) -> 
     least_gap, gained_at, reason = math.inf, 0, None
     while True:
         _threads.checkpoint()
-        (primal, gap), work = method.bounds, earlier_work + method.work
-        if not math.isfinite(primal + gap):
+        primal = method.bounds.primal
+        work = earlier_work + method.work
+        if not math.isfinite(sum(method.bounds)):
             raise overflow()
         if primal <= best[0] * (1 + _POLISHED):  # Near the optimum, a tie goes to the later.
             best = primal, method.w.copy(), method.f.copy()
-        dual = min(max(dual, primal - gap), best[0])
-        relative = (best[0] - dual) / (best[0] or 1.0)
+        dual = max(dual, method.bounds.dual)
+        scale = yardstick(loss, l1, best[1], best[2], best[0])
+        relative = max(best[0] - dual, 0.0) / scale
         if relative < _PROGRESS * least_gap:
             least_gap, gained_at = relative, steps
         polishing = small and work < _POLISH_WORK and steps < gained_at + 10
         aim = min(_AIM * settings.tol, _POLISHED if polishing else 1.0)
-        if relative <= aim or reason:
+        unsettled = steps <= gained_at + _SETTLING and method.is_unsettled(settings.tol)
+        if (relative <= aim and not unsettled) or reason:
             break
         if not left and iterations >= settings.max_steps:
             reason = Reason.MAX_ITER
@@ -116,10 +121,7 @@ def solve(x: Design, loss: Loss, l1: bool, settings: Settings, start: Start) -> 
         if not left:
             iterations, left = iterations + 1, 1 + iterations // _STEPS_GROW_EVERY
         steps, left = steps + 1, left - 1
-        if not method.advance(aim * best[0], settings.out_of_time):
+        if not method.advance(aim * scale, settings.out_of_time):
             reason = Reason.PRECISION
-    reason = Reason.OPTIMAL if relative <= settings.tol else reason or Reason.PRECISION
-    certificate = Certificate(
-        reason == Reason.OPTIMAL, best[0], dual, relative, relative, str(reason)
-    )
+    certificate = judged(loss, l1, *best[1:], dual, settings.tol, reason or Reason.PRECISION)
     return Solution(*best[1:], Start(best[1], method.beta), certificate, iterations, work)

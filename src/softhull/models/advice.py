@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from softhull._arrays import Floats
 from softhull.kernels.builtin import DistanceKernel
 from softhull.models.formulation import Formulation, Training
 from softhull.models.functions import DecisionFunctions
@@ -46,6 +47,20 @@ _INDEFINITE = (
     "problem is not convex, so the model may not be its optimum and the duality gap is unbounded. "
     "Use a positive semidefinite kernel, such as rbf."
 )
+
+
+def tube_warnings(epsilon: float, y: Floats) -> list[str]:
+    """`y` has the targets with weight. A constant within epsilon of them all is optimal."""
+    ranges = np.atleast_1d(np.ptp(y, axis=0))
+    inside = np.flatnonzero((ranges > 0) & (ranges <= 2 * epsilon))
+    if not len(inside):
+        return []
+    which = f" of output {inside[0]}" if len(ranges) > 1 else ""
+    return [
+        f"The tube holds every target{which}, so the model learns nothing: epsilon={epsilon:g} is "
+        f"at least half of their range, {ranges[inside[0]]:.3g}. Lower epsilon, or "
+        "scale the targets."
+    ]
 
 
 def unfinished_warnings(

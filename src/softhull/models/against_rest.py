@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from softhull._arrays import Floats, Labels, Mask
-from softhull.models.calibration import LEAST_PROBABILITY, expit
+from softhull.models.calibration import Calibration
+from softhull.models.probabilities import LEAST_PROBABILITY, expit, softmax
 
 
 def label_matrix(chosen: Mask, matrix: str) -> Any:
@@ -23,9 +24,15 @@ def predictions(values: Floats, classes: Labels, matrix: str | None) -> Any:
     return classes.take(values[:, 0] > 0 if values.shape[1] == 1 else values.argmax(axis=1))
 
 
-def probabilities(values: Floats, prob_a: Floats, prob_b: Floats, matrix: str | None) -> Floats:
-    """Each function's sigmoid. Unless several labels may apply, they are scaled to sum to 1."""
-    p = np.clip(expit(-prob_a * values - prob_b), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+def probabilities(values: Floats, calibration: Calibration, matrix: str | None) -> Floats:
+    """The softmax, or else each function's sigmoid.
+
+    Sigmoids of classes, which models of format 2 have, are scaled to sum to 1.
+    """
+    logits = -calibration.prob_a * values - calibration.prob_b
+    if calibration.softmax:
+        return softmax(logits)
+    p = np.clip(expit(logits), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
     if matrix:
         return p
     return np.hstack([1 - p, p]) if p.shape[1] == 1 else p / p.sum(axis=1, keepdims=True)

@@ -114,10 +114,12 @@ class Batches:
             last = problems, solutions
             figures = self._figures(formulation, parts, solutions)
             clean = solutions.clean & (solutions.figures["curvature"] >= self._least_curvature)
-            if isinstance(data := self._training.data, LabelledData) and data.fold is not None:
-                held = self._held_out(formulation, grams, parts, solutions, clean)
-                held.decisions[:] += figures["shift"].repeat(parts.sizes)
-                figures["slope"], figures["bias"] = calibration.fit_sigmoids(held, data.rivals)
+            if calibrator := self._found[k].calibrator:
+                values = self._held_out(formulation, grams, parts, solutions, clean)
+                values += figures["shift"].repeat(parts.sizes)
+                # One that is not clean is recorded again when it has been solved alone.
+                values[~clean.repeat(parts.sizes)] = 0
+                calibrator.record(parts.numbers, parts.sizes, parts.rows, parts.y, values)
             figures["seconds"] = (time.perf_counter() - started) / len(figures)
             self._record(
                 k, parts, solutions, figures, solutions.certificates(problems, settings.tol), clean
@@ -170,7 +172,7 @@ class Batches:
         parts: Subproblems,
         solutions: Solutions,
         clean: Mask,
-    ) -> calibration.HeldOut:
+    ) -> Floats:
         """As a lone subproblem's. One with a fold that is not clean is struck from `clean`."""
         _, _, data, settings = self._training
         assert isinstance(data, LabelledData) and data.fold is not None
@@ -181,15 +183,11 @@ class Batches:
             sums = formulation.problems(own, self._training).target - found.residual
             return np.asarray(factor.repeat(parts.sizes) * sums + intercept.repeat(parts.sizes))
 
-        values = decisions(parts, solutions)
-        for number in range(fold.max() + 1):
-            rest = parts._replace(weight=parts.weight * (fold != number))
-            refit = solve_batch(
-                grams, formulation.problems(rest, self._training), loose, solutions.beta
-            )
-            np.copyto(values, decisions(rest, refit), where=fold == number)
-            clean &= refit.clean
-        values[~clean.repeat(parts.sizes)] = 0
-        return calibration.HeldOut(
-            values, (parts.y + 1) / 2, data.sample_weight[parts.rows], parts.sizes
-        )
+        def refit(held: Mask, warm: bool) -> calibration.Refit:
+            rest = parts._replace(weight=parts.weight * ~held)
+            problems = formulation.problems(rest, self._training)
+            found = solve_batch(grams, problems, loose, solutions.beta)
+            clean[~found.clean] = False
+            return calibration.Refit(decisions(rest, found), True)
+
+        return calibration.held_out_values(fold, refit, True, settings)

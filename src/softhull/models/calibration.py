@@ -1,30 +1,51 @@
-"""Probabilities: a sigmoid for each pair of classes, fitted to held-out decision values."""
+"""The one calibration of every classifier, on rows that the fits did not see.
 
-from collections.abc import Sequence
+An engine only says how to fit without some rows. This module decides which fits to make and which
+of them to trust, and fits the probabilities to their values.
+"""
+
+import math
+import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from softhull import _linalg
-from softhull._arrays import Floats, Indices
+from softhull._arrays import Floats, Indices, Mask
+from softhull.models import sampling
+from softhull.models.probabilities import HeldOut, fit_sigmoids, fit_softmax
+from softhull.solver.certificate import Certificate, Reason
 from softhull.solver.problem import Settings
-
-_LEAST_SLOPE = 1e-3  # positive, so that a probability always rises with its decision value
-LEAST_PROBABILITY = 1e-7
-
 
 _TOL = 0.02  # of the margin, which is far below the spread of held-out decision values
 _EXACT_UP_TO = 200  # rows; with so few, one held-out value shows in the sigmoid
+_MOST_VALUES, _LEAST_OF_CLASS = 2**22, 10  # that are kept for a softmax, and its rows of a class
 
 
-class HeldOut(NamedTuple):
-    """The rows of several functions, laid end to end."""
+class Refit(NamedTuple):
+    """A fit without some rows."""
 
-    decisions: Floats
-    first: Floats  # 1 for a row of the first class, else 0
-    weight: Floats
-    sizes: Indices
+    values: Floats  # of all rows, those included
+    finished: bool
+
+
+# From the rows to leave out, and whether it may start from the fit of all rows.
+Refitter = Callable[[Mask, bool], Refit]
+
+
+class Calibration(NamedTuple):
+    """The fields of a model that has probabilities. See `probabilities` for the formulas."""
+
+    prob_a: Floats = np.empty(0)
+    prob_b: Floats = np.empty(0)
+    softmax: bool = False
+
+
+def is_finished(certificate: Certificate) -> bool:
+    """Whether a fit has come so close to its optimum that its start leaves no trace."""
+    ended_early = certificate.reason in (Reason.MAX_ITER, Reason.MAX_TIME, Reason.STALLED)
+    return not ended_early
 
 
 def loosened(settings: Settings, rows: int, tol: float = _TOL) -> Settings:
@@ -34,101 +55,105 @@ def loosened(settings: Settings, rows: int, tol: float = _TOL) -> Settings:
     return replace(settings, tol=max(settings.tol, tol), polish=False, progress=None)
 
 
-def expit(z: Floats) -> Floats:
-    """SciPy's takes a tenth of a second to import."""
-    return np.asarray(1 / (1 + np.exp(np.minimum(-z, 700))))
+def leaving_time(settings: Settings) -> Settings:
+    """For the fit of all rows. If it runs out of time, one without a fold can get as far."""
+    if math.isinf(settings.deadline):
+        return settings
+    return replace(settings, deadline=(time.monotonic() + settings.deadline) / 2)
 
 
-def fold_count(classes: int) -> int:
-    """Fewer folds serve for many classes, where coupling averages over the pairs' errors."""
-    return 5 if classes == 2 else 3
+def held_out_values(fold: Indices, refit: Refitter, warm: bool, settings: Settings) -> Floats:
+    """Each row's values from a fit without its fold, or NaN where there was no such fit.
 
-
-def stratified_folds(members: Sequence[Indices], random: np.random.RandomState) -> Indices:
-    """A fold for each row. A class's only row gets -1, and is never held out."""
-    fold, dealt = np.full(sum(map(len, members)), -1), 0
-    for rows in members:
-        if len(rows) > 1:
-            fold[random.permutation(rows)] = (dealt + np.arange(len(rows))) % fold_count(
-                len(members)
-            )
-            dealt += len(rows)
-    return fold
-
-
-def fit_sigmoids(held_out: HeldOut, rivals: int) -> tuple[Floats, Floats]:
-    """Slopes and biases with P(first class) = expit(slope * decision + bias), by Newton's method.
-
-    LIBSVM's probA and probB are their negatives.
-
-    As in Platt's method, targets are drawn in by one imagined row of each class. That row is
-    shared among a class's `rivals`, or the doubt would grow with the number of classes.
+    With `warm` the fits start from that of all rows, which has seen the fold. So only one that
+    finishes counts, and any other is made again from nothing. When the time is up, the folds that
+    are done serve, and there is always one.
     """
-    f, first, weight, sizes = held_out
-    starts = np.cumsum(sizes) - sizes
-
-    def total(terms: Floats) -> Floats:
-        return np.add.reduceat(terms, starts)
-
-    def spread(each: Floats) -> Floats:
-        return np.repeat(each, sizes)
-
-    weight = weight * spread(np.maximum(sizes / total(weight), 1))  # a row counts at least once
-    imagined, ones, zeros = 1 / rivals, total(weight * first), total(weight * (1 - first))
-    doubt = np.where(first, *(spread(imagined / (n + 2 * imagined)) for n in (ones, zeros)))
-    target = np.abs(first - doubt)
-    weight /= spread(total(weight))
-    mean = total(weight * f)
-    f = f - spread(mean)
-    deviation = np.sqrt(total(weight * f * f))
-    deviation[deviation <= 1e-12 * np.abs(mean)] = 1
-    f /= spread(deviation)
-
-    def loss(slope: Floats, bias: Floats) -> Floats:
-        z = spread(slope) * f + spread(bias)
-        return total(weight * (np.log1p(np.exp(-np.abs(z))) + np.maximum(z, 0) - target * z))
-
-    prior = total(weight * target)
-    slope, bias = np.ones(len(sizes)), np.log(prior / (1 - prior))
-    best = loss(slope, bias)
-    for _ in range(100):
-        p = expit(spread(slope) * f + spread(bias))
-        error, curve = weight * (p - target), weight * p * (1 - p)
-        g_slope, g_bias = total(error * f), total(error)
-        h_slope, h_both, h_bias = (
-            total(curve * f * f) + 1e-12,
-            total(curve * f),
-            total(curve) + 1e-12,
-        )
-        d_slope = (h_both * g_bias - h_bias * g_slope) / (h_slope * h_bias - h_both**2)
-        d_slope = np.maximum(d_slope, _LEAST_SLOPE - slope)
-        d_bias = -(g_bias + h_both * d_slope) / h_bias
-        step = np.where(g_slope * d_slope + g_bias * d_bias < -1e-9 * best, 1.0, 0.0)
-        if not step.any():
-            break
-        for _ in range(40):
-            worse = (tried := loss(slope + step * d_slope, bias + step * d_bias)) > best
-            if not worse.any():
+    values = None
+    for number in np.unique(fold[fold >= 0]).tolist():
+        held = fold == number
+        found = None
+        for from_all_rows in (True, False) if warm else (False,):
+            if values is not None and settings.out_of_time():
+                return values
+            found = refit(held, from_all_rows)
+            if found.finished:
                 break
-            step[worse] /= 2
-        slope, bias, best = slope + step * d_slope, bias + step * d_bias, tried
-    return slope / deviation, bias - slope * mean / deviation
+        assert found is not None
+        if values is None:
+            values = np.full(found.values.shape, np.nan)
+        elif not found.finished and settings.out_of_time():  # It had less time than the others.
+            return values
+        values[held] = found.values[held]
+    return np.full(len(fold), np.nan) if values is None else values
 
 
-def probabilities(logits: Floats, classes: int) -> Floats:
-    """Class probabilities, a row for each sample, from a row of logits for each pair.
+class Calibrator:
+    """Collects the held-out values of one model's functions, from any thread.
 
-    With r[i, j] = P(i | i or j), they minimise the sum of (r[j, i] p[i] - r[i, j] p[j])^2, the
-    second method of Wu, Lin and Weng. That is p' Q p, so p is proportional to (Q + 1)^-1 1.
+    Where each class has a function, the classes share one softmax. Otherwise each function gets a
+    sigmoid, and a class takes part in so many functions as it has `rivals`.
     """
-    wins = np.clip(expit(logits.T), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
-    if classes == 2:
-        return np.hstack([wins, 1 - wins])
-    r = np.zeros((len(wins), classes, classes))
-    first, second = np.triu_indices(classes, 1)
-    r[:, first, second], r[:, second, first] = wins, 1 - wins
-    system = 1 - r * r.transpose(0, 2, 1)
-    system[:, range(classes), range(classes)] += (r * r).sum(axis=1)
-    _linalg.cholesky(system := np.ascontiguousarray(system))
-    p = np.maximum(_linalg.solved(system, np.ones((len(wins), classes))), 1e-16)
-    return np.asarray(p / p.sum(axis=1, keepdims=True))
+
+    def __init__(self, functions: int, weight: Floats, rivals: int, labels: Indices | None) -> None:
+        """`weight` is that of the samples. `labels` is given where each class has a function."""
+        self._weight = weight
+        self._rivals = rivals
+        self._labels = labels
+        self._slopes = np.zeros(functions)
+        self._biases = np.zeros(functions)
+        if labels is not None:
+            size = max(_MOST_VALUES / functions, _LEAST_OF_CLASS * functions)
+            self._sample = sampling.by_importance(sampling.shares_of_class(weight, labels), size)
+            self._values = np.empty((len(self._sample.rows), functions))
+
+    def record(
+        self, numbers: Indices, sizes: Indices, rows: Indices, y: Floats, values: Floats
+    ) -> None:
+        """The rows of these functions lie end to end. y is 1 for a first class, and else -1."""
+        if self._labels is None:
+            held_out = _completed(HeldOut(values, (y + 1) / 2, self._weight[rows], sizes))
+            self._slopes[numbers], self._biases[numbers] = fit_sigmoids(held_out, self._rivals)
+            return
+        by_row = np.full((len(self._weight), len(numbers)), np.nan)
+        by_row[rows, np.arange(len(numbers)).repeat(sizes)] = values
+        self._values[:, numbers] = by_row[self._sample.rows]
+
+    def record_one(self, number: int, rows: Indices, y: Floats, values: Floats) -> None:
+        self.record(np.array([number]), np.array([len(rows)]), rows, y, values)
+
+    def record_constant(self, number: int, side: float) -> None:
+        """For a label that all rows have, or none. The odds are Laplace's rule of succession."""
+        self._biases[number] = side * math.log(np.count_nonzero(self._weight) + 1)
+
+    def result(self) -> Calibration:
+        if self._labels is None:
+            return Calibration(-self._slopes, -self._biases)
+        rows, chance = self._sample
+        known = np.isfinite(self._values).all(axis=1)
+        values = self._values[known]
+        labels = self._labels[rows][known]
+        weight = (self._weight[rows] / chance)[known]
+        # As in `_completed`, a class that was never held out gets a row on the margins.
+        count = len(self._slopes)
+        lacking = np.flatnonzero(np.bincount(labels, minlength=count) == 0)
+        on_margins = np.where(lacking[:, None] == np.arange(count), 1.0, -1.0)
+        own_weight = np.bincount(self._labels, self._weight) / np.bincount(self._labels)
+        slope, biases = fit_softmax(
+            np.vstack([values, on_margins]),
+            np.append(labels, lacking),
+            np.append(weight, own_weight[lacking]),
+        )
+        return Calibration(np.full(count, -slope), -biases, softmax=True)
+
+
+def _completed(held_out: HeldOut) -> HeldOut:
+    """A row with no value gets no weight. A side with none at all gets one row, on its margin."""
+    values, first, weight, sizes = held_out
+    known = np.isfinite(values)
+    if known.all():
+        return held_out
+    side = 2 * np.arange(len(sizes)).repeat(sizes) + first.astype(np.int64)
+    lacking = (np.bincount(side, known * weight) == 0)[side]
+    share = np.where(lacking, 1 / np.bincount(side)[side], known)
+    return HeldOut(np.where(known, values, 2 * first - 1), first, weight * share, sizes)

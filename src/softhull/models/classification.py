@@ -1,16 +1,16 @@
 """What the classifiers' formulations share, and the C-SVC."""
 
-import math
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
 
-from softhull._arrays import Floats, Indices, dot
+from softhull._arrays import Floats, Indices, Mask, dot
 from softhull.kernels.matrix import KernelMatrix
 from softhull.models import calibration, offsets
 from softhull.models.assembly import assemble, laid_out
+from softhull.models.calibration import Calibration, Refit
 from softhull.models.classifier import AgainstRest, Classifier
 from softhull.models.data import AgainstRestData, LabelledData
 from softhull.models.decomposition import OneAgainstOne, Subproblem, Subproblems
@@ -50,10 +50,7 @@ class Classification(Formulation):
         """For a subproblem with one class, which needs no loss and no normal."""
         side, nothing = float(part.y[0]), (part.rows[:0], part.y[:0])
         exact = Certificate(True, 0.0, 0.0, 0.0, 0.0, str(Reason.OPTIMAL))
-        sure = side * math.log(len(part.y) + 1)  # the odds of Laplace's rule of succession
-        return DecisionFunction(
-            self, *nothing, side, 1.0, 0.0, None, exact, 0, 0.0, False, bias=sure
-        )
+        return DecisionFunction(self, *nothing, side, 1.0, 0.0, None, exact, 0, 0.0, False)
 
     def decision_function(self, solved: Solved, training: Training) -> DecisionFunction:
         function, part = super().decision_function(solved, training), solved.subproblem
@@ -67,24 +64,20 @@ class Classification(Formulation):
             g = function.factor * solved.exact_sums()[0]
             placed = offsets.intercept(self.offset, g, part.y, part.weight, solved.solution.beta)
             function = function._replace(intercept=placed, shift=placed - function.intercept)
-        if (data := cast(LabelledData, training.data)).fold is None:
-            return function
-        decisions = _held_out_decisions(solved, training.settings, data.fold[part.rows])
-        rest = (part.y + 1) / 2, data.sample_weight[part.rows], np.array([len(decisions)])
-        held_out = calibration.HeldOut(decisions + function.shift, *rest)
-        (slope,), (bias,) = calibration.fit_sigmoids(held_out, data.rivals)
-        return function._replace(slope=slope, bias=bias)
+        return function
 
     def model(self, functions: DecisionFunctions, training: Training) -> Classifier:
         data, figures, terms = cast(LabelledData, training.data), functions.figures, functions.terms
         nu, C = self.nu_and_C(functions, np.add(*data.subproblems.totals))
-        calibrated, sign = slice(0 if data.fold is None else None), -1 if len(figures) == 1 else 1
+        sign = -1 if len(figures) == 1 else 1
+        calibrated = functions.calibrator.result() if functions.calibrator else Calibration()
         fields: dict[str, Any] = {"classes": data.classes, "class_weight": data.class_weight}
         fields |= {"nu": nu, "C": C} if sign > 0 else {"nu": float(nu[0]), "C": float(C[0])}
-        fields |= {"prob_a": -figures["slope"][calibrated], "prob_b": -figures["bias"][calibrated]}
+        fields |= {"prob_a": calibrated.prob_a, "prob_b": calibrated.prob_b}
         fields["shifts"] = sign * figures["shift"]
         if isinstance(data, AgainstRestData):
             fields["class_weight"] = data.class_weight * data.factors[:, 1] / data.factors[:, 0]
+            fields["softmax"] = calibrated.softmax
             layout = laid_out(terms, terms.function, len(functions), data.y)
             return assemble(AgainstRest, functions, training, layout, outputs=data.layout, **fields)
         first, second = cast(OneAgainstOne, data.subproblems).pairs[:, terms.function]
@@ -120,23 +113,28 @@ class CClassification(Classification):
         return functions.figures["mass"] / total_weights / cost, cost
 
 
-def _held_out_decisions(solved: Solved, settings: Settings, fold: Indices) -> Floats:
-    """Each row's decision value from a fit without the row's fold, started from the full one.
-
-    Held-out rows stay in the problem with no weight, so their residuals give those values.
-    """
-    (formulation, part, problem, solution), decisions = solved, solved.decisions()
-    if solution.certificate.reason == Reason.MAX_TIME:  # The fit's warning covers these too.
-        return decisions
+def held_out_decisions(solved: Solved, settings: Settings, fold: Indices) -> Floats:
+    """Held-out rows stay in the problem with no weight, so their residuals give their values."""
+    formulation, part, problem, solution = solved
     loose = calibration.loosened(settings, len(fold))
-    for number in range(fold.max() + 1):
-        held = fold == number
+
+    def refit(held: Mask, warm: bool) -> Refit:
         sides = part.y[~held]
-        # A fold without support vectors changes nothing, and one with a whole class leaves no fit.
-        if np.count_nonzero(solution.beta[held]) and len(sides) and sides[0] != sides[-1]:
-            rest = part._replace(weight=part.weight * ~held)
-            refit = formulation.solve_at(problem.matrix, rest, loose, solution.beta, solution)
-            # A fold's hulls can overlap where the full ones do not, which leaves it no model.
-            trivial = refit.solution.certificate.reason == Reason.TRIVIAL
-            decisions[held] = 0 if trivial else refit.decisions()[held]
-    return decisions
+        if not len(sides) or sides[0] == sides[-1]:  # One class is left, whose model is a constant.
+            return Refit(np.full(len(held), sides[:1].sum()), True)
+        if (
+            warm and not solution.beta[held].any()
+        ):  # A fold without support vectors changes nothing.
+            return Refit(solved.decisions(), True)
+        rest = part._replace(weight=part.weight * ~held)
+        if warm:
+            found = formulation.solve_at(problem.matrix, rest, loose, solution.beta, solution)
+        else:
+            found = formulation.solve_at(problem.matrix, rest, loose)
+        # A fold's hulls can overlap where the full ones do not, which leaves it no model.
+        if found.solution.certificate.reason == Reason.TRIVIAL:
+            return Refit(np.zeros(len(held)), True)
+        return Refit(found.decisions(), calibration.is_finished(found.solution.certificate))
+
+    warm = calibration.is_finished(solution.certificate)
+    return calibration.held_out_values(fold, refit, warm, settings)

@@ -10,8 +10,10 @@ import scipy.sparse as sp
 
 from softhull._arrays import Floats, Indices, Labels, Rows, Sparse, count_rows, dense
 from softhull.devices.base import CPU, Device
-from softhull.models import against_rest, calibration, pairs
+from softhull.models import against_rest, pairs
+from softhull.models.calibration import Calibration
 from softhull.models.model import Model, in_batches
+from softhull.models.probabilities import coupled
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -24,7 +26,7 @@ class Classifier(Model):
     shifts: Floats  # what the rule for the offset added to each intercept
     nu: float | Floats  # with which NuSVC, and SVC, give each pair's function
     C: float | Floats
-    prob_a: Floats = field(default_factory=lambda: np.empty(0))  # see `calibration.fit_sigmoids`
+    prob_a: Floats = field(default_factory=lambda: np.empty(0))  # see `probabilities`
     prob_b: Floats = field(default_factory=lambda: np.empty(0))
     precedence: Indices | None = None  # the order of a LIBSVM file's classes, which breaks ties
 
@@ -82,7 +84,7 @@ class Classifier(Model):
             logits = (
                 -self.prob_a[:, None] * self._for_first_classes(decisions) - self.prob_b[:, None]
             )
-            return calibration.probabilities(logits, len(self.classes))
+            return coupled(logits, len(self.classes))
 
         return self.apply(X, finish, device)
 
@@ -102,6 +104,7 @@ class AgainstRest(Classifier):
     """A function for each class or label, positive for it, with a row of `dual_coef` of its own."""
 
     outputs: str  # "classes", or for a label matrix "dense" or "sparse"
+    softmax: bool = False  # whether `prob_a` and `prob_b` are those of one
 
     @property
     def matrix(self) -> str | None:
@@ -130,8 +133,10 @@ class AgainstRest(Classifier):
         return self.decision_function(X, device)
 
     def probabilities(self, X: Rows, device: Device = CPU) -> Floats:
-        sigmoids = self.prob_a, self.prob_b, self.matrix
-        return self.apply(X, lambda v: against_rest.probabilities(v.T, *sigmoids), device)
+        calibration = Calibration(self.prob_a, self.prob_b, self.softmax)
+        return self.apply(
+            X, lambda values: against_rest.probabilities(values.T, calibration, self.matrix), device
+        )
 
     def _in_doubt(self, sums: Floats, sum_error: Floats, row_error: Floats) -> Indices:
         values, error = sums + self.intercept[:, None], sum_error[:, None] * row_error

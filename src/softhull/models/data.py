@@ -1,12 +1,11 @@
 """The checked training data."""
 
-import itertools
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
-
 from softhull._arrays import Floats, Indices, Labels, Mask, Rows
+from softhull.models.calibration import Calibrator
 from softhull.models.decomposition import (
     Decomposition,
     OfClasses,
@@ -37,6 +36,10 @@ class TrainingData:
     def fits_per_subproblem(self) -> int:
         return 1
 
+    def calibrator(self) -> Calibrator | None:
+        """A new one, if the model is to have probabilities."""
+        return None
+
 
 @dataclass(frozen=True)
 class LabelledData(TrainingData):
@@ -48,11 +51,6 @@ class LabelledData(TrainingData):
     @cached_property
     def weight(self) -> Floats:
         return self.sample_weight * self.class_weight[self.y]
-
-    @cached_property
-    def members(self) -> list[Indices]:
-        order, ends = self.y.argsort(kind="stable"), np.bincount(self.y).cumsum().tolist()
-        return [order[start:end] for start, end in itertools.pairwise([0, *ends])]
 
     @cached_property
     def subproblems(self) -> OfClasses:
@@ -67,6 +65,11 @@ class LabelledData(TrainingData):
         """The functions that a class takes part in."""
         return len(self.classes) - 1
 
+    def calibrator(self) -> Calibrator | None:
+        if self.fold is None:
+            return None
+        return Calibrator(math.comb(len(self.classes), 2), self.sample_weight, self.rivals, None)
+
 
 @dataclass(frozen=True)
 class AgainstRestData(LabelledData):
@@ -80,6 +83,8 @@ class AgainstRestData(LabelledData):
     def subproblems(self) -> OfClasses:
         return OneAgainstRest(self.positive, self.classes, self.weight, self.factors)
 
-    @property
-    def rivals(self) -> int:
-        return 1
+    def calibrator(self) -> Calibrator | None:
+        if self.fold is None:
+            return None
+        labels = self.y if self.layout == "classes" else None
+        return Calibrator(len(self.positive), self.sample_weight, 1, labels)

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from softhull._arrays import Floats, Indices
+from softhull.models.calibration import Calibrator
 from softhull.solver import certificate
 from softhull.solver.certificate import Certificate
 
-_OF_FUNCTION = "intercept", "factor", "steps", "work", "shift", "slope", "bias"
+_OF_FUNCTION = "intercept", "factor", "steps", "work", "shift"
 FIGURES = np.dtype([(name, "f8") for name in (*_OF_FUNCTION, "cost", "mass", "seconds")])
 
 
@@ -33,8 +34,6 @@ class DecisionFunction(NamedTuple):
     work: float
     negative_curvature: bool
     shift: float = 0.0  # the part of the intercept that is not the optimum's
-    slope: float = 0.0  # with `bias`, of its calibration's sigmoid
-    bias: float = 0.0
     last_iterate: tuple[Indices, Floats] | None = None  # of a fit cut short: rows and coefficients
 
 
@@ -49,7 +48,8 @@ class Terms(NamedTuple):
 class DecisionFunctions:
     """Threads may fill in different functions at once."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, calibrator: Calibrator | None = None) -> None:
+        self.calibrator = calibrator
         # `mass` is the sum of the coefficients' sizes, and `cost` the formulation's.
         self.figures: Any = np.zeros(count, FIGURES)
         self.certificates: Any = np.zeros(count, certificate.TABLE)

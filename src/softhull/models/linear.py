@@ -9,6 +9,8 @@ import numpy as np
 from softhull._arrays import Floats, Indices, Labels, Matrix
 from softhull.kernels.design import Design
 from softhull.linear.losses import IntervalLoss, JointLoss, Loss
+from softhull.models.advice import tube_warnings
+from softhull.models.calibration import Calibrator
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class LinearData:
     class_weight: Floats | None = None
     matrix: str | None = None  # see `LinearModel`
     fold: Indices | None = None  # in which each row is held out, for probabilities
+    may_raise_bias: bool = False  # whether intercept_scaling is "auto"
 
     @property
     def rows(self) -> Indices:
@@ -33,6 +36,22 @@ class LinearData:
         if self.classes is None or self.matrix:
             return int(self.y.shape[1])
         return len(self.classes) if len(self.classes) > 2 else 1
+
+    def calibrator(self) -> Calibrator | None:
+        """A new one, if the model is to have probabilities."""
+        if self.fold is None:
+            return None
+        competing = self.functions > 1 and not self.matrix
+        return Calibrator(
+            self.functions, self.weight, 1, cast(Indices, self.y) if competing else None
+        )
+
+    def constant_side(self, index: int) -> float:
+        """1 for a label that every row with weight has, -1 for one that none has, and else 0."""
+        if self.classes is None or not self.matrix:
+            return 0.0
+        positive = self.column(index)[self.weight > 0]
+        return 1.0 if positive.all() else 0.0 if positive.any() else -1.0
 
     def column(self, index: int) -> Any:
         """A function's targets, or whether each row is on its positive side."""
@@ -59,6 +78,10 @@ class LinearFormulation(ABC):
     def objective_scale(self, data: LinearData) -> float:
         """From a problem's objective to the model's."""
         return 1.0
+
+    def remarks(self, data: LinearData) -> list[str]:
+        """Warnings that are particular to this model."""
+        return []
 
 
 @dataclass(frozen=True)
@@ -109,3 +132,6 @@ class LinearRegression(LinearFormulation):
     def loss(self, data: LinearData, index: int) -> Loss:
         y = data.column(index)
         return IntervalLoss(self.C * data.weight, y - self.epsilon, y + self.epsilon, self.squared)
+
+    def remarks(self, data: LinearData) -> list[str]:
+        return tube_warnings(self.epsilon, cast(Floats, data.y)[data.weight > 0])

@@ -10,6 +10,7 @@ from softhull._arrays import Floats, Indices, Labels, Matrix, Sparse, dense
 from softhull.kernels.design import Design
 from softhull.linear.systems import LARGEST
 from softhull.models import against_rest
+from softhull.models.calibration import Calibration
 from softhull.models.model import NO_VECTORS
 from softhull.solver.certificate import IMPORTED, Certificate
 
@@ -22,8 +23,12 @@ class LinearModel:
     intercept: Floats
     classes: Labels | None = None
     matrix: str | None = None  # "dense" or "sparse", if y had a column for each function
-    prob_a: Floats = field(default_factory=lambda: np.empty(0))  # see `calibration.fit_sigmoids`
+    prob_a: Floats = field(default_factory=lambda: np.empty(0))  # see `probabilities`
     prob_b: Floats = field(default_factory=lambda: np.empty(0))
+    softmax: bool = False  # whether those are of one
+    intercept_scaling: float = 1.0  # the constant feature, of which the intercept is a multiple
+    # The size of the terms of a mean row's decision value, over those values' deviation.
+    cancellation: float | None = None
     certificate: Certificate = IMPORTED
     n_iter: int = 0
     # For warm starts, and never stored: the dual variables, with a column for each training row.
@@ -58,4 +63,5 @@ class LinearModel:
         return against_rest.predictions(values, self.classes, self.matrix)
 
     def probabilities(self, values: Floats) -> Floats:
-        return against_rest.probabilities(values, self.prob_a, self.prob_b, self.matrix)
+        calibration = Calibration(self.prob_a, self.prob_b, self.softmax)
+        return against_rest.probabilities(values, calibration, self.matrix)

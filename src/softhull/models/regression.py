@@ -7,6 +7,7 @@ import numpy as np
 
 from softhull._arrays import Floats
 from softhull.kernels.matrix import KernelMatrix, LowRankMatrix
+from softhull.models.advice import tube_warnings
 from softhull.models.assembly import assemble
 from softhull.models.decomposition import Subproblem, Subproblems
 from softhull.models.formulation import (
@@ -90,6 +91,9 @@ class EpsilonRegression(_Regression):
 
     def problems(self, parts: Subproblems, training: Training) -> Problems:
         return self._problems(parts, self.epsilon, _LEAST_TUBE)
+
+    def remarks(self, functions: DecisionFunctions, training: Training) -> list[str]:
+        return tube_warnings(self.epsilon, training.data.y)
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,11 @@ from softhull.devices.base import CPU, Device
 from softhull.kernels.base import Kernel
 from softhull.kernels.matrix import KernelMatrix
 from softhull.kernels.stored import kept
+from softhull.models import calibration
 from softhull.models.advice import convergence_warnings
 from softhull.models.batches import Batches
-from softhull.models.classification import Classification
-from softhull.models.data import TrainingData
+from softhull.models.classification import Classification, held_out_decisions
+from softhull.models.data import LabelledData, TrainingData
 from softhull.models.decomposition import OneAgainstOne, Subproblem
 from softhull.models.formulation import Formulation, Solved, Training, WarmStart
 from softhull.models.functions import DecisionFunction, DecisionFunctions
@@ -60,7 +61,7 @@ def train(
     training = Training(kernel, over_rows, data, settings)
     formulations[0].check_kernel(training)
     subproblems = data.subproblems
-    found = [DecisionFunctions(len(subproblems)) for _ in formulations]
+    found = [DecisionFunctions(len(subproblems), data.calibrator()) for _ in formulations]
     batches = Batches(formulations, training, earlier, numbers, found)
     batched = 0.0 if observe else batches.run()
 
@@ -71,8 +72,11 @@ def train(
                 break
             if found[k].done[number]:
                 continue
+            calibrator = found[k].calibrator
             if part.one_sided:
                 found[k].put(number, cast(Classification, formulation).constant(part))
+                if calibrator:
+                    calibrator.record_constant(number, part.y[0])
                 continue
             started, share = time.perf_counter(), share_of(own, k, len(formulations))
             warm = warm_start(model, subproblems, number, numbers) if model else None
@@ -81,8 +85,14 @@ def train(
             if coef is not None:
                 warm = WarmStart(coef, formulation.cost)
                 share = replace(share, max_steps=share.max_steps - steps)
-            solved = formulation.solve(matrix, part, share, warm)
+            solved = formulation.solve(
+                matrix, part, calibration.leaving_time(share) if calibrator else share, warm
+            )
             function = formulation.decision_function(solved, training)
+            if calibrator:
+                fold = cast(Indices, cast(LabelledData, data).fold)[part.rows]
+                values = held_out_decisions(solved, settings, fold) + function.shift
+                calibrator.record_one(number, part.rows, part.y, values)
             if observe:
                 observe(solved, function)
             function = function._replace(steps=function.steps + steps)

@@ -15,7 +15,7 @@ from softhull.models.model import Model
 from softhull.models.novelty import Ball
 from softhull.onnx_graph.builder import Graph, Tensor
 
-MOST_BYTES = 2**31 - 2**27  # of the largest constant, since a whole ONNX model may have 2 GB
+MOST_BYTES = 2**31 - 2**27  # of the constants, since a whole ONNX model may have 2 GB
 
 
 def decision_values(model: Model, X: Tensor, width: int) -> Tensor:
@@ -27,7 +27,8 @@ def decision_values(model: Model, X: Tensor, width: int) -> Tensor:
     held = model.support_vectors if model.normals is None else model.normals
     used = np.arange(width, dtype=np.int64)
     used = used if isinstance(held, np.ndarray) else used[np.union1d(held.indices, [0])]
-    _check_size(held.shape[0], len(used), X)
+    coefficients = np.prod(model.dual_coef.shape) if model.normals is None else 0
+    _check_size(held.shape[0], len(used), int(coefficients), X)
     vectors = model.support_vectors
     frame = kernel.frame(_columns(vectors[:: vectors.shape[0] // 63 + 1], used))
     centre = frame.centre.astype(np.float32).astype(np.float64)  # which the graph holds exactly
@@ -47,6 +48,8 @@ def decision_values(model: Model, X: Tensor, width: int) -> Tensor:
     coef = np.insert(dense(model.dual_coef), empty, 0, axis=1)
     by_pairs = len(model.n_support) > 2 and not isinstance(model, AgainstRest | SharedPairs)
     sums = _pair_sums(values, coef, np.maximum(model.n_support, 1)) if by_pairs else values @ coef.T
+    # A runtime's Min and Where may drop a NaN, so a row that has one gets it back.
+    sums = sums + (centred * 0).sum(len(used))
     return (sums * 2 - own if isinstance(model, Ball) else sums) + model.intercept
 
 
@@ -54,16 +57,17 @@ def linear_values(model: LinearModel, X: Tensor) -> Tensor:
     """Only the features that have a weight are read."""
     count, width = model.coef.shape
     used = np.union1d(cast(Floats, model.coef).nonzero()[1], [0]).astype(np.int64)
-    _check_size(count, len(used), X)
+    _check_size(count, len(used), 0, X)
     chosen = X.take(used) if len(used) < width else X
     return chosen @ dense(model.coef[:, used]).T + model.intercept
 
 
-def _check_size(count: int, used: int, X: Tensor) -> None:
-    if count * used * X.graph.dtype.itemsize > MOST_BYTES:
+def _check_size(count: int, used: int, coefficients: int, X: Tensor) -> None:
+    if (count * used + coefficients) * X.graph.dtype.itemsize > MOST_BYTES:
         raise ValueError(
-            f"ONNX holds dense vectors of up to 2 GB in all, but this model has {count:,} "
-            f"with {used:,} features in use. Use softhull.save."
+            f"ONNX holds dense vectors and coefficients of up to 2 GB in all, but this model has "
+            f"{count:,} vectors with {used:,} features in use, and {coefficients:,} coefficients. "
+            "Use softhull.save."
         )
 
 

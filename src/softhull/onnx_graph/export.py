@@ -1,16 +1,16 @@
 """A whole graph, in the cheapest precision that gives the model's answers."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-from onnx import TensorProto, helper
+from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 from softhull._arrays import dense, spans
 from softhull.kernels.base import BuiltInKernel
+from softhull.models import precision
 from softhull.models.classifier import Classifier
 from softhull.models.linear_model import LinearModel
 from softhull.models.model import Model
@@ -24,9 +24,7 @@ MOST_FEATURES = 2**24  # since the input is dense
 
 _CHECKED_ROWS = 1000
 _CHECKED_VALUES = 2**22  # in one tensor of a batch, and at most 256 times that for all features
-# Shares of the decision values' deviation. Float32 serves if its error is a tenth of the default
-# tolerance, and an error beyond the tolerance gets a warning.
-_FINE, _TOLERABLE = 1e-4, 1e-3
+_FINE = precision.TOLERABLE / 10  # the error up to which the graph computes in float32
 
 
 def add_model(
@@ -37,7 +35,7 @@ def add_model(
     dtype: DTypeLike,
     name: Callable[[], str] | None = None,
 ) -> tuple[list[Any], dict[str, Output]]:
-    """The nodes and outputs for the input `source`. Warns if its type changes the answers."""
+    """The nodes and outputs for the input `source`. It raises if they would not be the model's."""
     if width > MOST_FEATURES:
         raise ValueError(f"An ONNX model takes dense rows of up to {MOST_FEATURES:,} features.")
     # A linear model has no rows on which float32 could be tried.
@@ -57,14 +55,10 @@ def _float32_serves(model: Model, width: int, style: Style, dtype: DTypeLike) ->
     changed, error = _check(model, width, style, np.float32, dtype) if single else (1.0, 1.0)
     if not (single := not changed and error <= _FINE):
         changed, error = _check(model, width, style, np.float64, dtype)
-    if changed or not error <= _TOLERABLE:
-        labels = f", and {changed:.1%} of their labels change" if changed else ""
-        warnings.warn(
-            f"The exported model differs on the support vectors: in {np.dtype(dtype)}, their "
-            f"decision values move by {error:.2g} of their deviation{labels}. Centre and scale "
-            "the data before it is rounded, or export for float64 input with skl2onnx.",
-            UserWarning,
-            stacklevel=5,
+    if not error <= precision.TOLERABLE:
+        raise ValueError(
+            f"An ONNX graph would not predict the same: in {np.dtype(dtype)}, the support vectors' "
+            f"decision values move by {error:.2g} of their deviation. Centre and scale the data."
         )
     return single
 
@@ -92,12 +86,14 @@ def _needed(nodes: list[Any], results: list[str]) -> list[Any]:
     return kept[::-1]
 
 
-def whole_model(nodes: list[Any], inputs: list[Any], found: dict[str, Output]) -> Any:
-    """For nodes whose numbers are float32 at both ends."""
+def whole_model(
+    nodes: list[Any], inputs: list[Any], found: dict[str, Output], reals: DTypeLike
+) -> Any:
+    """`reals` is the type of the outputs that have none of their own."""
     described = []
     for name, (tensor, shape, dtype) in found.items():
         nodes = [*nodes, helper.make_node("Identity", [tensor.name], [name], name)]
-        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype or np.float32))
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype or reals))
         described.append(helper.make_tensor_value_info(name, kind, [None, *shape]))
     versions = [
         helper.make_opsetid(d, v) for d, v in OPSETS.items() if d in {n.domain for n in nodes}
@@ -106,8 +102,9 @@ def whole_model(nodes: list[Any], inputs: list[Any], found: dict[str, Output]) -
     return helper.make_model(graph, opset_imports=versions, ir_version=8, producer_name="softhull")
 
 
-def rows_input(name: str, width: int) -> Any:
-    return helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, width])
+def rows_input(name: str, width: int, dtype: DTypeLike) -> Any:
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return helper.make_tensor_value_info(name, kind, [None, width])
 
 
 def _check(
@@ -148,7 +145,5 @@ def _check(
                 changed += int(np.count_nonzero(differing.reshape(len(X), -1).any(axis=1)))
             elif isinstance(model, Detector):
                 changed += int(np.count_nonzero(labels.ravel() != model.predict(X)))
-        # A one-class model's support vectors may all lie on its boundary, far below its offset.
-        offset = abs(float(model.offset[0])) if isinstance(model, Detector) else 0.0
-        scale = max(float(np.vstack(exact).std()), offset) or float(np.abs(exact[0]).max()) or 1.0
+        scale = precision.deviation(model, np.vstack(exact))
     return changed / len(rows), float(np.max(moves)) / scale

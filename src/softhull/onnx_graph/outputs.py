@@ -6,11 +6,11 @@ import numpy as np
 
 from softhull._arrays import Labels
 from softhull.models import pairs
-from softhull.models.calibration import LEAST_PROBABILITY
 from softhull.models.classifier import AgainstRest, Classifier
 from softhull.models.linear_model import LinearModel
 from softhull.models.model import Model
 from softhull.models.novelty import Detector
+from softhull.models.probabilities import LEAST_PROBABILITY, LEAST_SHARE
 from softhull.onnx_graph.builder import Graph, Tensor
 
 
@@ -33,7 +33,8 @@ def outputs(model: Model, decisions: Tensor, style: Style) -> dict[str, Output]:
     """With the names and shapes that skl2onnx gives to those of scikit-learn's SVMs."""
     graph = decisions.graph
     if isinstance(model, Detector):
-        label = graph.where(decisions < 0, graph.constant(-1), graph.constant(1))
+        novel = graph.node("Or", decisions < 0, graph.node("IsNaN", decisions.astype(np.float32)))
+        label = graph.where(novel, graph.constant(-1), graph.constant(1))
         return {"label": Output(label, [1], np.int64), "scores": Output(decisions, [1])}
     if not isinstance(model, Classifier):
         return {"variable": Output(decisions, [len(model.intercept)])}
@@ -88,7 +89,10 @@ def by_function(
         winner = graph.node("ArgMax", scores, axis=1, keepdims=0)
         chosen = graph.node("Gather", graph.constant(labels, labels.dtype), winner)
         label = Output(chosen, [], labels.dtype.type)
-    if len(model.prob_a) and not style.raw_scores:
+    if model.softmax and not style.raw_scores:
+        shares = graph.node("Softmax", decisions * -model.prob_a - model.prob_b, axis=1)
+        scores = graph.node("Max", shares, LEAST_SHARE)
+    elif len(model.prob_a) and not style.raw_scores:
         p = _sigmoid(decisions * -model.prob_a - model.prob_b)
         scores = p if model.matrix else p * [-1, 1] + [1, 0] if binary else p / p.sum(count)
     elif binary and style.wrapped and not style.raw_scores:
@@ -119,7 +123,7 @@ def _as_onnx_labels(classes: Labels) -> Labels:
 
 
 def _probabilities(model: Classifier, for_first: Tensor) -> Tensor:
-    """As `calibration.probabilities`. ONNX has no solver, so a scan eliminates the unknowns."""
+    """As `probabilities.coupled`. ONNX has no solver, so a scan eliminates the unknowns."""
     graph, count = for_first.graph, len(model.classes)
     wins = _sigmoid(for_first * -model.prob_a - model.prob_b)
     if count == 2:
@@ -144,5 +148,5 @@ def _probabilities(model: Classifier, for_first: Tensor) -> Tensor:
         identity[:, None],
         np.eye(count, count + 1)[..., None],
     )
-    p = graph.node("Max", (solved @ np.eye(count + 1)[:, count:]).reshaped(count), 1e-16)
+    p = graph.node("Max", (solved @ np.eye(count + 1)[:, count:]).reshaped(count), LEAST_SHARE)
     return p / p.sum(count)

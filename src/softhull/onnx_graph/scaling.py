@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from softhull.models.scaling import Affine, Scaling
 from softhull.onnx_graph.builder import Graph, Tensor
 
 
-def scaled(scalings: Sequence[Scaling], source: str, target: str) -> list[Any]:
-    """From float32 to float32, by way of float64, in which a far centre loses nothing."""
+def scaled(scalings: Sequence[Scaling], source: str, target: str, dtype: DTypeLike) -> list[Any]:
+    """From this type to the same, by way of float64, in which a far centre loses nothing."""
     numbers = itertools.count()
     graph = Graph(np.float64, lambda: f"scaling/{next(numbers)}")
     X = Tensor(graph, source).astype(np.float64)
@@ -24,6 +25,6 @@ def scaled(scalings: Sequence[Scaling], source: str, target: str) -> list[Any]:
         length = graph.node("ReduceSum" if scaling.order <= 2 else "ReduceMax", sizes, axis)
         length = graph.node("Sqrt", length) if scaling.order == 2 else length
         X = X / graph.where(length > 0, length, 1)
-    X.astype(np.float32)
+    X.astype(dtype)
     graph.nodes[-1].output[0] = target
     return graph.nodes

@@ -9,7 +9,7 @@ import numpy as np
 from softhull import _linalg
 from softhull._arrays import Floats, dense, dot
 from softhull.kernels.builtin import Linear
-from softhull.models import calibration, offsets
+from softhull.models import offsets, sampling
 from softhull.models.classification import Classification
 from softhull.models.classifier import Classifier
 from softhull.models.data import AgainstRestData, LabelledData, TrainingData
@@ -30,7 +30,7 @@ _THINNING, _LEAST_STAGE = (
     50,
 )  # Each earlier stage has an eighth, down to 50 rows for each vector.
 _STAGE_TOL = 0.02
-_CALIBRATED_ON = 200_000  # rows
+_PLACED_ON = 200_000  # rows, which decide an offset
 
 
 class Function(NamedTuple):
@@ -43,8 +43,6 @@ class Function(NamedTuple):
     nu: float = math.nan
     C: float = math.nan
     shift: float = 0.0
-    slope: float = 1.0  # and bias, of the first class's log odds
-    bias: float = 0.0
     remarks: tuple[str, ...] = ()
 
 
@@ -113,7 +111,7 @@ def fitted(
             Certificate(True, 0.0, 0.0, 0.0, 0.0, str(Reason.OPTIMAL)),
             float(loss.sign[0, 0]),
         )
-        return Function(0 * start.coef, side, exact, bias=side * math.log(len(loss.rows) + 1))
+        return Function(0 * start.coef, side, exact)
     if len(loss.rows) <= max(_HELD * span.basis.size, _FEW):
         return _on_coordinates(formulation, span, data, number, settings)
     solution, remarks = in_stages(span, loss, start, settings), tuple[str, ...]()
@@ -138,7 +136,7 @@ def fitted(
     function = Function(
         coef / margin, intercept / margin, certificate, steps, nu, C, remarks=remarks
     )
-    return _placed(function, formulation.offset, loss, f, alpha[0], cast(LabelledData, data))
+    return _placed(function, formulation.offset, loss, f, alpha[0])
 
 
 def in_solver_s_scale(certificate: Certificate, loss: Hinges) -> Certificate:
@@ -151,7 +149,7 @@ def in_stages(span: Span, loss: Hinges, start: Function, settings: Settings) -> 
     """A sample's solution is close to that of all rows, and far cheaper."""
     count, point = len(loss.rows), Point(start.coef, start.intercept, 1.0)
     if loss.pull < 0:
-        some = loss.sample(min(count, 10_000))
+        some = loss.sample(10_000)
         f = span.times(some.rows, point.coef) + point.intercept
         point = point._replace(level=some.best_level(f))
     least = max(_LEAST_STAGE * span.basis.size, 20_000)
@@ -163,29 +161,16 @@ def in_stages(span: Span, loss: Hinges, start: Function, settings: Settings) -> 
     return newton.solve(span, loss, point, part_of(settings, 0.1 * bool(stages), 1))
 
 
-def _placed(
-    function: Function, offset: str, loss: Hinges, f: Floats, alpha: Floats, data: LabelledData
-) -> Function:
-    """With its offset and its sigmoid.
-
-    So many rows for each vector leave little room to overfit, so no rows are held out for that.
-    """
-    some = (
-        np.random.default_rng(0).permutation(len(f))[:_CALIBRATED_ON]
-        if offset != "margin" or data.fold is not None
-        else None
-    )
-    if some is None:
+def _placed(function: Function, offset: str, loss: Hinges, f: Floats, alpha: Floats) -> Function:
+    """With the intercept that this rule for the offset gives."""
+    if offset == "margin":
         return function
-    y, f, shift = loss.sign[0, some].astype(np.float64), f[some], 0.0
-    if offset != "margin" and np.ptp(y) and alpha[some].any():
-        shift = offsets.intercept(offset, f, y, loss.cost[some], alpha[some])
-    weight = data.sample_weight[data.rows.searchsorted(loss.rows[some])]
-    held = calibration.HeldOut(f + shift, (y + 1) / 2, weight, np.array([len(y)]))
-    (slope,), (bias,) = calibration.fit_sigmoids(held, data.rivals)
-    return function._replace(
-        intercept=function.intercept + shift, shift=shift, slope=slope, bias=bias
-    )
+    rows, chance = sampling.by_importance(loss.importance(), _PLACED_ON)
+    if not alpha[rows].any():
+        return function
+    y = loss.sign[0, rows].astype(np.float64)
+    shift = offsets.intercept(offset, f[rows], y, loss.cost[rows] / chance, alpha[rows] / chance)
+    return function._replace(intercept=function.intercept + shift, shift=shift)
 
 
 def _on_coordinates(
@@ -198,9 +183,8 @@ def _on_coordinates(
     if isinstance(data, LabelledData):
         plain, second = data.sample_weight[own], (y < 0).astype(np.int64)
         factors = np.array([weight[k] / plain[k] for k in (second.argmin(), second.argmax())])
-        fold = None if data.fold is None else data.fold[own]
         names = np.array(data.subproblems.labels(number), object)
-        part = LabelledData(X, every, second, weight / factors[second], names, factors, fold)
+        part = LabelledData(X, every, second, weight / factors[second], names, factors)
     (fit,) = train(
         [formulation], Linear(), part, replace(settings, tol=settings.tol / 4, polish=False)
     )
@@ -216,9 +200,13 @@ def _on_coordinates(
     )
     if not isinstance(model, Classifier):
         return found
-    slope, bias = (-float(np.sum(values)) for values in (model.prob_a, model.prob_b))
-    rest = float(model.nu), float(model.C), -float(model.shifts[0]), slope, bias
-    return Function(-coef, -found.intercept, *found[2:4], *rest, remarks)
+    return found._replace(
+        coef=-coef,
+        intercept=-found.intercept,
+        nu=float(model.nu),
+        C=float(model.C),
+        shift=-float(model.shifts[0]),
+    )
 
 
 def audited(
@@ -229,16 +217,19 @@ def audited(
     given: Function,
     settings: Settings,
 ) -> Certificate:
-    """Coefficients prove no bound alone, so the problem is solved from them for a dual point."""
+    """A gap needs dual variables, which the model does not store, so they are solved for."""
     loss = hinges(formulation, data, number, given.C, given.nu)
     given = given._replace(intercept=given.intercept - given.shift)
     f = span.times(loss.rows, given.coef) + given.intercept
     penalty = dot(given.coef, _linalg.product(span.basis.gram, given.coef[:, None])[:, 0]) / 2
-    primal = penalty + loss.total(f, loss.best_level(f) if loss.pull else 0.0)
+    level = loss.best_level(f) if loss.pull else 0.0
+    primal = penalty + loss.total(f, level)
     finer = replace(settings, tol=settings.tol / 100)
     dual = min(in_stages(span, loss, given, finer).certificate.dual, primal)
-    gap = (primal - dual) / max(abs(primal), abs(dual), 1e-300)
-    reason = Reason.OPTIMAL if gap <= 1.02 * settings.tol else Reason.VIOLATED
+    surplus = loss.surplus(f, level, loss.cap())
+    gap = newton.relative_gap(primal, dual, 0.0)
+    violation = newton.relative_gap(primal, dual, surplus)
+    reason = Reason.OPTIMAL if violation <= 1.02 * settings.tol else Reason.VIOLATED
     return in_solver_s_scale(
-        Certificate(reason == Reason.OPTIMAL, primal, dual, gap, gap, str(reason)), loss
+        Certificate(reason == Reason.OPTIMAL, primal, dual, gap, violation, str(reason)), loss
     )

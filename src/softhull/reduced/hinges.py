@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softhull._arrays import Floats, Indices, spans
+from softhull.linear.losses import cap_on_losses
+from softhull.models import sampling
 
 _STRIP = 2**15  # rows, whose temporary arrays stay in the cache
 
@@ -35,15 +37,23 @@ class Hinges(NamedTuple):
     def strips(self) -> Iterator[slice]:
         return spans(len(self.rows), _STRIP)
 
-    def excess(self, f: Floats, level: float, part: slice) -> Floats:
-        """u, for these rows."""
-        u: Floats = self.sign[:, part] * (self.target[part] - f[part])
+    def excess(self, f: Floats, level: float, part: slice, multiple: float = 1.0) -> Floats:
+        """u, for these rows and this multiple of f."""
+        own = f[part] if multiple == 1 else multiple * f[part]
+        u: Floats = self.sign[:, part] * (self.target[part] - own)
         u += self.offset + self.pull * level
         return u
 
-    def total(self, f: Floats, level: float) -> float:
-        each = (np.maximum(self.excess(f, level, p), 0) * self.cost[p] for p in self.strips())
-        return float(sum(map(np.sum, each))) - self.pull * self.mass * level
+    def total(self, f: Floats, level: float, multiple: float = 1.0) -> float:
+        return self._beyond(0.0, f, level, multiple) - self.pull * self.mass * level
+
+    def _beyond(self, cap: float, f: Floats, level: float, multiple: float) -> float:
+        """The sum of what the hinges cost beyond so much each."""
+        total = 0.0
+        for part in self.strips():
+            costs = self.excess(f, level, part, multiple) * self.cost[part]
+            total += float(np.maximum(costs - cap, 0).sum())
+        return total
 
     def best_level(self, f: Floats) -> float:
         """The quantile at which the hinges that are active have the whole mass."""
@@ -53,12 +63,31 @@ class Hinges(NamedTuple):
         share = 1 - self.nu / len(u)
         return -self.pull * float(np.quantile(u, share, weights=weights, method="inverted_cdf"))
 
+    def cap(self) -> float:
+        """The most that a row counts for in a relative gap; see `linear.objective.yardstick`."""
+        if len(self.sign) == 1:
+            return cap_on_losses(self.cost)
+        level = np.median(self.target[:: len(self.rows) // 2**16 + 1])
+        return cap_on_losses(self.cost * np.abs(self.target - level))
+
+    def surplus(self, f: Floats, level: float, cap: float, multiple: float = 1.0) -> float:
+        """The part of the loss that lies beyond the rows' cap."""
+        if cap == np.inf or self.pull > 0:  # whose losses have the small scale of its margin
+            return 0.0
+        return self._beyond(cap, f, level, multiple)
+
+    def importance(self) -> Floats:
+        """For samples, in which heavy rows and both classes must be present."""
+        if len(self.sign) == 2:
+            return self.cost
+        return sampling.shares_of_class(self.cost, (self.sign[0] > 0).view(np.int8))
+
     def sample(self, count: int) -> "Hinges":
-        """So many rows at random, with the cost of all."""
-        some = np.sort(
-            np.random.default_rng(0).choice(len(self.rows), count, replace=False, shuffle=False)
-        )
-        cost = self.cost[some] * (self.cost.sum() / self.cost[some].sum())
+        """About so many rows at random, with the cost of all."""
+        some, chance = sampling.by_importance(self.importance(), count)
         return self._replace(
-            rows=self.rows[some], sign=self.sign[:, some], target=self.target[some], cost=cost
+            rows=self.rows[some],
+            sign=self.sign[:, some],
+            target=self.target[some],
+            cost=self.cost[some] / chance,
         )

@@ -13,7 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from softhull import _linalg
-from softhull._arrays import Floats, Indices, dot, spans
+from softhull._arrays import Floats, dot, spans
+from softhull.linear.losses import cap_on_losses, typical
+from softhull.reduced.curvature import SampledCurvature
 from softhull.reduced.hinges import Hinges
 from softhull.reduced.span import Span
 from softhull.solver.certificate import Certificate, Reason
@@ -21,17 +23,22 @@ from softhull.solver.problem import Settings
 
 _FIRST_SOFTNESS, _HARDENING, _LEAST_SOFTNESS = 0.3, 0.3, 1e-7  # of the decision values' scale
 _SOLVED = 0.05  # A softened problem is solved once a step gains this share of the rest of the gap.
-_SAMPLE = 8  # rows in the Hessian for each vector, or more while that costs less than a pass
 _PATIENCE, _PROGRESS = 60, 0.9  # So many steps that do not cut the gap by a tenth are a stall.
+_NEAR_MARGIN = 0.9  # Further from 1, a longer point has no chance of being the better.
+_BLOCKED = 0.3  # of Newton's step
 _COLLAPSE = 1e-4  # of its first value: the margin of hulls that overlap
 _FLAT, _MOST_TRIES = 0.02, 40  # A line search ends at this share of its first slope.
-_GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples' fractions spread evenly over any set of rows.
 
 
 class Point(NamedTuple):
     coef: Floats
     intercept: float
     level: float
+
+    def times(self, multiple: float) -> "Point":
+        if multiple == 1:
+            return self
+        return Point(multiple * self.coef, multiple * self.intercept, self.level)
 
 
 class Solution(NamedTuple):
@@ -42,17 +49,26 @@ class Solution(NamedTuple):
     steps: int
 
 
+def relative_gap(primal: float, dual: float, surplus: float) -> float:
+    """`surplus` is the part of both objectives that a few extreme rows make up."""
+    return max(primal - dual, 0) / max(abs(primal - surplus), abs(dual - surplus), 1e-300)
+
+
 def solve(span: Span, loss: Hinges, start: Point, settings: Settings) -> Solution:
     """`tol` bounds the relative duality gap."""
     method = _Newton(span, loss, start)
-    best, dual = (math.inf, start), -math.inf
+    cap = loss.cap()
+    primal, best, surplus = math.inf, start, 0.0
+    dual = -math.inf
     least_gap, gained_at, steps = math.inf, 0, 0
     while True:
-        best, dual = (
-            min(best, (method.primal, method.point), key=lambda b: b[0]),
-            max(dual, method.dual),
-        )
-        gap = max(best[0] - dual, 0) / max(abs(best[0]), abs(dual), 1e-300)
+        reached, multiple = method.best_multiple()
+        if reached < primal:
+            primal = reached
+            best = method.point.times(multiple)
+            surplus = loss.surplus(method.f, best.level, cap, multiple)
+        dual = max(dual, method.dual)
+        gap = relative_gap(primal, dual, surplus)
         if gap < _PROGRESS * least_gap:
             least_gap, gained_at = gap, steps
         if gap <= settings.tol:
@@ -72,10 +88,15 @@ def solve(span: Span, loss: Hinges, start: Point, settings: Settings) -> Solutio
             steps += 1
             continue
         certificate = Certificate(
-            reason == Reason.OPTIMAL, best[0], min(dual, best[0]), gap, gap, str(reason)
+            converged=reason == Reason.OPTIMAL,
+            primal=primal,
+            dual=min(dual, primal),
+            gap=relative_gap(primal, dual, 0.0),
+            violation=gap,
+            reason=str(reason),
         )
-        f = method.f if best[1] is method.point else method.values(best[1])
-        return Solution(best[1], f, method.alpha, certificate, steps)
+        f = method.f if best is method.point else method.values(best)
+        return Solution(best, f, method.alpha, certificate, steps)
 
 
 class _Newton:
@@ -89,15 +110,34 @@ class _Newton:
             self._most_sums = np.zeros((2, size))  # where every share is 1
             added = [self._add(self._most_sums, part, loss.cost[part]) for part in self._chunks()]
             self._most = np.sum(added, axis=0)
-        self._outer = np.zeros((size + 2,) * 2)
-        self._in_outer = [np.empty(0, np.int64)] * len(loss.sign)
-        self._error = float(np.abs(loss.target[: 2**20] - self.f[: 2**20]).mean()) or 1.0
+        self._curvature = SampledCurvature(span, loss)
+        some = slice(None, None, len(self.f) // 2**20 + 1)
+        errors = np.abs(loss.target[some] - self.f[some])
+        self._error = float(np.minimum(errors, cap_on_losses(errors)).mean()) or 1.0
+        self._typical_cost = typical(loss.cost)
         self._soften(_FIRST_SOFTNESS)
 
     def values(self, point: Point) -> Floats:
         f = self.span.times(self.loss.rows, point.coef)
         f += point.intercept
         return f
+
+    def best_multiple(self) -> tuple[float, float]:
+        """The primal objective, and the multiple of the point that has it.
+
+        A C-SVC's soft hinges fall a little short of the margin, which heavy rows make costly. A
+        slightly longer point clears it for all of them.
+        """
+        loss = self.loss
+        if len(loss.sign) == 2 or loss.pull:
+            return self.primal, 1.0
+        soft = np.flatnonzero((self.alpha[0] > 0) & (self.alpha[0] < loss.cost))
+        least_margin = float((loss.sign[0, soft] * self.f[soft]).min(initial=1.0))
+        if not _NEAR_MARGIN < least_margin < 1:
+            return self.primal, 1.0
+        multiple = (1 + 1e-12) / least_margin
+        reached = multiple**2 * self._penalty + loss.total(self.f, 0.0, multiple)
+        return min((self.primal, 1.0), (reached, multiple))
 
     def _chunks(self) -> list[slice]:
         return list(spans(len(self.f), 2**20))
@@ -139,7 +179,8 @@ class _Newton:
                 most_linear[k] += dot(loss.cost[part] * side, base) if loss.pull else 0
         penalty = _linalg.product(self.span.basis.gram, coef[:, None])[:, 0]
         total = loss.total(self.f, level)
-        self.primal = dot(coef, penalty) / 2 + total
+        self._penalty = dot(coef, penalty) / 2
+        self.primal = self._penalty + total
         self._rest = total + loss.pull * self._mass * level - paired  # the gap if this were solved
         ends = totals[1] - totals[0], loss.pull * (totals.sum() - self._mass)
         self._gradient = np.append(penalty - self._sums[0] + self._sums[1], ends)
@@ -174,7 +215,9 @@ class _Newton:
             level + length * step.level,
         )
         self._respond()
-        if self._rest > (self.primal - self.dual) / 2 or length * gain < _SOLVED**2 * self._rest:
+        # A short step was blocked by a kink, and does not show that little is left to gain.
+        solved = max(length, _BLOCKED) * gain < _SOLVED**2 * self._rest
+        if solved or self._rest > (self.primal - self.dual) / 2:
             bounds = self.primal, self.dual
             np.divide(self.alpha, self.loss.cost, out=self._anchor, casting="same_kind")
             self._soften(_HARDENING * self._softness)
@@ -183,32 +226,16 @@ class _Newton:
     def _hessian_factor(self) -> Floats:
         loss, basis = self.loss, self.span.basis
         free = [np.flatnonzero((alpha > 0) & (alpha < loss.cost)) for alpha in self.alpha]
-        wanted = max(_SAMPLE * basis.size, len(self.f) * basis.prepared.entry_cost / basis.size)
-        rate = min(wanted / max(sum(map(len, free)), 1), 1)
-        free = [rows[rows * _GOLDEN % 1 < rate] for rows in free]
-        added, dropped = (
-            [np.setdiff1d(a, b, assume_unique=True) for a, b in zip(*pair, strict=True)]
-            for pair in ((free, self._in_outer), (self._in_outer, free))
-        )
-        if sum(map(len, [*added, *dropped])) >= sum(map(len, free)):
-            self._outer[:], added, dropped = 0, free, []
-        for way, lists in (1, added), (-1, dropped):
-            for hinge, rows in enumerate(lists):
-                self._outer += way * self._outer_of(hinge, rows)
-        self._in_outer = free
+        curvature = self._curvature.of(free)
 
         def hessian() -> Floats:
-            matrix = self._outer / (rate * self._width)
+            matrix = curvature / self._width
             matrix[:-2, :-2] += basis.gram
             # Nothing else curves the intercept and the level if no hinge is soft.
-            matrix[[-2, -1], [-2, -1]] += 0.01 * loss.cost[0] / self._width
+            matrix[[-2, -1], [-2, -1]] += 0.01 * self._typical_cost / self._width
             return matrix
 
         return _linalg.ridged_factor(hessian)
-
-    def _outer_of(self, hinge: int, rows: Indices) -> Floats:
-        more = np.column_stack([np.ones(len(rows)), -self.loss.pull * self.loss.sign[hinge, rows]])
-        return self.span.outer(self.loss.rows[rows], self.loss.cost[rows], more)
 
     def _search(self, step: Point, change: Floats, gain: float) -> float:
         """The length of least objective, by Newton's method on its piecewise linear slope."""

@@ -14,6 +14,7 @@ from softhull import _linalg, _threads
 from softhull._arrays import Floats, Indices, Matrix, dense, dot, spans
 from softhull.devices.base import CPU
 from softhull.kernels.base import BuiltInKernel
+from softhull.models import sampling
 from softhull.models.model import Model
 from softhull.reduced.span import STRIP, Basis
 from softhull.solver.problem import Settings
@@ -56,7 +57,9 @@ def candidates(model: Model, wanted: int) -> Matrix:
     """The support vectors, or a sample. The linear kernel's normals are vectors themselves."""
     vectors, most = model.support_vectors, max(_CANDIDATES * wanted, 4 * STRIP // wanted)
     if vectors.shape[0] > most:
-        vectors = vectors[np.sort(np.random.default_rng(0).permutation(vectors.shape[0])[:most])]
+        sizes = abs(sp.csr_array(model.coef_matrix()))
+        shares = sizes @ (1 / np.maximum(sizes.sum(axis=0), 1e-300))  # of each function's mass
+        vectors = vectors[sampling.by_importance(shares, most).rows]
     if model.normals is None or len(model.intercept) > wanted:
         return vectors
     both: Any = [model.normals, vectors]

@@ -96,6 +96,9 @@ class Span:
         if len(rows) * self.basis.size <= 4 * STRIP:
             self._held = rows, self.features(rows)
 
+    def release(self) -> None:
+        self._held = None
+
 
 def _strips(X: Matrix, rows: Indices, more: int) -> Iterator[tuple[slice, Matrix]]:
     for part in spans(len(rows), max(STRIP / (stored_values(X).size / X.shape[0] + more), 192)):

@@ -2,16 +2,19 @@
 
 import math
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from softhull import _linalg
-from softhull._arrays import Floats, Matrix, Numeric, dense
+from softhull._arrays import Floats, Indices, Mask, Matrix, Numeric, dense
 from softhull.devices.base import CPU, Device
 from softhull.kernels.base import BuiltInKernel, Kernel
-from softhull.models.advice import unfinished_warnings
+from softhull.models import calibration, folds, sampling
+from softhull.models.advice import tube_warnings, unfinished_warnings
+from softhull.models.calibration import Calibration, Calibrator, Refit
 from softhull.models.classifier import AgainstRest, Classifier, SharedPairs
 from softhull.models.data import AgainstRestData, LabelledData, TrainingData
 from softhull.models.formulation import Formulation
@@ -19,6 +22,7 @@ from softhull.models.jobs import MANY, Fit, each_problem, part_of
 from softhull.models.model import Model
 from softhull.models.nu_classification import NuClassification
 from softhull.models.nu_limits import tightest_limit
+from softhull.models.regression import EpsilonRegression
 from softhull.models.training import train
 from softhull.reduced import functions, selection
 from softhull.reduced.functions import Function
@@ -30,6 +34,7 @@ from softhull.solver.problem import Settings
 # than the last figure. Its tolerance matters little, since it only guides the choice.
 _PILOT_ROWS, _LEAST_PILOT, _MOST_PILOT, _LEAST_OF_CLASS = 25, 3000, 50_000, 100
 _PILOT_TOL = 0.02
+_ENOUGH_HELD_OUT = 2000  # rows, after which calibration takes no further fold
 
 
 def reduce(
@@ -42,12 +47,48 @@ def reduce(
 ) -> Fit[Model]:
     started = time.perf_counter()
     formulation.check(data)
+    calibrator = data.calibrator()
+    own = calibration.leaving_time(part_of(settings, 0, 0.5)) if calibrator else settings
+    exact, span, found = _fit(formulation, wanted, kernel, data, own, device)
+    calibrated = Calibration()
+    if calibrator:
+
+        def fit_to(some: TrainingData) -> _Reduced:
+            loose = calibration.loosened(settings, len(some.rows))
+            return _fit(formulation, wanted, kernel, some, loose, device)
+
+        calibrated = _calibrated(calibrator, cast(LabelledData, data), fit_to, settings)
+    model = _model(exact, span.basis, found, calibrated)
+    unit = "functions" if len(found) > 1 else None
+    warnings = unfinished_warnings(
+        table_of(model.certificate), settings, formulation.remedy, unit, nu=math.nan
+    )
+    if Reason.TRIVIAL in {function.certificate.reason for function in found}:
+        warnings = [message for message in warnings if "trivial" not in message]
+    warnings += [remark for function in found for remark in function.remarks][:1]
+    if isinstance(formulation, EpsilonRegression):
+        warnings += tube_warnings(formulation.epsilon, data.y)
+    return Fit(model, warnings, 0.0, time.perf_counter() - started)
+
+
+class _Reduced(NamedTuple):
+    exact: Model  # of the sample from which the vectors were chosen
+    span: Span
+    functions: list[Function]
+
+
+def _fit(
+    formulation: Formulation,
+    wanted: int,
+    kernel: Kernel,
+    data: TrainingData,
+    settings: Settings,
+    device: Device,
+) -> _Reduced:
     exact = _pilot(formulation, kernel, data, _within(settings, 0, 0.3), device, wanted)
     basis = _basis(exact, wanted, _within(settings, 0.3, 0.5))
-    span, starts = (
-        Span(basis, device.spread(cast(Numeric, data.X)), device),
-        _projected(exact, basis),
-    )
+    span = Span(basis, device.spread(cast(Numeric, data.X)), device)
+    starts = _projected(exact, basis)
 
     def job(number: int, own: Settings) -> Function:
         return functions.fitted(formulation, span, data, number, starts[number], own)
@@ -56,15 +97,46 @@ def reduce(
     if len(starts) > 1:
         span.hold(data.rows)
     found = each_problem(job, len(starts), len(starts) > MANY, part_of(settings, 0.5, 1))
-    model = _model(exact, basis, found, data)
-    unit = "functions" if len(found) > 1 else None
-    warnings = unfinished_warnings(
-        table_of(model.certificate), settings, formulation.remedy, unit, nu=math.nan
-    )
-    if Reason.TRIVIAL in {function.certificate.reason for function in found}:
-        warnings = [message for message in warnings if "trivial" not in message]
-    warnings += [remark for function in found for remark in function.remarks][:1]
-    return Fit(model, warnings, 0.0, time.perf_counter() - started)
+    span.release()
+    return _Reduced(exact, span, found)
+
+
+def _calibrated(
+    calibrator: Calibrator,
+    data: LabelledData,
+    fit_to: Callable[[TrainingData], _Reduced],
+    settings: Settings,
+) -> Calibration:
+    """The vectors fit the rows that chose them, so each fold gets vectors of its own.
+
+    The folds stop once they have held out enough rows. The result of a fit without a fold is held
+    as each row's number among the fits, since its values would take rows times functions.
+    """
+    assert data.fold is not None
+    before = np.append(0, np.cumsum(np.bincount(data.fold[data.fold >= 0], minlength=1)))
+    fold = np.where(before[data.fold] < _ENOUGH_HELD_OUT, data.fold, folds.NEVER)
+    fits: list[_Reduced] = []
+
+    def refit(held: Mask, warm: bool) -> Refit:
+        fits.append(fit_to(_subset(data, np.flatnonzero(~held))))
+        finished = all(calibration.is_finished(f.certificate) for f in fits[-1].functions)
+        return Refit(np.full(len(held), len(fits) - 1.0), finished)
+
+    scored_by = calibration.held_out_values(fold, refit, False, settings)
+    for number in range(functions.count_functions(data)):
+        own, y, _ = functions.task(data, number)
+        if y.min() == y.max():
+            calibrator.record_constant(number, y[0])
+            continue
+        rows = np.arange(len(data.rows))[own]
+        values = np.full(len(rows), np.nan)
+        for k, fit in enumerate(fits):
+            if (held := scored_by[rows] == k).any():
+                function = fit.functions[number]
+                values[held] = fit.span.times(data.rows[rows[held]], function.coef)
+                values[held] += function.intercept
+        calibrator.record_one(number, rows, y, values)
+    return calibrator.result()
 
 
 def audit(
@@ -131,19 +203,41 @@ def _pilot(
 
 
 def _sample(data: TrainingData, size: int) -> TrainingData:
-    """About so many rows. A rare class keeps more than its share, at less weight."""
-    share, draw = (
-        np.array([size / len(data.rows)]),
-        np.random.default_rng(0).random(len(data.rows), np.float32),
-    )
-    if not isinstance(data, LabelledData):
-        some = np.flatnonzero(draw < share[0])
-        return TrainingData(data.X, data.rows[some], data.y[some], data.sample_weight[some])
-    shares = np.minimum(np.maximum(share, _LEAST_OF_CLASS / np.bincount(data.y)), 1)
-    some = np.flatnonzero(draw < shares.astype(np.float32)[data.y])
-    weight = data.sample_weight[some] * share / shares[data.y[some]]
-    more: Any = {"positive": data.positive[:, some]} if isinstance(data, AgainstRestData) else {}
-    return replace(data, rows=data.rows[some], y=data.y[some], sample_weight=weight, **more)
+    """About so many rows, by their weights. A rare class or label keeps more than its share.
+
+    With equal weights, each row keeps its own. A light row that was drawn stands for several.
+    """
+    importance = data.weight * (size / data.weight.sum())
+    for members in _classes(data):
+        own = data.weight[members]
+        importance[members] = np.maximum(importance[members], own * (_LEAST_OF_CLASS / own.sum()))
+    # Heavy rows cannot take up all of their part, so the rest of the size goes to the others.
+    rows, chance = sampling.by_importance(importance, max(np.minimum(importance, 1).sum(), size))
+    factors = np.maximum(size / len(data.rows) / chance, 1)
+    some = _subset(data, rows)
+    return replace(some, sample_weight=some.sample_weight * factors)
+
+
+def _classes(data: TrainingData) -> Iterator[Indices]:
+    """The rows of each class, or of the rarer side of each label."""
+    if isinstance(data, AgainstRestData) and data.layout != "classes":
+        for positive in data.positive:
+            rarer = positive if 2 * np.count_nonzero(positive) < len(positive) else ~positive
+            if rarer.any():
+                yield np.flatnonzero(rarer)
+    elif isinstance(data, LabelledData):
+        yield from np.split(np.argsort(data.y, kind="stable"), np.bincount(data.y).cumsum()[:-1])
+
+
+def _subset(data: TrainingData, some: Indices) -> TrainingData:
+    """With these of the rows that take part, and with no calibration."""
+    changes: dict[str, Any] = {}
+    if isinstance(data, LabelledData):
+        changes["fold"] = None
+    if isinstance(data, AgainstRestData):
+        changes["positive"] = data.positive[:, some]
+    weight = data.sample_weight[some]
+    return replace(data, rows=data.rows[some], y=data.y[some], sample_weight=weight, **changes)
 
 
 def _basis(exact: Model, wanted: int, settings: Settings) -> Basis:
@@ -199,7 +293,7 @@ def _restricted(parts: list[Certificate]) -> Certificate:
     return of_table(table)
 
 
-def _model(exact: Model, basis: Basis, found: list[Function], data: TrainingData) -> Model:
+def _model(exact: Model, basis: Basis, found: list[Function], calibrated: Calibration) -> Model:
     def each(name: str) -> Floats:
         return np.array([getattr(function, name) for function in found])
 
@@ -218,14 +312,15 @@ def _model(exact: Model, basis: Basis, found: list[Function], data: TrainingData
     }
     if not isinstance(exact, Classifier):
         return Model(**fields).after_edit(True)
-    calibrated = slice(0 if cast(LabelledData, data).fold is None else None)
     fields |= {
         "classes": exact.classes,
         "class_weight": exact.class_weight,
         "shifts": sign * each("shift"),
     }
-    fields |= {"prob_a": -each("slope")[calibrated], "prob_b": -each("bias")[calibrated]}
+    fields |= {"prob_a": calibrated.prob_a, "prob_b": calibrated.prob_b}
     fields |= {name: each(name) if sign > 0 else float(each(name)[0]) for name in ("nu", "C")}
     if isinstance(exact, AgainstRest):
-        return AgainstRest(**fields, outputs=exact.outputs).after_edit(True)
+        return AgainstRest(**fields, outputs=exact.outputs, softmax=calibrated.softmax).after_edit(
+            True
+        )
     return SharedPairs(**fields).after_edit(True)

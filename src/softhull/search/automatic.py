@@ -21,6 +21,9 @@ _EXPLORE_ON = 5000  # rows; each later stage has four times as many
 _PATIENCE = 12  # times the best candidate's work, beyond which a fit is abandoned
 _LEAST_WORK = 2e7  # nominal nanoseconds, which any fit may take
 _MOST_ROUNDS = 30
+_STRIDE = 4  # steps of C, across a plateau
+_CLEARLY = 2  # deviations of the scores over the folds, by which two candidates clearly differ
+_MORE_PATIENCE = 10  # for fits beyond a plateau
 
 
 def search(
@@ -35,6 +38,8 @@ def search(
             climb = _Climb(trials, lattice)
             climb.scan()
             climb.ascend(steps=(2, 1))
+            if climb.cross_plateau():
+                climb.ascend(steps=(2, 1))
             continue
         larger = _Climb(trials, climb.lattice)
         larger.start(climb.best)
@@ -87,12 +92,15 @@ class _Climb:
     def __init__(self, trials: Trials, lattice: Lattice) -> None:
         self.trials, self.lattice = trials, lattice
         self._index: dict[Point, int] = {}
+        self._folds = list(trials.every_fold)
+        self._patience = 1  # a factor on the work that a fit may take
         trials.rules = replace(trials.rules, tol=lattice.rough_tol, keep=True)
 
     def start(self, point: Point) -> None:
         self.best = point
         self._run([point], [0])
         self._run([point], self.trials.every_fold)
+        self._folds = self.trials.scorable_folds()
 
     def scan(self) -> None:
         """Score the centre, and race a coarse grid around it, which no plateau can hide from."""
@@ -101,7 +109,7 @@ class _Climb:
         points.append(tuple(axis.least if axis.name == "nu" else 0 for axis in self.lattice.axes))
         self.start(next(point for point in points if point in self.lattice))
         points = self._new(points)
-        self._run(points, [0])
+        self._run(points, self._folds[:1])
         # The rest can then be held to a higher standard.
         self._race(
             sorted(points, key=lambda p: -np.nan_to_num(self._scores(p)[0], nan=-np.inf))[:1]
@@ -116,6 +124,37 @@ class _Climb:
                 self._race(self._new(self._neighbours(step)))
                 if self.best == before:
                     break
+
+    def cross_plateau(self) -> bool:
+        """Stride on to much larger C, and move there if that is clearly better. Returns whether.
+
+        A weak signal under strong scatter, as in spectra, enters the model only at a C that is
+        thousands of times the usual one, and the score is flat or a little worse on the way. The
+        strides are tried on one fold, and end when a fit costs too much or is twice clearly worse.
+        """
+        names = [axis.name for axis in self.lattice.axes]
+        if "C" not in names:
+            return False
+        stride = _STRIDE * np.eye(len(names), dtype=int)[names.index("C")]
+        start = point = self.best
+        spread = float(np.std(self._scores(start)))
+        first_scores = [self._scores(tried)[0] for tried in self._index]
+        if np.ptp(np.ma.masked_invalid(first_scores)) <= _CLEARLY * spread:
+            # No candidate has learned anything, so their cheap fits are no measure of a good one.
+            self._patience *= _MORE_PATIENCE
+        setbacks = 0
+        while setbacks < 2 and (point := tuple((point + stride).tolist())) in self.lattice:
+            self._run([point], self._folds[:1])
+            change = self._scores(point)[0] - self._scores(self.best)[0]
+            if math.isnan(change):
+                break
+            setbacks = setbacks + 1 if change < -_CLEARLY * spread else 0
+            if change > 0:
+                self._run([point], self._folds)
+            if self.mean(point) > self.mean(self.best) + spread / math.sqrt(len(self._folds)):
+                self.best = point
+        self._patience = 1
+        return self.best != start
 
     def mean(self, point: Point) -> float:
         return float(self._scores(point).mean())
@@ -133,7 +172,7 @@ class _Climb:
 
     def _race(self, points: list[Point]) -> None:
         """Score fold by fold, and drop those that trail the best by more than the noise."""
-        folds, done = self.trials.every_fold, 0
+        folds, done = self._folds, 0
         while points and done < len(folds):
             more = folds[done : done + max(1, len(folds) // 5)]
             self._run(points, more)
@@ -153,12 +192,14 @@ class _Climb:
 
     def _scores(self, point: Point) -> np.ndarray:
         index = self._index.get(point, -1)
-        return np.array([self.trials.score(index, k) for k in self.trials.every_fold])
+        return np.array([self.trials.score(index, k) for k in self._folds])
 
     def _run(self, points: Sequence[Point], folds: Sequence[int]) -> None:
         trials = self.trials
-        if (best := trials.outcomes.get((self._index.get(self.best, -1), 0))) and best.scores:
-            patience = max(_LEAST_WORK, _PATIENCE * best.work)
+        if (
+            best := trials.outcomes.get((self._index.get(self.best, -1), self._folds[0]))
+        ) and best.scores:
+            patience = self._patience * max(_LEAST_WORK, _PATIENCE * best.work)
             if math.isfinite(trials.rules.max_work):
                 patience = max(patience, trials.rules.max_work)
             trials.rules = replace(trials.rules, max_work=patience)

@@ -66,7 +66,7 @@ class Lattice:
         self.rough_tol = _ROUGH_GAP if linear else _ROUGH * unit
         if hasattr(svm, "C"):
             scan = (-6, -3, 0, 3, 6) if linear else (-2, 0, 2)
-            self.axes.append(Axis("C", _power_of_two(4 * cost), 2, -14, 16, scan))
+            self.axes.append(Axis("C", _power_of_two(4 * cost), 2, -14, 32, scan))
         if hasattr(svm, "epsilon"):
             self.axes.append(Axis("epsilon", _power_of_two(unit / 8), 0.5, -3, 8, (0,)))
         if isinstance(svm, NuSVC):

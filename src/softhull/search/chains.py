@@ -16,7 +16,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, clone
 
 from softhull import _threads
-from softhull.estimators.running import Supervision, supervision
+from softhull.estimators.running import Supervision, keeping_whole, supervision
 from softhull.models.jobs import Fit
 from softhull.models.model import Model
 from softhull.models.training import train
@@ -93,11 +93,10 @@ def run_chain(
     ours = fits_as_ours(models[0]) and fold.params.keys() <= {"sample_weight"}
     if len(models) == 1 or (ours and models[0].max_time is None):  # which is for each fit by itself
         try:
-            return (
-                _run_together(models, fold, earlier, rules)
-                if ours
-                else [_run_own_fit(models[0], fold, rules)]
-            )
+            with keeping_whole(fold.own_groups):
+                if ours:
+                    return _run_together(models, fold, earlier, rules)
+                return [_run_own_fit(models[0], fold, rules)]
         except Exception as error:
             failed = failure(error, rules)
             if len(models) == 1:

@@ -1,38 +1,79 @@
 """Trials whose chains run on a device's workers."""
 
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import sklearn
 
-from softhull.devices.base import Future, Workers
+from softhull._arrays import Result
+from softhull.devices.base import DataLost, Future, Workers
 from softhull.models.model import Model
 from softhull.search.chains import Outcome, Rules, failure, run_chain
 from softhull.search.folds import Data, Fold, prepare
 from softhull.search.trials import Candidate, Chain, Trials
 
+_MOST_LOSSES = 3  # in a row, with no fit done between them
+
+
+class SharedRows:
+    """X on the workers, for all the trials of a search."""
+
+    def __init__(self, workers: Workers, X: Any) -> None:
+        self.workers = workers
+        self._X = X
+        self.send()
+
+    def send(self) -> None:
+        self.future = self.workers.share(self._X)
+
 
 class RemoteTrials(Trials):
     """The workers hold X, and cut the folds from it."""
 
-    def __init__(self, workers: Workers, X: Future[Any], *arguments: Any) -> None:
+    def __init__(self, rows: SharedRows, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._workers, self._X = workers, X
+        self._workers = rows.workers
+        self._rows = rows
         self._remote_folds: dict[tuple[Hashable, int], Future[Fold | Outcome]] = {}
 
+    def _despite_losses(self, attempt: Callable[[], Result]) -> Result:
+        """The client still has all that was shared, so it sends that again."""
+        losses = 0
+        while True:
+            done = len(self.outcomes)
+            try:
+                return attempt()
+            except DataLost:
+                losses = 1 if len(self.outcomes) > done else losses + 1
+                if losses >= _MOST_LOSSES:
+                    raise
+            self._remote_folds = {}
+            self._rows.send()
+
     def _fold_as_given(self, number: int) -> Fold:
-        if isinstance(fold := self._remote_fold(self._candidate({}), number).result(), Outcome):
+        def fetch() -> Fold | Outcome:
+            (done,) = self._workers.as_completed([self._remote_fold(self._candidate({}), number)])
+            return done.result()
+
+        if isinstance(fold := self._despite_losses(fetch), Outcome):
             raise ValueError(f"The folds cannot be prepared. {fold.error}")
         return fold
 
     def _run_group(self, chains: list[Chain]) -> None:
+        for chain in chains:
+            self._announce(chain)
+        self._despite_losses(partial(self._run_those_left, chains))
+
+    def _run_those_left(self, chains: list[Chain]) -> None:
         # The monotonic clocks of two machines have nothing in common.
         rules = replace(self.rules, deadline=self.rules.deadline - time.monotonic() + time.time())
         waiting = {}
         for chain in chains:
-            self._announce(chain)
+            if (chain.members[0], chain.number) in self.outcomes:
+                continue
             fold = self._remote_fold(self._candidates[chain.members[0]], chain.number)
             job = self._models(chain), self._starts(chain), rules, sklearn.get_config()
             waiting[self._workers.submit(_run, fold, *job)] = chain
@@ -48,7 +89,7 @@ class RemoteTrials(Trials):
             )
             task = candidate.estimator, self._parts, self.rules, sklearn.get_config()
             self._remote_folds[key] = self._workers.submit(
-                _fold, self._X, data, self._workers.share(task)
+                _fold, self._rows.future, data, self._workers.share(task)
             )
         return self._remote_folds.pop(key) if candidate.pairwise else self._remote_folds[key]
 

@@ -1,5 +1,6 @@
 """The data of each fold, as the SVM inside the wrappers sees it."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -30,6 +31,7 @@ class Data:
     score_params: dict[str, Any]
     splits: list[tuple[Indices, Indices]]
     for_callbacks: dict[str, Any]  # the metadata of their hooks "begin" and "end"
+    groups: Indices | None = None  # which a calibration keeps whole
 
     def among(self, kept: np.ndarray) -> Self:
         """The same splits, with only the rows that the mask keeps."""
@@ -70,10 +72,15 @@ class Fold:
     numbers: Indices  # of X's rows in the whole data
     scored: dict[str, Scored]  # "test", and perhaps "train"
     wrappers: Any = None  # fitted, if the scorer must be given all of them
+    groups: Indices | None = None  # of the whole data, unless a step has resampled the rows
 
     @property
     def weight(self) -> Any:
         return self.params.get("sample_weight")
+
+    @property
+    def own_groups(self) -> Indices | None:
+        return None if self.groups is None else self.groups[self.numbers]
 
 
 class _Tap(BaseEstimator):
@@ -100,15 +107,11 @@ class _Tap(BaseEstimator):
         return X
 
 
-class _Seen(Exception):
-    """Ends a calibration at its first prediction: its folds are all much alike."""
-
-
 class _ClassifierTap(_Tap):
     classes_ = np.arange(2)
 
     def decision_function(self, X: Any) -> Any:
-        raise _Seen
+        raise NotImplementedError("A wrapper's later fits are all much like its first.")
 
 
 def _tapped(estimator: Any, prefix: str, tap: _Tap) -> Any:
@@ -134,7 +137,8 @@ def prepare(estimator: Any, data: Data, number: int, parts: list[str], whole: bo
         scored[part] = Scored(X if whole else front.predict(X), y, params)
     count = count_rows((seen := tap.seen_.pop())[0])
     numbers = train if count == len(train) else np.arange(count)  # a step may resample
-    return Fold(*seen, numbers, scored, front if whole and prefix else None)
+    groups = data.groups if count == len(train) else None
+    return Fold(*seen, numbers, scored, front if whole and prefix else None, groups)
 
 
 def as_seen_by_svm(last: Any, fold: Fold) -> list[Fold]:
@@ -147,6 +151,13 @@ def as_seen_by_svm(last: Any, fold: Fold) -> list[Fold]:
     if not prefix:
         return [fold]
     tap = _ClassifierTap(svm)
-    with joblib.parallel_config("sequential"), suppress(_Seen):
+    # A wrapper that goes on to use the tap as a model fails, but has shown its data by then. One
+    # that fails sooner does so again in each fit, which reports it.
+    with (
+        joblib.parallel_config("sequential"),
+        warnings.catch_warnings(action="ignore"),
+        suppress(Exception),
+    ):
         _tapped(last, prefix, tap).fit(fold.X, fold.y, **fold.params)
-    return [Fold(X, y, params, np.arange(count_rows(X)), {}) for X, y, params in tap.seen_]
+    seen = [Fold(X, y, params, np.arange(count_rows(X)), {}) for X, y, params in tap.seen_]
+    return seen or [fold]

@@ -7,18 +7,25 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn import get_config
 from sklearn.base import clone, is_classifier, is_outlier_detector
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.model_selection import (
+    GroupKFold,
+    ParameterGrid,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
 from sklearn.utils import indexable
 
-from softhull._arrays import count_rows
+from softhull._arrays import Indices, count_rows
 from softhull._pickling import PickledByPublicName
 from softhull._sklearn import Interval, Search, check_parameters, with_callbacks
 from softhull.devices import device_for
@@ -26,16 +33,16 @@ from softhull.devices.base import Device
 from softhull.devices.lazy import in_memory, on_host
 from softhull.estimators import converter
 from softhull.estimators.base import BaseSVM
-from softhull.estimators.running import computing, progress_bar
+from softhull.estimators.running import computing, keeping_whole, progress_bar
 from softhull.formats import migrations
 from softhull.formats.schema import FORMAT
 from softhull.search import automatic, one_class
 from softhull.search.chains import Outcome, Rules
-from softhull.search.cluster import RemoteTrials
+from softhull.search.cluster import RemoteTrials, SharedRows
 from softhull.search.folds import Data
 from softhull.search.trials import Trials
 from softhull.search.watching import Watcher
-from softhull.search.wrappers import final_svm, fit_prefix
+from softhull.search.wrappers import final_step, fit_prefix, svms_in
 
 
 class SearchCV(PickledByPublicName, Search):
@@ -43,12 +50,12 @@ class SearchCV(PickledByPublicName, Search):
 
     Parameters
     ----------
-    estimator : one of softhull's estimators, alone or inside scikit-learn's wrappers
-        Those are Pipeline, TransformedTargetRegressor, OneVsRestClassifier, CalibratedClassifierCV
-        and the MultiOutput ones. Earlier steps are fitted once for each fold, on its training rows.
+    estimator : one of softhull's estimators, alone or inside any wrappers
+        A Pipeline's earlier steps are fitted once for each fold, on its training rows.
     param_grid : dict or list of dicts, default=None
         As for GridSearchCV. None finds gamma, C, epsilon and NuSVC's nu from the data.
     cv : int, splitter or iterable of splits, default=5
+        With a number, the folds keep the `groups` that `fit` is given whole.
     scoring, refit, error_score, return_train_score
         As for GridSearchCV. With no `scoring`, a one-class model's score is the share of rows that
         it accepts, and the best is the tightest that still rejects about nu of them.
@@ -103,8 +110,8 @@ class SearchCV(PickledByPublicName, Search):
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search, and refit the best candidate on all rows.
 
-        `groups` goes to the splitter, and `sample_weight` to the SVM and the scorer. Names of the
-        form `step__name` go to a pipeline's steps.
+        `groups` goes to the splitter and to the SVM's calibration, and `sample_weight` to the SVM
+        and the scorer. Names of the form `step__name` go to a pipeline's steps.
         """
         check_parameters(self)
         deadline = time.monotonic() + (self.max_time or math.inf)
@@ -121,7 +128,7 @@ class SearchCV(PickledByPublicName, Search):
         root = self._callback_context(subtasks=1 + (self.refit is not False))
         root.call_on_fit_task_begin(**begin)
         # A missing device gives one clear error here, in place of many failed fits.
-        device = device_for(final_svm(self.estimator)[0].device, 1)
+        device = device_for(self._first_svm().device, 1)
         with device.session():
             trials = self._search(data, rules, root, device)
         _report(trials, certified=self.param_grid is not None)
@@ -137,7 +144,7 @@ class SearchCV(PickledByPublicName, Search):
             best = self._best(metric, results)
             if not callable(self.refit):
                 score = results[f"mean_test_{metric}"][best]
-                if trials.out_of_time() and np.isnan(score):
+                if np.isnan(score):
                     best, score = _best_unfinished(trials)
                 found["best_score_"] = score
             found |= {"best_index_": best, "best_params_": results["params"][best]}
@@ -148,7 +155,8 @@ class SearchCV(PickledByPublicName, Search):
                 task := root.subcontext(task_name="refit-with-best-params")
             ).propagate_callback_context(model):
                 task.call_on_fit_task_begin(**begin)
-                model.fit(data.X, *([] if y is None else [data.y]), **data.fit_params)
+                with keeping_whole(data.groups):
+                    model.fit(data.X, *([] if y is None else [data.y]), **data.fit_params)
             task.call_on_fit_task_end(**end)
             found |= {"best_estimator_": model, "refit_time_": time.perf_counter() - started}
             if hasattr(model, "feature_names_in_"):
@@ -168,33 +176,59 @@ class SearchCV(PickledByPublicName, Search):
         del state["_format"]
         self.__dict__.update(state)
 
+    def _first_svm(self) -> Any:
+        """In the estimator, or else among the values of the grid."""
+        grids = self.param_grid if isinstance(self.param_grid, list) else [self.param_grid or {}]
+        values = (
+            value
+            for grid in ParameterGrid(grids).param_grid
+            for each in grid.values()
+            for value in each
+        )
+        for part in itertools.chain([self.estimator], values):
+            for svm in svms_in(part).values():
+                return svm
+        kind = type(final_step(self.estimator)[0])
+        raise TypeError(
+            "SearchCV takes one of softhull's estimators, alone or inside wrappers; not "
+            f"{kind.__module__}.{kind.__name__}."
+        )
+
     def _usual_scorer(self) -> Any:
-        svm = final_svm(self.estimator)[0]
+        found = list(svms_in(final_step(self.estimator)[0]).values())
+        svm = found[0] if len(found) == 1 else self.estimator
         return (
             one_class.accepted if is_outlier_detector(svm) and not hasattr(svm, "score") else None
         )
 
     def _data(self, X: Any, y: Any, params: dict[str, Any]) -> Data:
         X, y = indexable(on_host(X), in_memory(y))
-        fit_params, split_params, score_params, for_callbacks = self._routed(
-            {name: on_host(value) for name, value in params.items()}
-        )
+        params = {name: on_host(value) for name, value in params.items()}
+        groups = params.get("groups")
+        groups = None if groups is None else _numbered(groups, count_rows(X))
+        by_groups = groups is not None and (self.cv is None or isinstance(self.cv, Integral))
+        if by_groups:
+            del params["groups"]
+        fit_params, split_params, score_params, for_callbacks = self._routed(params)
         if "sample_weight" in fit_params and not get_config()["enable_metadata_routing"]:
             prefix = fit_prefix(self.estimator)
             fit_params[f"{prefix}sample_weight"] = fit_params.pop("sample_weight")
         splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        if groups is not None and by_groups:
+            splitter = _keeping_groups_whole(splitter, groups)
+            split_params["groups"] = groups
         rows = np.arange(count_rows(X))
         splits = [(rows[a], rows[b]) for a, b in splitter.split(X, y, **split_params)]
         if not splits:
             raise ValueError("No fits were performed: cv gave no splits.")
-        return Data(X, y, fit_params, score_params, splits, for_callbacks)
+        return Data(X, y, fit_params, score_params, splits, for_callbacks, groups)
 
     def _search(self, data: Data, rules: Rules, root: Any, device: Device) -> Trials:
         parts = ["test", "train"][: 1 + self.return_train_score]
         metric = self.refit if isinstance(self.refit, str) else None
         kind: Callable[..., Trials] = Trials
         if workers := device.workers():
-            kind = partial(RemoteTrials, workers, workers.share(data.X))
+            kind = partial(RemoteTrials, SharedRows(workers, data.X))
         grid = None if self.param_grid is None else ParameterGrid(self.param_grid)
         if grid is not None and not len(grid):
             raise ValueError("No fits were performed: param_grid has no candidates.")
@@ -237,6 +271,7 @@ class SearchCV(PickledByPublicName, Search):
         with warnings.catch_warnings():  # the cause of each missing score has been given
             warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")
             results = self._table(trials.params, len(trials.every_fold), records)
+        _average_scorable_folds(results, len(trials.every_fold))
         if trials.rules.scorer is one_class.accepted:
             results["rank_test_score"] = one_class.ranks(trials)
         return results, several
@@ -245,11 +280,46 @@ class SearchCV(PickledByPublicName, Search):
 converter.register(SearchCV)
 
 
+def _numbered(groups: Any, count: int) -> Indices:
+    groups = np.asarray(in_memory(groups))
+    if groups.shape != (count,):
+        raise ValueError(f"groups has shape {groups.shape}, but X has {count} rows.")
+    return np.asarray(np.unique(groups, return_inverse=True)[1], np.int64)
+
+
+def _keeping_groups_whole(splitter: Any, groups: Indices) -> Any:
+    """In the place of the folds that a number stands for. With fewer groups, each is a fold."""
+    count = min(splitter.n_splits, int(groups.max()) + 1)
+    if count < 2:
+        raise ValueError("All rows are of one group, so no fold can hold out a whole one.")
+    return (StratifiedGroupKFold if isinstance(splitter, StratifiedKFold) else GroupKFold)(count)
+
+
+def _average_scorable_folds(results: dict[str, Any], count: int) -> None:
+    """A fold on which no candidate has a score would make every mean NaN, and so is left out."""
+    for metric in [
+        name.removeprefix("mean_test_") for name in results if name.startswith("mean_test_")
+    ]:
+        table = np.array([results[f"split{k}_test_{metric}"] for k in range(count)], np.float64)
+        scorable = table[~np.isnan(table).all(axis=1)]
+        if 0 < len(scorable) < count:
+            means = results[f"mean_test_{metric}"] = scorable.mean(axis=0)
+            results[f"std_test_{metric}"] = scorable.std(axis=0)
+            ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), "min")
+            results[f"rank_test_{metric}"] = ranks.astype(np.int32)
+
+
 def _best_unfinished(trials: Trials) -> tuple[int, float]:
     """By the mean over the folds that were scored; with none, the first that has not failed."""
     table = np.ma.masked_invalid(trials.table())
     if table.count():
         return int(table.mean(axis=1).argmax()), float(table.mean(axis=1).max())
+    if not trials.out_of_time():
+        raise ValueError(
+            "No candidate has a score on any fold, so none is the best. The scoring may be "
+            "undefined on such folds, as AUC is for one class and R² for one row. "
+            "error_score='raise' shows an error of the scorer's."
+        )
     failed = {index for (index, _), outcome in trials.outcomes.items() if outcome.error}
     return min(set(range(len(table))) - failed, default=0), math.nan
 
@@ -270,6 +340,12 @@ def _report(trials: Trials, certified: bool) -> None:
         message = (
             f"{len(failed)} fits failed out of a total of {total}, and score "
             f"{trials.rules.error_score}. error_score='raise' gives the traceback.{details}"
+        )
+        warnings.warn(message, FitFailedWarning, stacklevel=3)
+    if unscorable := trials.unscorable_folds():
+        message = (
+            f"No candidate has a score on the folds {unscorable}, so the means are of the other "
+            f"{len(trials.every_fold) - len(unscorable)}."
         )
         warnings.warn(message, FitFailedWarning, stacklevel=3)
     if certified and (

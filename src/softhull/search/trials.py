@@ -99,6 +99,21 @@ class Trials:
             return float(score.get(self._metric, next(iter(score.values()))))
         return float(score)
 
+    def unscorable_folds(self) -> list[int]:
+        """Those on which every fit failed or had no score, as one of a single class has no AUC."""
+        tried = set()
+        scored = set()
+        for (index, number), outcome in list(self.outcomes.items()):
+            if outcome.scores or outcome.error:
+                tried.add(number)
+            if not math.isnan(self.score(index, number)):
+                scored.add(number)
+        return sorted(tried - scored) if scored else []
+
+    def scorable_folds(self) -> list[int]:
+        unscorable = self.unscorable_folds()
+        return [number for number in self.every_fold if number not in unscorable]
+
     def svm(self, index: int) -> Any:
         return final_svm(self._candidates[index].svm)[0]
 

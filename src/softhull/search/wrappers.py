@@ -1,29 +1,18 @@
 """Finding the SVM inside scikit-learn's wrappers.
 
 A Pipeline or TransformedTargetRegressor fits its inside once, so the search opens it and fits the
-SVM itself. The others fit it several times, and are left to do that.
+SVM itself. Any other wrapper is left to fit it in its own way.
 """
 
 import copy
 import itertools
 from typing import Any
 
-from sklearn.calibration import CalibratedClassifierCV
+from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import Pipeline
 
 from softhull.estimators.common import Estimator
-from softhull.estimators.reduced import ReducedSet
-
-_CLOSED = (
-    ReducedSet,
-    OneVsRestClassifier,
-    MultiOutputRegressor,
-    MultiOutputClassifier,
-    CalibratedClassifierCV,
-)
 
 
 def _opened(estimator: Any) -> list[tuple[Any, str]]:
@@ -55,21 +44,26 @@ def changes_targets(estimator: Any) -> bool:
     return any(isinstance(layer, TransformedTargetRegressor) for layer, _ in _opened(estimator))
 
 
+def svms_in(estimator: Any) -> dict[str, Any]:
+    """softhull's estimators at any depth, by the prefix of their parameters' names."""
+    if isinstance(estimator, Estimator):
+        return {"": estimator}
+    parts = estimator.get_params() if isinstance(estimator, BaseEstimator) else {}
+    return {f"{name}__": part for name, part in parts.items() if isinstance(part, Estimator)}
+
+
 def final_svm(estimator: Any) -> tuple[Any, str]:
-    """The innermost estimator, and the prefix of its parameters' names."""
+    """The one SVM in the final step, and the prefix of its parameters' names."""
     last, prefix = final_step(estimator)
-    if isinstance(last, _CLOSED):
-        svm, rest = final_svm(last.estimator)
-        return svm, f"{prefix}estimator__{rest}"
-    if not isinstance(last, Estimator):
-        names = ", ".join(
-            kind.__name__ for kind in (Pipeline, TransformedTargetRegressor, *_CLOSED)
-        )
+    found = svms_in(last)
+    if len(found) != 1:
         raise TypeError(
-            f"SearchCV takes one of softhull's estimators, alone or inside {names}; not "
-            f"{type(last).__module__}.{type(last).__name__}."
+            "With no grid, SearchCV tunes just one of softhull's estimators, alone or inside "
+            f"wrappers. {type(last).__module__}.{type(last).__name__} has {len(found)}. Give it a "
+            "param_grid."
         )
-    return last, prefix
+    ((rest, svm),) = found.items()
+    return svm, prefix + rest
 
 
 def with_final(fitted: Any, last: Any) -> Any:

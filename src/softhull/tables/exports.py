@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.base import is_classifier
 
 from softhull.estimators.reduced import ReducedSet
@@ -55,7 +56,7 @@ def write_libsvm(
 
 
 def onnx_preprocessing(
-    features: list[Feature], target: str, outputs: list[str]
+    features: list[Feature], target: str, outputs: list[str], dtype: DTypeLike
 ) -> tuple[list[Any], list[Any]]:
     """Nodes that make the SVM's input `target`, and their own inputs, one for each column."""
     from onnx import TensorProto, helper
@@ -80,8 +81,7 @@ def onnx_preprocessing(
             if feature.pooled:  # 1 where all the others are 0
                 values = helper.make_tensor("", TensorProto.FLOAT, [], [0.5])
                 most = apply("ReduceMax", parts[-1], apply("Constant", value_ints=[1]))
-                none = apply("Less", most, apply("Constant", value=values))
-                parts.append(apply("Cast", none, to=TensorProto.FLOAT))
+                parts.append(apply("Less", most, apply("Constant", value=values)))
             continue
         fill, centre, scale = (
             apply("Constant", value=helper.make_tensor("", TensorProto.DOUBLE, [], [value]))
@@ -89,7 +89,8 @@ def onnx_preprocessing(
         )
         gaps = apply("IsNaN", name)
         scaled = apply("Div", apply("Sub", apply("Where", gaps, fill, name), centre), scale)
-        for output in (scaled, gaps)[: 1 + feature.marked]:
-            parts.append(apply("Cast", output, to=TensorProto.FLOAT))
+        parts += [scaled, gaps] if feature.marked else [scaled]
+    reals = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    parts = [apply("Cast", part, to=reals) for part in parts]
     nodes.append(helper.make_node("Concat", parts, [target], axis=1))
     return nodes, inputs

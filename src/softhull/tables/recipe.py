@@ -31,7 +31,6 @@ _USUAL: dict[str, tuple[Any, Any, Any]] = {
 }
 _WIDE = 500  # columns; with more of them than rows too, the classes can be parted by a plane
 _NOVELTY_NU = 0.05
-_FREE_INTERCEPT = 10.0  # Its weight is then at most a tenth of the target's deviation.
 
 
 @dataclass(frozen=True)
@@ -103,10 +102,6 @@ class Recipe:
             given.setdefault("coef0", 1.0)  # or else it has no terms of lower degree
         if task == "novelty":
             given.setdefault("nu", _NOVELTY_NU)
-        if kind is LinearSVR:  # whose intercept is penalised, while the target is not centred
-            given["intercept_scaling"] = _FREE_INTERCEPT * max(
-                abs(np.mean(y)) / (np.std(y) or 1), 1
-            )
         if task == "classification":
             given["random_state"] = self.seed
         if "class_weight" in given:

@@ -14,7 +14,7 @@ from softhull.cli.libsvm.running import Failure, warn
 from softhull.io.libsvm_model import SVM_TYPES, LibsvmModel
 from softhull.kernels.base import Kernel
 from softhull.kernels.builtin import RBF
-from softhull.models import calibration
+from softhull.models import copies, folds
 from softhull.models.classification import CClassification
 from softhull.models.data import LabelledData, TrainingData
 from softhull.models.formulation import Formulation, Solved
@@ -134,9 +134,8 @@ def _checked(options: Options, data: Data) -> TrainingData:
         )
     if not options.probability:
         return checked
-    return replace(
-        checked, fold=calibration.stratified_folds(checked.members, np.random.RandomState(0))
-    )
+    units = copies.of_rows(X, position)
+    return replace(checked, fold=folds.stratified(position, units, np.random.RandomState(0)))
 
 
 def _summary(options: Options, solved: Solved, function: DecisionFunction) -> str:
@@ -169,19 +168,19 @@ def _marks(decisions: Floats) -> Floats:
     return np.asarray((edges[:-1] + edges[1:]) / 2)
 
 
-def cross_validate(options: Options, data: Data, folds: int, say: Callable[[str], None]) -> Floats:
+def cross_validate(options: Options, data: Data, parts: int, say: Callable[[str], None]) -> Floats:
     """Each row's prediction by a model that did not see it."""
     count = len(data.y)
     if count < 2:
         raise Failure("ERROR: cross-validation needs at least two rows")
-    if folds > count:
-        warn(f"# folds ({folds}) > # data ({count}), so each row is a fold.")
+    if parts > count:
+        warn(f"# folds ({parts}) > # data ({count}), so each row is a fold.")
     order = np.random.default_rng(0).permutation(count)
     if options.classifies:
         order = order[np.argsort(data.y[order], kind="stable")]
     predicted = np.empty(count)
-    for number in range(min(folds, count)):
-        held = np.sort(order[number::folds])
+    for number in range(min(parts, count)):
+        held = np.sort(order[number::parts])
         model = fit(options, data.take(np.setdiff1d(order, held)), say)
         predicted[held] = scoring.predict(
             model, data.X[held], options.classifies and model.has_probabilities

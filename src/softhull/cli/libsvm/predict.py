@@ -20,6 +20,10 @@ options:
 """
 
 
+# How an earlier output begins: with its line of labels, or with numbers and no index:value pair.
+_PREDICTIONS = rb"labels? |[-+.\deE\s]*$"
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     return running.run(_predict, USAGE, arguments)
 
@@ -31,6 +35,7 @@ def _predict(arguments: Sequence[str]) -> None:
     given = {flag[1]: values for flag, values in flags}
     probability = bool(number("-b", given.get("b", ["0"])[0], int))
     refuse_overwriting(files[2], *files[:2])
+    running.check_output(files[2], _PREDICTIONS, "predictions")
     model, lines = libsvm_model.read(files[1]), []
     regresses = model.svm_type.endswith("svr")
     if probability and not model.has_probabilities:
@@ -69,7 +74,7 @@ def _write_predictions(model: LibsvmModel, source: str, output: str, probability
             with running.threads_for(entries * model.vectors.shape[0]):
                 predicted, chances = scoring.predict(model, rows.X, probability)
             table = predicted[:, None] if chances is None else np.column_stack([predicted, chances])
-            style = "%.17g\n" if chances is None else " ".join(["%g"] * table.shape[1]) + "\n"
+            style = "%.17g" + " %g" * (table.shape[1] - 1) + "\n"
             file.write((style * len(table) % tuple(table.ravel().tolist())).encode())
             results.append([predicted, rows.y])
         if not results:

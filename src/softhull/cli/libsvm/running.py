@@ -1,6 +1,8 @@
 """What the three commands share: options in LIBSVM's style, errors and threads."""
 
+import codecs
 import math
+import re
 import signal
 import sys
 import warnings
@@ -11,7 +13,13 @@ from typing import TypeVar
 import numpy as np
 
 from softhull import _threads
-from softhull.cli.guard import BROKEN_PIPE, reader_has_gone
+from softhull.cli.guard import (
+    BROKEN_PIPE,
+    drop_standard_output,
+    open_standard_streams,
+    reader_has_gone,
+)
+from softhull.io.atomic import OF_WRITING, beginning_of, refuse_read_only
 
 Number = TypeVar("Number", int, float)
 
@@ -34,6 +42,7 @@ def run(
     action: Callable[[Sequence[str]], None], usage: str, arguments: Sequence[str] | None
 ) -> int:
     """Return the exit status."""
+    open_standard_streams()
     try:
         with (
             np.errstate(all="ignore"),
@@ -51,11 +60,29 @@ def run(
     except OSError as error:
         if reader_has_gone(error):
             return BROKEN_PIPE
-        print(f"can't open file {error.filename}: {error.strerror}", file=sys.stderr)
-    except (Failure, ValueError, MemoryError) as error:
+        if error.errno in OF_WRITING:
+            failure = f"can't write {error.filename or 'standard output'}: "
+            drop_standard_output()
+        else:
+            failure = f"can't open file {error.filename}: " if error.filename else ""
+        print(f"{failure}{error.strerror or error}", file=sys.stderr)
+    except MemoryError as error:
+        print(f"ERROR: out of memory. {error}".strip(), file=sys.stderr)
+    except (Failure, ValueError) as error:
         print(error, file=sys.stderr)
         return getattr(error, "status", 1)
     return 1
+
+
+def check_output(path: str, beginning: bytes, kind: str) -> None:
+    """A file is replaced only by one of its own kind, whose `beginning` is this pattern."""
+    refuse_read_only(path)
+    found = beginning_of(path).removeprefix(codecs.BOM_UTF8).lstrip()
+    if found and not re.match(beginning, found):
+        raise Failure(
+            f"ERROR: {path} holds something other than {kind}, and would be lost. Choose another "
+            "name, or delete it first."
+        )
 
 
 def split_options(

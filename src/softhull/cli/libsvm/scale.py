@@ -78,6 +78,7 @@ def _scale(arguments: Sequence[str]) -> None:
             )
     if "s" in given:
         refuse_overwriting(given["s"][0], files[0])
+        running.check_output(given["s"][0], rb"[xy]\s*\n", "ranges")
         _save(given["s"][0], features, targets)
     y, written = rows.leading if targets is None else targets.scaled(rows.leading, 0), 0
     filled = features.columns[features.scaled(np.zeros(len(features.columns)), slice(None)) != 0]

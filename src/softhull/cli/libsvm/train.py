@@ -62,7 +62,9 @@ def _train(arguments: Sequence[str]) -> None:
         else:
             _set(options, flag, values[0])
     output = files[1] if files[1:] else Path(files[0]).name + ".model"
-    refuse_overwriting(None if folds else output, files[0])
+    if not folds:
+        refuse_overwriting(output, files[0])
+        running.check_output(output, rb"svm_type ", "a model")
     rows = read_rows(files[0])
     _check(options, rows)
     options.gamma = options.gamma or 1 / max(rows.X.shape[1] - 1, 1)
