@@ -21,8 +21,8 @@ from softhull.models.novelty import Ball, Detector
 from softhull.models.precision import needs_float64
 from softhull.models.probabilities import LEAST_PROBABILITY, LEAST_SHARE
 from softhull.models.scaling import Affine
-from softhull.tables.encoding import Feature
 from softhull.tables.exports import refuse_text
+from softhull.tables.features import Feature
 
 MOST_VALUES = 10_000_000  # of the vectors, which are dense
 MOST_ON_STACK = 100_000  # numbers
@@ -72,6 +72,7 @@ def source(saved: Any, stem: str) -> tuple[str, str]:
     }
     scalings = [scalers.formula(step) for _, step in steps]
     standardising = [(feature.centre, feature.scale) for feature in features]
+    spelled = [feature.spelled() for feature in features]
     order = getattr(model, "precedence", None)
     code = templates.get_template("model.c.jinja").render(
         name=prefix,
@@ -79,7 +80,10 @@ def source(saved: Any, stem: str) -> tuple[str, str]:
         width=width,
         features=features,
         one_more=[feature.marked or feature.pooled for feature in features],
-        categories=[category for feature in features for category in feature.categories],
+        spellings=[text for own in spelled for text in own],
+        meanings=[position for own in spelled for position in own.values()],
+        spelling_starts=np.cumsum([0, *map(len, spelled)]),
+        codes=[(k, code) for k, feature in enumerate(features) for code in feature.codes],
         category_starts=np.cumsum([0, *(len(feature.categories) for feature in features)]),
         has_fill=[not math.isnan(feature.fill) for feature in features],
         fills=np.nan_to_num([feature.fill for feature in features]),

@@ -10,25 +10,22 @@ from pathlib import Path
 from types import SimpleNamespace as Arguments
 from typing import Any
 
-import numpy as np
 from rich.console import Console
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
-from softhull.cli import predictions, printing
+from softhull.cli import evaluation, outputs, predictions, printing, writing
 from softhull.cli.guard import tell
 from softhull.devices import device_for
 from softhull.estimators import pipelines
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.reduced import inner_svm
 from softhull.exporting import to_onnx
-from softhull.io.atomic import refuse_overwriting, replacing
+from softhull.io.atomic import no_more_open_than, replacing
 from softhull.model_file import load, save
-from softhull.tables import dataset, exports, files, scores, study, summary, targets
-from softhull.tables.cells import Reader
+from softhull.tables import dataset, dependence, exports, files, study, summary, testing
 from softhull.tables.model import TableModel
 from softhull.tables.recipe import Recipe
-from softhull.tables.sheet import Sheet, Spelling, key, listed
-from softhull.tables.values import category_key
+from softhull.tables.sheet import Spelling, key, listed
 
 _GIVEN = ("kernel", "nu", "gamma", "epsilon", "degree", "coef0", "class_weight", "offset")
 
@@ -60,22 +57,13 @@ def _spelling(a: Arguments) -> Spelling:
     )
 
 
-def _check_outputs(outputs: list[Path | None], *inputs: Path | None) -> None:
-    """Before the work, so that none is wasted."""
-    paths = [path for path in outputs if path]
-    if len(set(map(os.path.realpath, paths))) < len(paths):
-        raise ValueError(f"Two outputs are both {paths[0]}. Give each its own name.")
-    for path in paths:
-        refuse_overwriting(path, *inputs)
-        if path.is_dir() or not (path.exists() or os.access(f"{path.parent}/", os.W_OK)):
-            cause = "it is a folder" if path.is_dir() else "its folder is missing or read-only"
-            raise ValueError(f"{path} cannot be written: {cause}.")
-
-
 def train(a: Arguments) -> None:
     piped = str(a.data) == files.STANDARD_INPUT
     output = a.output or Path(("model" if piped else a.data.stem) + ".softhull")
-    _check_outputs([output, a.report], a.data, a.test)
+    sources = outputs.sources(a.data, a.test)
+    outputs.check({outputs.MODEL: output, outputs.REPORT: a.report}, sources, a.force)
+    if a.random_split and (a.group or a.time):
+        raise ValueError("--random-split is the opposite of --group and --time. Choose one.")
     if a.test and os.path.realpath(a.test) == os.path.realpath(a.data):
         raise ValueError("--test names the training file, whose rows would flatter the model.")
     given = {name: getattr(a, name) for name in _GIVEN}
@@ -86,7 +74,10 @@ def train(a: Arguments) -> None:
         kind: getattr(a, kind) or [] for kind in ("number", "category", "date", "text", "ignore")
     }
     data = dataset.load(a.data, _spelling(a), a.target, recipe.task(a.task), flags, a.group, a.time)
-    data = dataset.with_test_file(data, a.test, _spelling(a)) if a.test else data
+    if not (a.output or a.force):
+        outputs.check_default_name(output, data.target)
+    data = dependence.respected(data, a.seed, a.random_split)
+    data = testing.with_test_file(data, a.test) if a.test else data
     device = a.device or ("dask" if a.scheduler else "cpu")
     given |= {} if device == "cpu" else {"device": device}
     with device_for(device, 1).connection(a.scheduler):
@@ -99,7 +90,8 @@ def train(a: Arguments) -> None:
                 remarks = [*data.remarks, *_messages(a.caught)]
                 with warnings.catch_warnings(action="ignore"):  # of fits that are only drawn
                     page = render(done, "standard input" if piped else a.data.name, remarks)
-    with replacing(a.report) if page else nullcontext() as file:  # so that both appear, or neither
+    # Both files appear, or neither does.
+    with no_more_open_than(*sources), replacing(a.report) if page else nullcontext() as file:
         if file and page:
             file.write(page.encode(errors="replace"))
         save(done.model, output)
@@ -135,7 +127,7 @@ def _table_model(a: Arguments) -> TableModel:
 
 
 def predict(a: Arguments) -> None:
-    _check_outputs([a.output], a.data, a.model)
+    outputs.check({outputs.PREDICTIONS: a.output}, outputs.sources(a.data, a.model), a.force)
     suffix = a.output.suffix.lower() if a.output else ""
     if suffix in (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".bz2"):
         raise ValueError(f"Predictions are written as .csv, .tsv or .json, not as {suffix}.")
@@ -148,13 +140,12 @@ def predict(a: Arguments) -> None:
             "--scores does not apply to regression, where the prediction is the score."
         )
 
+    stream = predictions.Stream(model, model._reader(_spelling(a)), a.force)
     contrary = 0
 
-    def batches() -> Iterator[predictions.Columns]:
+    def batches() -> Iterator[writing.Columns]:
         nonlocal contrary
-        for sheet, X in predictions.encoded(
-            model, a.data, model._reader(_spelling(a)), keep, a.quiet or not a.output
-        ):
+        for sheet, X in stream.batches(a.data, keep, a.quiet or not a.output):
             made = predictions.results(svm, X, a.scores, a.probabilities)
             contrary += predictions.against_the_odds(made)
             copied = predictions.kept(sheet, keep).items()
@@ -162,11 +153,16 @@ def predict(a: Arguments) -> None:
                 f"input_{name}" if name in made else name: cells for name, cells in copied
             } | made
 
-    with replacing(a.output) if a.output else nullcontext(sys.stdout.buffer) as file:
-        if suffix == ".json" or (a.json and not a.output):
-            count = predictions.write_json(batches(), file)
-        else:
-            count = predictions.write_csv(batches(), file, "\t" if suffix == ".tsv" else ",")
+    if suffix == ".json" or (a.json and not a.output):
+        parts = writing.as_json(batches())
+    else:
+        parts = writing.as_csv(batches(), "\t" if suffix == ".tsv" else ",")
+    with (
+        no_more_open_than(*outputs.sources(a.data)),
+        replacing(a.output) if a.output else nullcontext(sys.stdout.buffer) as file,
+    ):
+        writing.write(parts, file, stream.faults)
+    count = stream.rows
     if contrary:
         tell(
             f"Note: in {contrary:,} of {count:,} rows the prediction is not the most probable "
@@ -179,58 +175,20 @@ def predict(a: Arguments) -> None:
 
 
 def evaluate(a: Arguments) -> None:
-    reader = (model := _table_model(a))._reader(_spelling(a))
-    target, task = a.target or model.target_, model.task_
-    if task == "novelty" and a.target:
-        raise ValueError("--target does not apply to novelty detection.")
-    if task != "novelty" and not target:
+    model = _table_model(a)
+    target = a.target if model.task_ == "novelty" else a.target or model.target_
+    if model.task_ != "novelty" and not target:
         raise ValueError("This model does not record its target. Name the column with --target.")
-    extra, parts, total = [] if task == "novelty" else [str(target)], [], 0
-    for sheet, X in predictions.encoded(model, a.data, reader, extra, a.quiet):
-        predicted, total = model.estimator_.predict(X), total + len(sheet.lines)
-        known, y = _actual(model, sheet, extra[0], reader) if extra else (slice(None), predicted)
-        two = task == "classification" and len(model.classes_) == 2
-        decision = model.estimator_.decision_function(X) if two else np.full(len(predicted), np.nan)
-        parts.append((y, predicted[known], decision[known]))
-    y, predicted, decision = map(np.concatenate, zip(*parts, strict=True))
-    if not len(y):
-        raise ValueError(f"Column {target!r} is empty, so there is nothing to score against.")
-    if len(y) < total:
-        tell(f"Note: {total - len(y):,} of {total:,} rows have no target, and are left out.")
-    baseline, matrix, more = model._description["baseline"], "", dict[str, Any]()
-    answers = scores.Answers(y, predicted)
-    if task == "classification":
-        own = model.classes_.tolist()
-        answers = scores.Answers(
-            y, model.classes_.searchsorted(predicted), decision if two else None
-        )
-        baseline = own.index(baseline) if baseline in own else None
-        if (other := y == len(own)).all():
-            raise ValueError(f"Column {target!r} has none of the model's classes, {listed(own)}.")
-        if other.any():
-            tell(f"Note: {other.sum():,} rows are of classes that the model does not know.")
-        classes = [*own, *["(other)"] * bool(other.any())]
-        counts = scores.confusion(answers, len(classes)).tolist()
-        matrix = printing.confusion(classes, counts)
-        more = {
-            "classes": classes,
-            "confusion": counts,
-            "by_class": scores.by_class(answers, classes),
-        }
-    metric = (model._description["assessment"] or {}).get("metric")
-    found = {"task": task} | scores.scores(task, answers, baseline, metric) | more
-    printing.show(found, a.json, printing.scores(found, "Scores on {:,} rows"), matrix)
-
-
-def _actual(model: TableModel, sheet: Sheet, name: str, reader: Reader) -> tuple[Any, Any]:
-    """The rows that have a target, and its value or its position among the model's classes."""
-    classes = model.classes_.tolist() if model.task_ == "classification" else []
-    cells = targets.cells(sheet, name, reader, classes)
-    if not classes:
-        return ~cells.gaps, reader.numbers(cells)[~cells.gaps]
-    position = {category_key(str(label)): k for k, label in enumerate(classes)}
-    y = cells.by_row(position.get(category_key(word), len(classes)) for word in cells.words)
-    return ~cells.gaps, y[~cells.gaps].astype(np.int64)
+    stream = predictions.Stream(model, model._reader(_spelling(a)), a.force)
+    batches = stream.batches(a.data, [target] if target else [], a.quiet)
+    found = evaluation.scored(model, batches, target, stream.reader)
+    printing.show(
+        found,
+        a.json,
+        printing.faults(found, str(target)) if "caught" in found else "",
+        printing.scores(found, "Scores on {:,} rows"),
+        printing.confusion(found["classes"], found["confusion"]) if "confusion" in found else "",
+    )
 
 
 def inspect(a: Arguments) -> None:
@@ -250,7 +208,20 @@ def export(a: Arguments) -> None:
     if not form:
         raise ValueError("Choose --format onnx, --format c or --format libsvm.")
     ranges = Path(f"{a.output}.range")
-    _check_outputs([a.output, ranges if form == "libsvm" else None], a.model)
+    written = {
+        outputs.EXPORTS[form]: a.output,
+        outputs.RANGES: ranges if form == "libsvm" else None,
+    }
+    outputs.check(written, [a.model], a.force)
+    with no_more_open_than(a.model):
+        facts, notes = _exported(a, form, ranges)
+    printing.show(
+        {"format": form, "output": str(a.output)} | facts, a.json, f"Wrote {a.output}", *notes
+    )
+
+
+def _exported(a: Arguments, form: str, ranges: Path) -> tuple[dict[str, Any], list[str]]:
+    """Write the files, and return what to say of them: as data, and in words."""
     model = load(a.model)
     svm, features = (
         (model.estimator_, model._features) if isinstance(model, TableModel) else (model, [])
@@ -285,6 +256,4 @@ def export(a: Arguments) -> None:
         notes += [
             f"Write rows with these features, and scale them with: svm-scale -r {ranges}"
         ] * bool(features)
-    printing.show(
-        {"format": form, "output": str(a.output)} | facts, a.json, f"Wrote {a.output}", *notes
-    )
+    return facts, notes

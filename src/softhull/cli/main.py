@@ -47,7 +47,7 @@ def softhull(_: Version = False) -> None:
         "train passengers.csv --target Survived -o model.softhull --report report.html",
         "train wines.xlsx --target quality --task regression --max-time 60",
         "train visits.csv --target outcome --group patient --metric auc",
-        "train sensors.parquet --task novelty --nu 0.01 --ignore timestamp",
+        "train sensors.parquet --task novelty --nu 0.01",
     )
 )
 def train(
@@ -55,8 +55,10 @@ def train(
     target: o.Target = None,
     output: o.ModelOutput = None,
     report: o.Report = None,
+    force: o.Replace = False,
     group: o.Group = None,
     time: o.Time = None,
+    random_split: o.RandomSplit = False,
     test: o.Test = None,
     metric: o.Metric = None,
     task: o.TaskOption = None,
@@ -110,6 +112,7 @@ def predict(
     scores: o.Scores = False,
     probabilities: o.Probabilities = False,
     keep: o.Keep = None,
+    force: o.GoOn = False,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
     sheet: o.SheetName = None,
@@ -128,12 +131,15 @@ def predict(
 
 
 @app.command(
-    epilog=_examples("evaluate model.softhull test.csv", "evaluate model.softhull test.csv --json")
+    epilog=_examples(
+        "evaluate model.softhull test.csv", "evaluate detector.softhull log.csv --target fault"
+    )
 )
 def evaluate(
     model: o.ModelFile,
     data: o.Data,
-    target: o.Target = None,
+    target: o.KnownAnswers = None,
+    force: o.GoOn = False,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
     sheet: o.SheetName = None,
@@ -166,6 +172,7 @@ def export(
     model: o.ModelFile,
     output: o.Exported,
     form: o.FormatOption = None,
+    force: o.Replace = False,
     json: o.Json = False,
     _: Version = False,
 ) -> None:

@@ -52,6 +52,25 @@ ModelFile = Annotated[
 ]
 Json = Annotated[bool, _option(None, "Print the result as JSON.", "--json")]
 Quiet = Annotated[bool, _option(None, "Show no progress.", "--quiet", "-q")]
+Replace = Annotated[bool, _option(None, "Replace a file even if it is of another kind.", "--force")]
+GoOn = Annotated[
+    bool,
+    _option(
+        None,
+        "Go on if a whole column is unlike training's, or the output is of another kind.",
+        "--force",
+    ),
+]
+KnownAnswers = Annotated[
+    str | None,
+    _option(
+        None,
+        "The column of right answers, or for a detector, of faults. Default: as in training.",
+        "--target",
+        "-t",
+        metavar="COLUMN",
+    ),
+]
 Target = Annotated[
     str | None, _option(None, "The column to predict.", "--target", "-t", metavar="COLUMN")
 ]
@@ -100,12 +119,15 @@ DateColumns = Annotated[list[str] | None, _option(_COLUMNS, "Use as a date.", me
 Texts = Annotated[list[str] | None, _option(_COLUMNS, "Use as free text.", metavar="COLUMN")]
 Ignored = Annotated[list[str] | None, _option(_COLUMNS, "Set aside.", metavar="COLUMN")]
 
-_SCORING = "Scoring (by default, on a random fifth of the rows)"
+_SCORING = "Scoring (on a fifth of the rows, by any groups or order that they show)"
 Group = Annotated[
     str | None, _option(_SCORING, "Keep rows with the same value together.", metavar="COLUMN")
 ]
 Time = Annotated[
     str | None, _option(_SCORING, "Hold out the latest rows, and tune forwards.", metavar="COLUMN")
+]
+RandomSplit = Annotated[
+    bool, _option(_SCORING, "Split at random, whatever the rows show.", "--random-split")
 ]
 Test = Annotated[Path | None, _option(_SCORING, "Score on this table.", metavar="FILE")]
 Metric = Annotated[

@@ -1,50 +1,66 @@
-"""Streaming a file through a model, and writing the rows that result."""
+"""Streaming a file through a model."""
 
-import codecs
-import csv
-import json
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from rich.console import Console
 
 from softhull._arrays import Matrix
 from softhull.cli.guard import tell
-from softhull.tables import files
+from softhull.cli.writing import Columns
+from softhull.tables import files, totals
 from softhull.tables.cells import Reader
-from softhull.tables.encoding import UNSEEN
+from softhull.tables.expectations import Watch
 from softhull.tables.model import TableModel
 from softhull.tables.sheet import Sheet, text_of
-from softhull.tables.values import is_number
 
-Columns = dict[str, list[Any]]
+_MOST_FAULTS = 5  # in one message
 
 
-def encoded(
-    model: TableModel, path: Path, reader: Reader, extra: Sequence[str], quiet: bool
-) -> Iterator[tuple[Sheet, Matrix]]:
-    """Batches of the file with the model's and the `extra` columns, and their features."""
-    names, done = list(model.feature_names_in_), 0
-    unseen, first = Counter[str](), dict[str, str]()
-    with Console(stderr=True, quiet=quiet).status("Reading") as progress:
-        for sheet in files.batches(path, reader.spelling, list(dict.fromkeys([*names, *extra]))):
-            matrix, counts = model._coded(reader.cells(sheet), reader)
-            for k, feature in model._encoding.others.items():
-                if not feature.pooled and (new := matrix[:, k] == UNSEEN).any():
-                    unseen[feature.name] += int(new.sum())
-                    first.setdefault(feature.name, sheet.place(feature.name, int(new.argmax())))
-            yield sheet, model._encoded(matrix, counts)
-            done += len(matrix)
-            progress.update(f"{done:,} rows")
-    for remark in sheet.remarks:
-        tell(f"Note: {remark}")
-    for name, count in unseen.items():
-        tell(
-            f"Note: {first[name]}, which training did not see. "
-            f"Such cells ({count:,}) count as no category."
-        )
+class Stream:
+    """A file's rows as a model takes them. Unless `forced`, it refuses a wholly strange column."""
+
+    def __init__(self, model: TableModel, reader: Reader, forced: bool) -> None:
+        self.model = model
+        self.reader = reader
+        self.rows = 0
+        self._watch = Watch(model._features)
+        self._forced = forced or model.task_ == "novelty"  # Such rows are what a detector is for.
+
+    def faults(self) -> list[str]:
+        """In the rows so far. Later ones may yet clear them."""
+        return [] if self._forced else self._watch.faults()
+
+    def batches(
+        self, path: Path, extra: Sequence[str], quiet: bool
+    ) -> Iterator[tuple[Sheet, Matrix]]:
+        """Each has the model's and the `extra` columns, and comes with its features."""
+        wanted = list(dict.fromkeys([*self.model.feature_names_in_, *extra]))
+        sheets = files.batches(path, self.reader.spelling, wanted)
+        with Console(stderr=True, quiet=quiet).status("Reading") as progress:
+            for sheet, cells, last in totals.without(sheets, self.reader):
+                coded = self.model._coded(sheet, cells, self.reader)
+                self._watch.add(coded, cells, self.reader)
+                if last:
+                    self._refuse_faults()
+                yield sheet, self.model._encoded(coded)
+                self.rows += len(sheet.lines)
+                progress.update(f"{self.rows:,} rows")
+        for remark in (*sheet.remarks, *self._watch.notes()):
+            tell(f"Note: {remark}")
+
+    def _refuse_faults(self) -> None:
+        if faults := self.faults():
+            more = [f"So it is with {len(faults) - _MOST_FAULTS:,} more."] * (
+                len(faults) > _MOST_FAULTS
+            )
+            raise ValueError(
+                "\n  ".join(
+                    ["These columns cannot be what training saw:", *faults[:_MOST_FAULTS], *more]
+                )
+                + "\nCheck their units and spelling, or pass --force to go on."
+            )
 
 
 def results(svm: Any, X: Matrix, scores: bool, probabilities: bool) -> Columns:
@@ -61,6 +77,8 @@ def results(svm: Any, X: Matrix, scores: bool, probabilities: bool) -> Columns:
 def against_the_odds(made: Columns) -> int:
     """How many predictions are not the most probable class."""
     chances = {n.removeprefix("probability_"): p for n, p in made.items() if n.startswith("probab")}
+    if not chances:
+        return 0
     rows = zip(made["prediction"], zip(*chances.values(), strict=True), strict=False)
     position = {label: k for k, label in enumerate(chances)}
     return sum(row[position[str(label)]] < max(row) for label, row in rows)
@@ -78,38 +96,3 @@ def kept(sheet: Sheet, names: Sequence[str]) -> Columns:
     return {
         name: [text_of(cell).strip() for cell in sheet.columns[name].tolist()] for name in names
     }
-
-
-def write_csv(batches: Iterable[Columns], file: BinaryIO, separator: str) -> int:
-    """Return the number of rows."""
-    writer = csv.writer(codecs.getwriter("utf-8")(file), delimiter=separator, lineterminator="\n")
-    count = 0
-    for columns in batches:
-        if not count:
-            writer.writerow(_as_text(list(columns)))
-        writer.writerows(zip(*map(_as_text, columns.values()), strict=True))
-        count += len(columns["prediction"])
-    return count
-
-
-def _as_text(cells: list[Any]) -> list[Any]:
-    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
-    if not isinstance(cells[0], str):
-        return cells
-    risky = {cell for cell in set(cells) if cell.lstrip().startswith(("=", "+", "-", "@"))}
-    risky = {cell for cell in risky if not is_number(cell)}
-    return [f"'{cell}" if cell in risky else cell for cell in cells] if risky else cells
-
-
-def write_json(batches: Iterable[Columns], file: BinaryIO) -> int:
-    """An array with an object for each row."""
-    count = 0
-    for columns in batches:
-        rows = (
-            json.dumps(dict(zip(columns, row, strict=True)))
-            for row in zip(*columns.values(), strict=True)
-        )
-        file.write(((",\n" if count else "[\n") + ",\n".join(rows)).encode())
-        count += len(columns["prediction"])
-    file.write(b"\n]\n")
-    return count

@@ -73,6 +73,20 @@ def scores(found: dict[str, Any], title: str) -> str:
     return "\n".join(filter(None, parts))
 
 
+def faults(found: dict[str, Any], target: str) -> str:
+    normal, faulty = (c["rows"] for c in found["by_class"])
+    lines = [
+        f"Rows whose {target!r} is {found['normal']!r} count as normal, and all others as faults."
+    ]
+    if faulty:
+        lines.append(f"The model catches {found['caught']:.1%} of {faulty:,} faults.")
+    if normal:
+        lines.append(
+            f"It raises a false alarm on {found['false_alarms']:.1%} of {normal:,} normal rows."
+        )
+    return "\n".join(lines)
+
+
 def confusion(classes: list[Any], counts: list[list[int]]) -> str:
     rows = [["", *classes], *([label, *row] for label, row in zip(classes, counts, strict=True))]
     small = len(classes) <= _MOST_CLASSES

@@ -144,7 +144,7 @@ def table(stored: Any) -> State:
     if _format_of(stored, unnumbered=2) == 3:
         return dict(stored)
     state: State = {"rows": None, "header": True, "target_position": None, "assessment": None}
-    state |= stored | {"_format": FORMAT}
+    state |= stored | {"_format": FORMAT, "marks": "", "missing": []}
     # Before "reading" 2, a percent sign was dropped.
     drops_percent_signs = state.pop("reading", 1) == 1
     state["features"] = [_feature_to_3(each, drops_percent_signs) for each in state["features"]]
@@ -159,4 +159,12 @@ def _feature_to_3(stored: Any, drops_percent_signs: bool) -> State:
     # A year of two digits lay within fifty years of the day on which it was read.
     if feature.get("kind") == "date" and not feature.get("first_year"):
         feature["first_year"] = datetime.date.today().year - 50
+    # How common gaps and other categories were is not known, so any share of them may be usual.
+    categories = feature.get("categories")
+    if feature.get("marked") is True or (isinstance(categories, tuple) and "" in categories):
+        feature["empty"] = 1.0
+    if feature.get("kind") == "text":
+        feature["empty"] = 1.0
+    if feature.get("pooled") is True or feature.get("kind") == "text":
+        feature["rare"] = 1.0
     return feature

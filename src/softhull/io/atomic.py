@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
 from typing import BinaryIO, TypeAlias
@@ -18,6 +19,7 @@ OF_WRITING = errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC)
 _WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _drafts: set[Path] = set()
+_sources = ContextVar[tuple[os.stat_result, ...]]("sources", default=())
 
 
 @contextmanager
@@ -45,6 +47,19 @@ def replacing(path: Location) -> Iterator[BinaryIO]:
         raise
 
 
+@contextmanager
+def no_more_open_than(*sources: Location | int) -> Iterator[None]:
+    """Within it, others may read a file that is written only if they may read all of these.
+
+    A source is a path or an open descriptor. A pipe has no rights to pass on.
+    """
+    token = _sources.set(tuple(os.stat(source) for source in sources if os.path.isfile(source)))
+    try:
+        yield
+    finally:
+        _sources.reset(token)
+
+
 def _descriptor(path: Location) -> int | None:
     """The number of the open file that the path names, perhaps through links."""
     name = os.path.abspath(path)
@@ -66,13 +81,12 @@ def _draft_of(path: Location) -> Iterator[BinaryIO]:
 
     def create(name: str, flags: int) -> int:
         # Whoever opens a file keeps access to it, so the draft is never more open than its target.
-        return os.open(name, flags, 0o600 if former else 0o666)
+        return os.open(name, flags, 0o600 if former else _allowed(0o666, group=None))
 
     try:
         with _removed_by_signals(draft):
             with open(draft, "xb", opener=create) as file:
-                if former:
-                    _copy_access(former, file.fileno())
+                _set_access(former, file.fileno())
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -88,17 +102,35 @@ def _draft_of(path: Location) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def _copy_access(former: os.stat_result, descriptor: int) -> None:
+def _set_access(former: os.stat_result | None, descriptor: int) -> None:
+    """That of the former file or else the usual one, as far as the sources allow."""
     if sys.platform == "win32":  # where a file takes its folder's rights
         return
-    for owner in former.st_uid, -1:  # Only root may give a file away.
-        with suppress(OSError):
-            os.fchown(descriptor, owner, former.st_gid)
-    mode = stat.S_IMODE(former.st_mode) & 0o777
-    if os.fstat(descriptor).st_gid != former.st_gid:
-        mode &= ~stat.S_IRWXG
+    if former:
+        for owner in former.st_uid, -1:  # Only root may give a file away.
+            with suppress(OSError):
+                os.fchown(descriptor, owner, former.st_gid)
+        mode = stat.S_IMODE(former.st_mode) & 0o777
+        if os.fstat(descriptor).st_gid != former.st_gid:
+            mode &= ~stat.S_IRWXG
+    elif _allowed(0o666, group=None) != 0o666:
+        umask = os.umask(0o077)  # Setting it is the only way to read it.
+        os.umask(umask)
+        mode = 0o666 & ~umask
+    else:
+        return
     with suppress(PermissionError):  # Some file systems have no modes.
-        os.fchmod(descriptor, mode)
+        os.fchmod(descriptor, _allowed(mode, os.fstat(descriptor).st_gid))
+
+
+def _allowed(mode: int, group: int | None) -> int:
+    """Without the rights of those who may not read a source, for a file of this group."""
+    for source in _sources.get():
+        if not source.st_mode & stat.S_IROTH:
+            mode &= ~stat.S_IRWXO
+            if not (source.st_mode & stat.S_IRGRP and source.st_gid == group):
+                mode &= ~stat.S_IRWXG
+    return mode
 
 
 @contextmanager
@@ -134,10 +166,9 @@ def refuse_read_only(path: Location) -> None:
         raise PermissionError(errno.EACCES, "It is read-only", os.fspath(path))
 
 
-def refuse_overwriting(output: Location | None, *inputs: Location | None) -> None:
-    for other in filter(None, inputs):
-        if output is None or not os.path.isfile(other):
-            continue
+def refuse_overwriting(output: Location, *inputs: Location | int) -> None:
+    """An input is a path or an open descriptor."""
+    for other in filter(os.path.isfile, inputs):
         if os.path.exists(output) and os.path.samefile(output, other):
             raise ValueError(f"{output} is also an input, and would be lost. Choose another name.")
 

@@ -18,7 +18,7 @@ from softhull.formats.schema import FORMAT
 from softhull.io.atomic import Location, replacing
 
 LARGEST_TREE = 2**26  # bytes
-_MAGIC = b"SOFTHULL"
+MAGIC = b"SOFTHULL"
 _HEAD = struct.Struct("<8sIIQQ")  # magic, format, checksum, and the bytes of the tree and arrays
 _DTYPE = re.compile(r"\|b1|\|[iu]1|<[iuf][248]|(<U|\|S)[1-9]\d{0,5}|<[Mm]8\[\w{1,2}\]")
 
@@ -34,14 +34,14 @@ def write(tree: Any, path: Location) -> None:
     for part in (text, *buffers):
         checksum = zlib.crc32(part, checksum)
     with replacing(path) as file:
-        file.write(_HEAD.pack(_MAGIC, FORMAT, checksum, len(text), sum(map(len, buffers))))
+        file.write(_HEAD.pack(MAGIC, FORMAT, checksum, len(text), sum(map(len, buffers))))
         file.writelines((text, *buffers))
 
 
 def read(path: Location) -> Any:
     with open(path, "rb") as file:
         head, size = file.read(_HEAD.size), os.fstat(file.fileno()).st_size
-        if not head or not _MAGIC.startswith(head[:8]):
+        if not head or not MAGIC.startswith(head[:8]):
             hint = " For LIBSVM's, use read_libsvm_model." if head.startswith(b"svm_type") else ""
             raise ValueError(f"{path} is not a softhull model file.{hint}")
         if len(head) < _HEAD.size:

@@ -7,56 +7,117 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
 from softhull._arrays import Floats, Indices, Mask
-from softhull.tables.sheet import Sheet, Spelling, key, text_of, tidy
-from softhull.tables.values import EITHER_ORDER, GAPS, PERCENT, category_key, days, hours, number
+from softhull.tables.sheet import Column, Sheet, Spelling, key, text_of, tidy
+from softhull.tables.values import (
+    EITHER_ORDER,
+    GAPS,
+    PERCENT,
+    category_key,
+    days,
+    duration,
+    hours,
+    number,
+    unit_of,
+    without_unit,
+)
 
-_PLAIN = {mark: re.compile(rf"[-+0-9eE \{mark}]*") for mark in ".,"}
 _SURELY_DECIMAL = re.compile(r"\.(?!\d{3}( |$))|(^| )[-+]?(0|\d{4,})?\.")  # as 1.234 is not
+_SEPARATOR_AGAINST = {".": ";", ",": ","}  # Files with that separator seldom have this mark.
+
+
+class Gaps:
+    """What means a gap: these words, and any spelling of the numbers among them."""
+
+    def __init__(self, words: frozenset[str]) -> None:
+        self.words = words
+        values = map(_code, words - GAPS)
+        self.codes = tuple(sorted({value for value in values if not math.isnan(value)}))
+        self._only_words = not any(word[-1:].isdigit() for word in words)
+
+    def __contains__(self, word: str) -> bool:
+        if self._only_words and word[-1:].isdigit():
+            return False
+        if key(word) in self.words:
+            return True
+        return bool(self.codes) and _code(word) in self.codes
+
+
+def _code(word: str) -> float:
+    """Its number, whichever the decimal mark is. NaN if that would matter, as for 9,999."""
+    readings = {value for mark in ".," if not math.isnan(value := number(word, mark))}
+    return readings.pop() if len(readings) == 1 else math.nan
 
 
 class Cells:
     """One column, by its distinct words."""
 
-    def __init__(self, sheet: Sheet, name: str, gaps: frozenset[str]) -> None:
-        self.sheet, self.name, self._gaps = sheet, name, gaps
-        self._column = sheet.columns[name]
-        self.typed = self._column.dtype != object
+    def __init__(self, sheet: Sheet, name: str, gaps: Gaps) -> None:
+        self.sheet = sheet
+        self.name = name
+        self._gaps = gaps
+        self.typed = name not in sheet.single or sheet.single[name].dtype != object
+
+    @property
+    def _column(self) -> Column:
+        return self.sheet.columns[self.name]
 
     @cached_property
     def _factors(self) -> tuple[list[str], Indices]:
         cells = self._column.tolist()
         cells = list(map(text_of, cells)) if self.typed else cells
-        distinct, digits = dict.fromkeys(cells, -1), self._gaps <= GAPS  # which no gap ends in
-        words = [w for w in distinct if (digits and w[-1:].isdigit()) or key(w) not in self._gaps]
+        distinct = dict.fromkeys(cells, -1)
+        words = [word for word in distinct if word not in self._gaps]
         distinct.update(zip(words, range(len(words)), strict=True))
         return words, np.fromiter(map(distinct.__getitem__, cells), np.int64, len(cells))
 
     @cached_property
-    def _joined(self) -> str:
-        return " ".join(self._column.tolist())
+    def plain(self) -> Floats | None:
+        """The values, if all cells are gaps or numbers as programs write them."""
+        if not self.typed:
+            return self._parsed(".")
+        return self._without_codes(np.where(np.isinf(self._column), np.nan, self._column))
 
     @cached_property
-    def plain(self) -> Floats | None:
-        """The values, if all cells are numbers as programs write them, or empty. This is quick."""
-        if self._gaps is not GAPS:
+    def _plain_with_commas(self) -> Floats | None:
+        return self._parsed(",")
+
+    def plainly(self, mark: str) -> Floats | None:
+        """The values, if all cells are plain but for this decimal mark."""
+        return self.plain if self.typed or mark == "." else self._plain_with_commas
+
+    def _parsed(self, mark: str) -> Floats | None:
+        """By Arrow, which is many times as quick as `number`, but knows no other spelling."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        try:
+            if (first := self._column[0]) not in self._gaps:
+                float(first.replace(mark, "."))  # Arrow would go on to fail at each other cell.
+            cells = pc.utf8_trim_whitespace(pa.array(self._column, pa.string()))
+            gaps = pc.is_in(pc.ascii_lower(cells), pa.array(self._gaps.words, pa.string()))
+            cells = pc.if_else(gaps, None, cells)
+            if mark != ".":
+                if pc.any(pc.match_substring(cells, ".")).as_py():
+                    return None
+                cells = pc.replace_substring(cells, mark, ".")
+            values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        except (ValueError, IndexError):
             return None
-        if self.typed:
-            return np.where(np.isinf(self._column), np.nan, self._column)
-        if _PLAIN["."].fullmatch(self._joined.replace("NA", "")):
-            with suppress(ValueError):
-                cells = self._column.tolist()
-                if "" in cells or "NA" in self._joined:
-                    cells = ["nan" if cell in ("", "NA") else cell for cell in cells]
-                values = np.fromiter(map(float, cells), np.float64, len(cells))
-                return None if np.isinf(values).any() else values
-        return None
+        if np.count_nonzero(~np.isfinite(values)) > cells.null_count:
+            return None
+        return self._without_codes(values)
+
+    def _without_codes(self, values: Floats) -> Floats:
+        if not self._gaps.codes:
+            return values
+        return np.where(np.isin(values, self._gaps.codes), np.nan, values)
 
     @property
     def words(self) -> list[str]:
@@ -64,26 +125,42 @@ class Cells:
         return self._factors[0]
 
     @property
+    def positions(self) -> Indices:
+        """Of each row's word, or -1 for a gap."""
+        return self._factors[1]
+
+    @property
     def gaps(self) -> Mask:
         if self.plain is None:
-            return self._factors[1] < 0
-        return np.asarray(np.isnan(self._column if self.typed else self.plain))
+            return self.positions < 0
+        gaps = np.isnan(self.plain)
+        return np.asarray(gaps & ~np.isinf(self._column) if self.typed else gaps)
+
+    def without(self, unit: str) -> "Cells":
+        """The same column, with this unit taken off its numbers."""
+        if self.typed or not unit:
+            return self
+        bare = np.array([*(without_unit(word, unit) for word in self.words), ""], object)
+        sheet = replace(self.sheet, single={self.name: bare[self.positions]}, block=None)
+        return Cells(sheet, self.name, self._gaps)
 
     def by_row(self, by_word: Iterable[float], gap: float = math.nan) -> Floats:
         return np.append(np.fromiter(by_word, np.float64), gap)[self._factors[1]]
 
     def numbers(self, mark: str) -> Floats:
-        if self.plain is not None and mark == ".":
-            return self.plain
-        if self.typed:
-            return np.where(self.gaps | np.isinf(self._column), np.nan, self._column)
-        values: Iterable[float] = (number(word, mark) for word in self.words)
-        if _PLAIN[mark].fullmatch(" ".join(self.words)):
-            plain = self.words if mark == "." else [w.replace(",", ".") for w in self.words]
-            with suppress(ValueError):
-                values = list(map(float, plain))
-        out = self.by_row(values)
-        return np.where(np.isinf(out), np.nan, out)
+        """NaN for a gap, and for a word that is no number. Durations count in hours."""
+        if (values := self.plainly(mark)) is not None:
+            return values
+        if self.are_durations:
+            return self.by_row(map(duration, self.words))
+        values = self.by_row(number(word, mark) for word in self.words)
+        return np.where(np.isinf(values), np.nan, values)
+
+    @cached_property
+    def are_durations(self) -> bool:
+        """Whether most are, so that a stray word among them is the one that gets reported."""
+        sample = self.words[:20]
+        return 2 * sum(not math.isnan(duration(word)) for word in sample) > len(sample)
 
     def categories(self) -> tuple[list[str], Indices]:
         """Each category as it is most often spelled, in order; and each row's, or -1 for a gap."""
@@ -100,11 +177,12 @@ class Cells:
         if self.typed:
             return None
         if self.plain is not None:
-            return "." if _SURELY_DECIMAL.search(self._joined) else None
+            joined = " ".join(self._column.tolist())
+            return "." if "." in joined and _SURELY_DECIMAL.search(joined) else None
         return _vote(self._with_marks(), number, ".,")
 
     def _with_marks(self) -> Iterable[str]:
-        return (word for word in self.words if "." in word or "," in word)
+        return (word for word in self._column.tolist() if "." in word or "," in word)
 
     def two_numbers(self) -> str | None:
         """A word that is a different number under each mark."""
@@ -113,8 +191,12 @@ class Cells:
 
     @cached_property
     def _in_either_order(self) -> list[str]:
-        dated = self.plain is None and any(EITHER_ORDER.fullmatch(tidy(w)) for w in self.words[:50])
-        return [word for word in self.words if EITHER_ORDER.fullmatch(tidy(word))] if dated else []
+        if self.typed or self.plain is not None:
+            return []
+        first = islice((word for word in self._column if word not in self._gaps), 50)
+        if not any(EITHER_ORDER.fullmatch(tidy(word)) for word in first):
+            return []
+        return [word for word in self.words if EITHER_ORDER.fullmatch(tidy(word))]
 
     @cached_property
     def order(self) -> str | None:
@@ -144,26 +226,41 @@ class Reader:
 
     def __init__(self, spelling: Spelling) -> None:
         self.spelling = spelling
-        self.gaps = GAPS | set(map(key, spelling.missing)) if spelling.missing else GAPS
+        self.gaps = Gaps(GAPS | set(map(key, spelling.missing)))
         self._marks: set[str | None] = set()
         self._orders: set[str | None] = set()
 
     def cells(self, sheet: Sheet) -> dict[str, Cells]:
         found = {name: Cells(sheet, name, self.gaps) for name in sheet.columns}
-        self._marks |= {cells.mark for cells in found.values()} - {None}
-        self._orders |= {cells.order for cells in found.values()} - {None}
+        written = [cells for cells in found.values() if not cells.typed]
+        self._marks |= {cells.mark for cells in written} - {None}
+        self._orders |= {cells.order for cells in written} - {None}
         return found
+
+    @property
+    def marks(self) -> str:
+        """The decimal marks of the file, as far as it has shown them or the user has said."""
+        return self.spelling.decimal or "".join(sorted(filter(None, self._marks)))
 
     def with_labels(self, cells: Cells, labels: Collection[str]) -> Cells:
         """The same column, in which these keys are no gaps unless the user said so."""
-        kept = self.gaps.intersection(labels) - set(map(key, self.spelling.missing))
-        return Cells(cells.sheet, cells.name, self.gaps - kept) if kept else cells
+        kept = self.gaps.words.intersection(labels) - set(map(key, self.spelling.missing))
+        return Cells(cells.sheet, cells.name, Gaps(self.gaps.words - kept)) if kept else cells
 
     def mark(self, cells: Cells) -> str:
+        """The user's word counts first, then the column's own cells, the file's, and training's."""
+        if cells.typed:
+            return "."
+        self._marks |= {cells.mark} - {None}
         if mark := self.spelling.decimal or cells.mark or _only(self._marks):
             return mark
-        word = cells.two_numbers() if cells.plain is None or cells.sheet.semicolons else None
-        if word and ("," in word or cells.sheet.semicolons):
+        usual = self.spelling.marks
+        separator = cells.sheet.separator
+        if len(usual) == 1 and separator != _SEPARATOR_AGAINST[usual]:
+            return usual
+        points_in_doubt = separator == _SEPARATOR_AGAINST["."] or "," in usual
+        word = cells.two_numbers() if cells.plain is None or points_in_doubt else None
+        if word and ("," in word or points_in_doubt):
             raise ValueError(
                 f"{cells.place(word)}, which may be {text_of(number(word, '.'))} or "
                 f"{text_of(number(word, ','))}. Name the decimal mark: --decimal . or --decimal ,"
@@ -183,9 +280,10 @@ class Reader:
 
     def numbers(self, cells: Cells, advice: str = "", percent: float = PERCENT) -> Floats:
         """`percent` is what the cell 1% is worth."""
-        values = cells.numbers(mark := self.mark(cells))
-        if values is cells.plain and not cells.typed:
+        mark = self.mark(cells)
+        if not cells.typed and (values := cells.plainly(mark)) is not None:
             return values
+        values = cells.numbers(mark)
         _complete(cells, values, "a finite number", advice)
         if cells.typed or not any("%" in word for word in cells.words):
             return values
@@ -215,8 +313,13 @@ def _only(ways: set[str | None]) -> str | None:
 def _complete(cells: Cells, values: Floats, kind: str, advice: str) -> Floats:
     if (wrong := np.isnan(values) & ~cells.gaps).any():
         more = f" ({wrong.sum():,} such cells)" * bool(wrong.sum() > 1)
+        row = int(wrong.argmax())
+        cure = "Correct it, or pass --missing with that text if it means a gap."
+        if unit := unit_of(text_of(cells.sheet.columns[cells.name][row])):
+            cure = (
+                f"Convert the unit {unit!r}: a column may have one throughout, and a target none."
+            )
         raise ValueError(
-            f"{cells.sheet.place(cells.name, int(wrong.argmax()))}, which is not {kind}{more}. "
-            f"Correct it, or pass --missing with that text if it means a gap.{advice}"
+            f"{cells.sheet.place(cells.name, row)}, which is not {kind}{more}. {cure}{advice}"
         )
     return values

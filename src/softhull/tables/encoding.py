@@ -1,90 +1,26 @@
-"""From columns to the numbers that an SVM sees.
+"""From a coded matrix to the numbers that an SVM sees.
 
-A `coded` matrix has a number or a position for each cell, and learns nothing from the rows. The
-position is that of a category, or of a row in the column's word counts. The `Encoder` then fills,
-scales and expands the matrix, and is fitted again in each fold.
+The `Encoder` learns how to fill, scale and expand the columns, and is fitted again in each fold.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self, TypeAlias, cast
+from dataclasses import replace
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from softhull._arrays import Floats, Indices, Mask, Matrix, dense
-from softhull.tables import words
-from softhull.tables.cells import Cells, Reader
-from softhull.tables.values import PERCENT, USUAL_FIRST_YEAR, category_key
+from softhull.tables import matrices, words
+from softhull.tables.features import UNSEEN, Counts, Feature, Features
+from softhull.tables.matrices import Part
 
-NUMERIC = "number", "date", "time"
-KINDS = (*NUMERIC, "category", "text")
-UNSEEN = -1
+UNUSUAL_GAPS = 0.01  # the share of a column under which a detector takes a gap for a fault
 
 _DENSE_UP_TO = 300  # indicators
 
-Counts: TypeAlias = dict[int, Any]  # the word counts of each text column, by its position
 
-
-@dataclass(frozen=True)
-class Feature:
-    name: str
-    kind: str
-    categories: tuple[str, ...] = ()  # of which "" is a gap; for text, its words
-    order: str = ""  # of day and month in the training data
-    fill: float = 0.0  # NaN if gaps are not allowed
-    centre: float = 0.0
-    scale: float = 1.0
-    marked: bool = False  # whether an indicator of gaps follows the number
-    pooled: bool = False  # whether an indicator of all other categories follows them
-    first_year: int = USUAL_FIRST_YEAR  # of the hundred that a year of two digits lies in
-    percent: float = PERCENT  # what the cell 1% is worth
-    idf: tuple[float, ...] = ()
-
-    def coded(self, cells: Cells, reader: Reader) -> Floats:
-        if self.kind == "date":
-            return reader.dates(cells, self.order, self.first_year)
-        if self.kind == "time":
-            return reader.times(cells)
-        if self.kind == "number":
-            return reader.numbers(cells, percent=self.percent)
-        if self.kind == "text":
-            return cells.by_row(range(len(cells.words)), len(cells.words))
-        position = {category_key(name): k for k, name in enumerate(self.categories)}
-        cells = reader.with_labels(cells, position.keys() - {""})
-        found = (position.get(category_key(word), UNSEEN) for word in cells.words)
-        return cells.by_row(found, position.get("", UNSEEN))
-
-    @property
-    def width(self) -> int:
-        return 1 + self.marked if self.kind in NUMERIC else len(self.categories) + self.pooled
-
-    def outputs(self) -> list[str]:
-        if self.kind in NUMERIC:
-            return [self.name, *[f"{self.name} is missing"] * self.marked]
-        if self.kind == "text":
-            return [f"{self.name} has '{word}'" for word in self.categories]
-        names = [*self.categories, *["another"] * self.pooled]
-        return [f"{self.name} is {name or 'missing'}" for name in names]
-
-    def stored(self) -> dict[str, Any]:
-        """Without the fields that have their defaults."""
-        return {k: v for k, v in vars(self).items() if v != getattr(Feature, k, None)}
-
-
-def coded(
-    features: Sequence[Feature], cells: Mapping[str, Cells], reader: Reader
-) -> tuple[Floats, Counts]:
-    counts = {
-        k: words.counts([*cells[feature.name].words, ""], feature.categories)
-        for k, feature in enumerate(features)
-        if feature.kind == "text"
-    }
-    return np.array([f.coded(cells[f.name], reader) for f in features]).T.copy(), counts
-
-
-class _Numbers(NamedTuple):
+class Numbers(NamedTuple):
     """The fields of all numeric features, as arrays, since there may be 100,000."""
 
     fill: Floats
@@ -96,81 +32,95 @@ class _Numbers(NamedTuple):
 class Encoding:
     """A column for each of the features' outputs, in order."""
 
-    def __init__(self, numeric: Indices, numbers: _Numbers, others: dict[int, Feature]) -> None:
-        self.numeric, self.numbers, self.others = numeric, numbers, others
+    def __init__(self, numeric: Indices, numbers: Numbers, others: dict[int, Feature]) -> None:
+        self.numeric = numeric
+        self.numbers = numbers
+        self.others = others
         widths = np.zeros(len(numeric) + len(others), np.int64)
         widths[numeric] = 1 + numbers.marked
         widths[list(others)] = [feature.width for feature in others.values()]
-        self._starts, self.width = np.cumsum(widths) - widths, int(widths.sum())
+        self.width = int(widths.sum())
+        self._starts = np.cumsum(widths) - widths
         text = any(feature.kind == "text" for feature in others.values())
         self._sparse = text or sum(f.width - 1 for f in others.values()) > _DENSE_UP_TO
+        # Centring turns a column's zeros into other numbers.
+        centred = int(np.count_nonzero(numbers.centre))
+        self._keeps_zeros = centred < matrices.FULL * len(numeric)
+        self.least_stored = centred if self._keeps_zeros else self.width  # for each row
 
     @classmethod
-    def of(cls, features: Sequence[Feature]) -> Self:
-        numeric, others = _by_kind(features)
-        fields = (np.array([getattr(features[k], n) for k in numeric]) for n in _Numbers._fields)
-        fill, centre, scale, marked = fields
-        return cls(numeric, _Numbers(fill, centre, scale, marked.astype(bool)), others)
+    def of(cls, features: Features) -> Self:
+        own = [features[k] for k in features.numeric]
+        numbers = Numbers(
+            fill=np.array([feature.fill for feature in own]),
+            centre=np.array([feature.centre for feature in own]),
+            scale=np.array([feature.scale for feature in own]),
+            marked=np.array([feature.marked for feature in own], bool),
+        )
+        return cls(features.numeric, numbers, features.others)
 
-    def __call__(self, matrix: Floats, counts: Counts) -> Matrix:
+    def __call__(self, matrix: Matrix, counts: Counts) -> Matrix:
         """An unseen category is all zeros, unless there is a pool."""
-        fill, centre, scale, marked = self.numbers
-        values = matrix.take(self.numeric, axis=1) if self.others else matrix
-        gaps, starts = np.isnan(values), self._starts[self.numeric]
-        scaled = (np.where(gaps, fill, values) - centre) / scale
-        if self.width == len(self.numeric):
-            return np.asarray(scaled)
-        blocks = [(scaled, starts), (gaps[:, marked], starts[marked] + 1)]
+        if not self._keeps_zeros:
+            matrix = dense(matrix)
+        parts = self._scaled(matrices.taken(matrix, self.numeric) if self.others else matrix)
+        if self.width == len(self.numeric) and isinstance(matrix, np.ndarray):
+            return parts[0].matrix
         for k, feature in self.others.items():
-            block = _expanded(feature, matrix[:, k].astype(np.int64), counts.get(k))
-            blocks.append((block, self._starts[k] + np.arange(feature.width)))
-        if self._sparse:
-            joined = sp.hstack([sp.csr_array(block) for block, _ in blocks], "csr", np.float64)
-            columns = np.concatenate([slots for _, slots in blocks]).astype(joined.indices.dtype)
-            out = sp.csr_array((joined.data, columns[joined.indices], joined.indptr), joined.shape)
-            out.sort_indices()
-            return cast(Matrix, out)
-        table = np.zeros((len(matrix), self.width))
-        for block, slots in blocks:
-            table[:, slots] = dense(block)
-        return table
+            positions = matrices.column(matrix, k).astype(np.int64)
+            block: Matrix
+            if feature.kind == "text":
+                block = words.weighted(counts[k][positions], feature.idf)
+            else:
+                block = _indicators(feature, positions)
+            parts.append(Part(block, self._starts[k] + np.arange(feature.width)))
+        return matrices.assembled(parts, self._sparse or sp.issparse(matrix))
+
+    def _scaled(self, matrix: Matrix) -> list[Part]:
+        """The numeric features, and then their indicators of gaps."""
+        fill, centre, scale, marked = self.numbers
+        starts = self._starts[self.numeric]
+        values, columns = matrices.entries(matrix)
+        gaps = np.isnan(values)
+        filled = np.where(gaps, fill[columns], values)
+        if isinstance(matrix, np.ndarray):
+            return [
+                Part((filled - centre) / scale, starts),
+                Part(1.0 * gaps[:, marked], starts[marked] + 1),
+            ]
+        whole = matrices.with_values(matrix, filled)
+        centred = np.flatnonzero(centre)
+        others = np.flatnonzero(centre == 0)
+        return [
+            Part((dense(whole[:, centred]) - centre[centred]) / scale[centred], starts[centred]),
+            Part(matrices.with_values(matrix, filled / scale[columns])[:, others], starts[others]),
+            Part(matrices.with_values(matrix, gaps)[:, marked], starts[marked] + 1),
+        ]
 
 
-def _by_kind(features: Sequence[Feature]) -> tuple[Indices, dict[int, Feature]]:
-    others = {k: feature for k, feature in enumerate(features) if feature.kind not in NUMERIC}
-    return np.delete(np.arange(len(features)), list(others)), others
-
-
-def _expanded(feature: Feature, positions: Indices, counts: Any) -> Any:
-    if feature.kind == "text":
-        return words.weighted(counts[positions], feature.idf)
+def _indicators(feature: Feature, positions: Indices) -> Matrix:
     rows = np.flatnonzero((positions != UNSEEN) | feature.pooled)
     where = rows, positions[rows] % feature.width  # UNSEEN is the last
-    return sp.csr_array((np.ones(len(rows)), where), (len(positions), feature.width))
-
-
-class Fixed(list[Feature]):
-    """Features that scikit-learn's `clone` shares, where it would copy them for each candidate."""
-
-    def __init__(self, features: Iterable[Feature]) -> None:
-        super().__init__(features)
-        self.numeric, self.others = _by_kind(self)
-        self.counts: Counts = {}
-
-    def __sklearn_clone__(self) -> Self:
-        return self
+    return cast(Matrix, sp.csr_array((np.ones(len(rows)), where), (len(positions), feature.width)))
 
 
 class Encoder(TransformerMixin, BaseEstimator):
-    """Numbers are standardised, or if not `centred` scaled to a greatest size of 1."""
+    """Numbers are standardised, or if not `centred` scaled to a greatest size of 1.
 
-    def __init__(self, features: Fixed, centred: bool = True) -> None:
-        self.features, self.centred = features, centred
+    A gap gets the median. But if it is `detecting`, an unusual gap gets a number far outside.
+    """
 
-    def fit(self, X: Floats, y: Any = None) -> Self:
-        others, self._positions, self._counts = {}, {}, {}
+    def __init__(self, features: Features, centred: bool = True, detecting: bool = False) -> None:
+        self.features = features
+        self.centred = centred
+        self.detecting = detecting
+
+    def fit(self, X: Matrix, y: object = None) -> Self:
+        others = {}
+        self._positions: dict[int, Indices] = {}
+        self._counts: Counts = {}
         for k, feature in self.features.others.items():
-            positions = X[:, k].astype(np.int64)
+            positions = matrices.column(X, k).astype(np.int64)
             if feature.kind == "text":
                 idf = words.rarity(self.features.counts[k][positions])
                 seen = np.flatnonzero(idf) if idf.any() else np.arange(1)
@@ -181,39 +131,63 @@ class Encoder(TransformerMixin, BaseEstimator):
                 self._positions[k] = np.full(len(feature.categories) + 1, UNSEEN)
                 self._positions[k][seen] = np.arange(len(seen))
             others[k] = replace(feature, categories=tuple(feature.categories[c] for c in seen))
-        numbers = self._numbers(X.take(self.features.numeric, axis=1))
+        numbers = self._numbers(matrices.taken(X, self.features.numeric))
         self.encoding_ = Encoding(self.features.numeric, numbers, others)
         return self
 
-    def _numbers(self, values: Floats) -> _Numbers:
+    def _numbers(self, matrix: Matrix) -> Numbers:
+        rows, width = matrix.shape
+        values, columns = matrices.entries(matrix)
         gaps = np.isnan(values)
-        known = np.maximum(len(values) - gaps.sum(axis=0), 1)
-        middle = np.take_along_axis(np.sort(values, 0), np.array([known - 1, known]) // 2, 0)
+        stored = matrices.stored(matrix)
+        # A sparse column that is mostly zeros has the median 0, and is not centred.
+        full = stored >= matrices.FULL * rows
+        fill = np.zeros(width)
         with np.errstate(all="ignore"):
-            fill = np.nan_to_num(middle.mean(axis=0))  # the median, since NaN sorts last
-            values = np.where(gaps, fill, values)
-            centre, scale = 0 * fill, np.abs(values).max(axis=0)
-            varied = scale > 0
-            if self.centred:  # 0 and 1 are left on the scale of the categories.
-                binary = ((values == 0) | (values == 1)).all(axis=0)
-                centre, scale = np.where(binary, 0, values.mean(axis=0)), values.std(axis=0)
-                varied = ~binary & (values != values[0]).any(axis=0)
-        scale = np.where(varied, scale, 1.0)
+            fill[full] = _medians(dense(matrices.taken(matrix, np.flatnonzero(full))))
+            values = np.where(gaps, fill[columns], values)
+            low, high = matrices.ranges(matrices.with_values(matrix, values))
+            if self.centred:
+                mean = matrices.sums(matrix, values) / rows
+                squares = matrices.sums(matrix, (values - mean[columns]) ** 2)
+                squares += np.where(stored < rows, (rows - stored) * mean**2, 0)
+                # 0 and 1 are left on the scale of the categories.
+                binary = matrices.sums(matrix, (values != 0) & (values != 1)) == 0
+                centre = np.where(full & ~binary, mean, 0)
+                scale = np.where(~binary & (low < high), np.sqrt(squares / rows), 1)
+            else:
+                centre = np.zeros(width)
+                size = np.maximum(np.abs(low), np.abs(high))
+                scale = np.where(size > 0, size, 1)
         for k in self.features.numeric[~((scale > 0) & (scale < np.inf) & np.isfinite(centre))]:
             name = self.features[k].name
             raise ValueError(f"Column {name!r} has numbers too large or small to scale.")
-        return _Numbers(fill, centre, scale, gaps.sum(axis=0) > 0)
+        empty = matrices.sums(matrix, gaps) / rows
+        if self.detecting:
+            # Standardised rows lie about sqrt(width) from their centre, and this is well beyond.
+            outside = high + scale * (10 + 3 * np.sqrt(len(self.features)))
+            fill = np.where(empty < UNUSUAL_GAPS, outside, fill)
+        return Numbers(fill, centre, scale, empty > 0)
 
     @property
     def features_(self) -> list[Feature]:
-        found, numbers = dict(self.encoding_.others), (a.tolist() for a in self.encoding_.numbers)
+        found = dict(self.encoding_.others)
+        numbers = (field.tolist() for field in self.encoding_.numbers)
         for k, *fields in zip(self.features.numeric.tolist(), *numbers, strict=True):
-            fitted = dict(zip(_Numbers._fields, fields, strict=True))
+            fitted = dict(zip(Numbers._fields, fields, strict=True))
             found[k] = Feature(**vars(self.features[k]) | fitted)
         return [found[k] for k in range(len(found))]
 
-    def transform(self, X: Floats) -> Matrix:
-        X = X.copy() if self._positions else X
-        for k, positions in self._positions.items():
-            X[:, k] = positions[X[:, k].astype(np.int64)]
-        return self.encoding_(X, self._counts)
+    def transform(self, X: Matrix) -> Matrix:
+        among_seen = {
+            k: positions[matrices.column(X, k).astype(np.int64)].astype(np.float64)
+            for k, positions in self._positions.items()
+        }
+        return self.encoding_(matrices.with_columns(X, among_seen), self._counts)
+
+
+def _medians(values: Floats) -> Floats:
+    """Without the gaps, which sort last. 0 for a column that has nothing else."""
+    known = np.maximum(len(values) - np.isnan(values).sum(axis=0), 1)
+    middle = np.take_along_axis(np.sort(values, 0), np.array([known - 1, known]) // 2, 0)
+    return np.asarray(np.nan_to_num(middle.mean(axis=0)))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from softhull._arrays import Floats, Indices
+from softhull._arrays import Floats, Indices, Matrix
 from softhull.estimators.reduced import inner_svm
 from softhull.models import pairs
 from softhull.models.model import Model
@@ -28,14 +28,13 @@ def suspects(study: Study, clock: Clock, most: int = 15) -> Suspects:
         model = study.trial
         if held is not study.split.held:
             model = fitted(plain(model), data, kept, clock.share(0.5))
-        y = None if data.y is None else data.y[held]
-        parts.append((held, *_doubts(model, data.X[held], y)))
+        parts.append((held, *_doubts(model, data.X[held], data.targets(held))))
     rows, predicted, doubt = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(-doubt, kind="stable")[: min(most, int(np.count_nonzero(doubt > 0)))]
     return Suspects(rows[order], predicted[order], doubt[order], len(rows))
 
 
-def _doubts(model: Pipeline, X: Floats, y: Any) -> tuple[Any, Floats]:
+def _doubts(model: Pipeline, X: Matrix, y: Any) -> tuple[Any, Floats]:
     predicted = model.predict(X)
     if y is None:
         return predicted, -model.decision_function(X)

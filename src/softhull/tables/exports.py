@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from softhull.estimators.reduced import ReducedSet
 from softhull.io.atomic import replacing
 from softhull.io.libsvm_estimators import write_libsvm_model
-from softhull.tables.encoding import Feature
+from softhull.tables.features import Feature
 from softhull.tables.sheet import listed
 
 UNITS = {"date": " in days since 1970", "time": " in hours since midnight"}
@@ -74,20 +74,29 @@ def onnx_preprocessing(
         kind = TensorProto.STRING if feature.kind == "category" else TensorProto.DOUBLE
         inputs.append(helper.make_tensor_value_info(name, kind, [None, 1]))
         if feature.kind == "category":
-            known = {"cats_strings": feature.categories, "zeros": 1}
-            parts.append(
-                apply("Flatten", apply("OneHotEncoder", name, domain="ai.onnx.ml", **known))
+            spelled = feature.spelled()
+            positions = apply(
+                "LabelEncoder",
+                name,
+                domain="ai.onnx.ml",
+                keys_strings=list(spelled),
+                values_int64s=list(spelled.values()),
             )
+            known = {"cats_int64s": list(range(len(feature.categories))), "zeros": 1}
+            indicators = apply("OneHotEncoder", positions, domain="ai.onnx.ml", **known)
+            parts.append(apply("Flatten", indicators))
             if feature.pooled:  # 1 where all the others are 0
                 values = helper.make_tensor("", TensorProto.FLOAT, [], [0.5])
                 most = apply("ReduceMax", parts[-1], apply("Constant", value_ints=[1]))
                 parts.append(apply("Less", most, apply("Constant", value=values)))
             continue
-        fill, centre, scale = (
+        fill, centre, scale, *codes = (
             apply("Constant", value=helper.make_tensor("", TensorProto.DOUBLE, [], [value]))
-            for value in (feature.fill, feature.centre, feature.scale)
+            for value in (feature.fill, feature.centre, feature.scale, *feature.codes)
         )
         gaps = apply("IsNaN", name)
+        for code in codes:
+            gaps = apply("Or", gaps, apply("Equal", name, code))
         scaled = apply("Div", apply("Sub", apply("Where", gaps, fill, name), centre), scale)
         parts += [scaled, gaps] if feature.marked else [scaled]
     reals = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

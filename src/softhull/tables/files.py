@@ -2,47 +2,65 @@
 
 import bz2
 import gzip
+import lzma
 import re
+import shutil
 import sys
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, cast
 
 import numpy as np
+import scipy.sparse as sp
 
 from softhull.io.atomic import Location
-from softhull.tables import formats
-from softhull.tables.rows import Request
-from softhull.tables.sheet import Column, Sheet, Spelling, as_column, key, listed, text_of
+from softhull.tables.columns import as_column
+from softhull.tables.formats import text
+from softhull.tables.rows import Request, check_width
+from softhull.tables.sheet import Block, Column, Sheet, Spelling, listed
 
 STANDARD_INPUT = "-"
+PARQUET = ".parquet", ".pq"
+WORKBOOKS = ".xlsx", ".xlsm", ".xls", ".ods"
 
-_UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
-_ABOUT_THE_DATA = re.compile(r"(?i)(^|/)(\.|__MACOSX|read_?me|licen[cs]e|index$)|\.(names|md|pdf)$")
-_TOTAL = re.compile(r"(?i)\s*(grand\s+)?(totals?|sum)\s*:?\s*")
+_UNPACKERS: dict[str, Callable[[IO[bytes]], object]] = {".gz": gzip.open, ".bz2": bz2.open}
+_OF_UNPACKING = (
+    EOFError,
+    OSError,
+    NotImplementedError,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+_ABOUT_THE_DATA = re.compile(r"^(read_?me|licen[cs]e|index)(?![a-z])|\.(names|md|pdf)$")
 
 
 def read(
     path: Location, spelling: Spelling, wanted: Sequence[str], everything: bool = True
 ) -> Sheet:
     """All rows. The wanted columns show which row is the header."""
-    *earlier, last = batches(path, spelling, wanted, everything)
-    if not earlier:
+    parts = list(batches(path, spelling, wanted, everything))
+    last = parts[-1]
+    if len(parts) == 1:
         return last
-    parts = [*earlier, last]
-    names = dict.fromkeys(name for part in parts for name in part.columns)  # JSON's may differ
-    columns = {name: _joined([_column(part, name) for part in parts]) for name in names}
-    return replace(
-        last, columns=columns, lines=np.concatenate([p.lines for p in parts]), leading=()
-    )
+    names = dict.fromkeys(name for part in parts for name in part.single)  # JSON's may differ
+    check_width(len(names))
+    single = {name: _joined([_column(part, name) for part in parts]) for name in names}
+    block = last.block
+    if block is not None:
+        matrices = [part.block.matrix for part in parts if part.block is not None]
+        block = Block(list(block), sp.vstack(matrices, "csr"))
+    lines = np.concatenate([part.lines for part in parts])
+    return replace(last, single=single, block=block, lines=lines)
 
 
 def _column(sheet: Sheet, name: str) -> Column:
-    return sheet.columns[name] if name in sheet.columns else np.full(len(sheet.lines), np.nan)
+    return sheet.single[name] if name in sheet.single else np.full(len(sheet.lines), np.nan)
 
 
 def _joined(parts: list[Column]) -> Column:
@@ -56,32 +74,29 @@ def batches(
 ) -> Iterator[Sheet]:
     """The wanted columns, under the names given; or all, under the file's.
 
-    A last row of totals is left out, with a remark on the last batch.
+    The last batch has the remarks on the whole file.
     """
     title = "Standard input" if str(path) == STANDARD_INPUT else str(path)
-    last, above = None, set[str]()
+    request = Request(title, spelling, wanted, everything)
+    empty = True
     with _opened(path) as (file, suffix):
-        read = formats.BY_SUFFIX.get(suffix, formats.text)
-        for sheet in read(file, Request(title, spelling, wanted, everything)):
+        # These two libraries are slow to import, and most files need neither.
+        if suffix in PARQUET:
+            from softhull.tables.formats import parquet
+
+            sheets = parquet.read(file, request)
+        elif suffix in WORKBOOKS:
+            from softhull.tables.formats import workbook
+
+            sheets = workbook.read(file, request)
+        else:
+            sheets = text.read(file, suffix, request)
+        for sheet in sheets:
             if len(sheet.lines):
-                if last:
-                    above |= _words_for_totals(last, slice(None))
-                    yield last
-                last = sheet
-    if not last:
+                empty = False
+                yield sheet
+    if empty:
         raise ValueError(f"{title} has no rows of data.")
-    first = next(filter(str.strip, (text_of(column[-1]) for column in last.leading)), "")
-    above |= _words_for_totals(last, slice(-1))
-    if _TOTAL.fullmatch(first) and key(first) not in above and len(last.lines) > 1:
-        remark = f"{last.unit.title()} {last.lines[-1]} is a row of totals, and is left out."
-        last = replace(last.take(slice(-1)), remarks=(remark,))
-    yield last
-
-
-def _words_for_totals(sheet: Sheet, rows: slice) -> set[str]:
-    """If they occur higher up, they are values like any other."""
-    cells = (cell for column in sheet.leading if column.dtype == object for cell in column[rows])
-    return set(map(key, filter(_TOTAL.fullmatch, set(cells))))
 
 
 @contextmanager
@@ -92,26 +107,42 @@ def _opened(path: Location) -> Iterator[tuple[IO[bytes], str]]:
         return
     name = PurePosixPath(Path(path).name.lower())
     with ExitStack() as stack:
-        file: IO[bytes] = stack.enter_context(open(path, "rb"))
+        stored = stack.enter_context(open(path, "rb"))
+        file: IO[bytes] = stored
         try:
             if name.suffix == ".zip":
                 archive = stack.enter_context(zipfile.ZipFile(file))
                 member = _only_table(archive, path)
-                file, name = archive.open(member), PurePosixPath(member.filename.lower())
-            if unpack := _UNPACKERS.get(name.suffix):
-                file, name = unpack(file), name.with_suffix("")
-            yield stack.enter_context(file), name.suffix
-        except (EOFError, OSError, zlib.error, zipfile.BadZipFile, NotImplementedError) as error:
+                file = stack.enter_context(archive.open(member))
+                name = PurePosixPath(member.filename.lower())
+            if name.suffix in _UNPACKERS:
+                file = stack.enter_context(cast(IO[bytes], _UNPACKERS[name.suffix](file)))
+                name = name.with_suffix("")
+            if file is not stored and name.suffix in (*PARQUET, *WORKBOOKS):
+                # Their readers jump about, and each jump back would unpack the file from its start.
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(file, copy)
+                copy.seek(0)
+                file = copy
+            yield file, name.suffix
+        except _OF_UNPACKING as error:
             raise ValueError(f"{path} cannot be read: {error}") from None
 
 
 def _only_table(archive: zipfile.ZipFile, path: Location) -> zipfile.ZipInfo:
-    members = [
-        m for m in archive.infolist() if not (m.is_dir() or _ABOUT_THE_DATA.search(m.filename))
-    ]
+    members = [m for m in archive.infolist() if not m.is_dir() and _may_be_table(m.filename)]
     if len(members) != 1:
         held = listed([member.filename for member in members]) or "none"
         raise ValueError(f"{path} must hold one table, but it has {held}. Unpack the right one.")
     if members[0].flag_bits & 1:
         raise ValueError(f"{path} is protected by a password. Unpack it first.")
     return members[0]
+
+
+def _may_be_table(member: str) -> bool:
+    """A hidden file is not, nor one about the data, unless its extension says otherwise."""
+    path = PurePosixPath(member.lower())
+    if any(part.startswith((".", "__macosx")) for part in path.parts):
+        return False
+    known = path.suffix in (*text.BY_SUFFIX, *PARQUET, *WORKBOOKS)
+    return known or not _ABOUT_THE_DATA.search(path.name)

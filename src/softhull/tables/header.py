@@ -1,12 +1,11 @@
 """Which row names the columns. No row of data may be taken for it, or lost above it."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from softhull.tables.sheet import Spelling, key, tidy
-from softhull.tables.values import GAPS, days, is_number, number
+from softhull.tables.values import GAPS, is_value, number
 
 WITHIN = 30  # rows that are not empty
 
@@ -70,24 +69,20 @@ def check(rows: list[list[str]], start: int, places: list[str], wanted: Sequence
             )
 
 
-def _is_value(word: str) -> bool:
-    return is_number(word) or not math.isnan(days(word, "day-first"))
-
-
 def _is_data(cells: list[str], columns: list[list[str]], wanted: Sequence[str]) -> bool:
     """Whether the cells are of a kind with those below them."""
     pairs = [(key(cell), column) for cell, column in zip(cells, columns, strict=False)]
-    words = [(cell, column) for cell, column in pairs if cell not in GAPS and not _is_value(cell)]
+    words = [(cell, column) for cell, column in pairs if cell not in GAPS and not is_value(cell)]
     for cell, column in words:
         known = [other for other in column if other not in GAPS]
-        if known and cell not in known and all(map(_is_value, known[1:] or known)):
+        if known and cell not in known and all(map(is_value, known[1:] or known)):
             return False  # a name above numbers, and perhaps their unit
     recurring = [cell for cell, column in words if cell in column]
     if {cell for cell, _ in words}.difference(recurring) & set(map(key, wanted)):
         return False
     if any(cell[1:] for cell in recurring) or 2 * len(recurring) > len(words):
         return True
-    values = [number(cell, ".") for cell, _ in pairs if _is_value(cell)]
+    values = [number(cell, ".") for cell, _ in pairs if is_value(cell)]
     return bool(values) and not _is_series(np.array(values))
 
 

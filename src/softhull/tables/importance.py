@@ -6,7 +6,7 @@ import numpy as np
 
 from softhull._arrays import Floats, dense
 from softhull.estimators.linear_base import BaseLinear
-from softhull.tables.encoding import Feature
+from softhull.tables.features import Feature
 from softhull.tables.study import Clock, Study
 
 _MOST_ROWS = 2000  # to shuffle
@@ -38,9 +38,9 @@ def importances(study: Study, clock: Clock) -> Importances:
     rows = random.permutation(study.split.held)[
         : max(100, min(_MOST_ROWS, int(_MOST_CELLS / width**2)))
     ]
-    X = data.X[rows]
+    X = dense(data.X[rows])
     outputs, predicted = _outputs(study, X)
-    y = predicted if data.y is None else data.y[rows]
+    y = predicted if data.task == "novelty" else data.y[rows]
 
     def errors(predicted: Any) -> Floats:
         if data.task == "regression":

@@ -1,23 +1,25 @@
 """An estimator together with the preprocessing of its table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from softhull._arrays import Floats, Matrix
+from softhull._arrays import Matrix, dense
 from softhull._pickling import PickledByPublicName
 from softhull.estimators import pipelines
 from softhull.estimators.reduced import inner_svm
 from softhull.formats import migrations
 from softhull.formats.schema import FORMAT, require
+from softhull.tables import matrices
 from softhull.tables.cells import Cells, Reader
-from softhull.tables.encoding import KINDS, NUMERIC, Counts, Encoding, Feature, coded
-from softhull.tables.formats import LABEL
-from softhull.tables.sheet import MOST_COLUMNS, Spelling, from_frame
+from softhull.tables.columns import from_frame
+from softhull.tables.encoding import Encoding
+from softhull.tables.features import KINDS, NUMERIC, Coded, Feature, Features, coded
+from softhull.tables.sheet import LABEL, MOST_COLUMNS, Sheet, Spelling
 
 _ENTRIES = {
     "_format",
@@ -29,6 +31,8 @@ _ENTRIES = {
     "scores",
     "assessment",
     "header",
+    "marks",
+    "missing",
     "target_position",
 }
 _ASSESSMENT = {"metric": str, "interval": list, "split": str, "by_class": list, "warnings": list}
@@ -53,12 +57,14 @@ class TableModel(PickledByPublicName):
     """
 
     _steps: Sequence[pipelines.Step] = ()  # the scalers of a Pipeline that the command was given
+    _from_one = False  # whether the columns are called 1, 2 and so on for lack of names
 
     def __init__(self, estimator: Any, description: dict[str, Any]) -> None:
         description = migrations.table(description)
         _check(estimator, description)
         self.estimator_, self._description = estimator, description
-        self._features = list(map(_feature, description["features"]))
+        self._features = Features(map(_feature, description["features"]))
+        self._numbers = {feature.name for feature in self._features if feature.kind == "number"}
         self._encoding = Encoding.of(self._features)
         require(self._encoding.width == estimator.n_features_in_, "the table's features")
         self.target_: str | None = description["target"]
@@ -90,10 +96,13 @@ class TableModel(PickledByPublicName):
             "rows": None,
             "assessment": None,
             "header": True,
+            "marks": "",
+            "missing": [],
             "target_position": None,
         }
         model = cls(estimator, {"features": features, **rest})
         model._steps = steps
+        model._from_one = not named
         return model
 
     def __getstate__(self) -> tuple[Any, ...]:
@@ -116,8 +125,8 @@ class TableModel(PickledByPublicName):
     def transform(self, frame: Any) -> Matrix:
         """The filled, scaled and encoded rows."""
         reader = self._reader(Spelling())
-        cells = reader.cells(from_frame(frame, list(self.feature_names_in_)))
-        return self._encoded(*self._coded(cells, reader))
+        sheet = from_frame(frame, self.feature_names_in_.tolist(), self._numbers)
+        return self._encoded(self._coded(sheet, reader.cells(sheet), reader))
 
     def _reader(self, spelling: Spelling) -> Reader:
         """For a file that is written as the training file was."""
@@ -125,23 +134,33 @@ class TableModel(PickledByPublicName):
         columns = list(table["notes"] or self.feature_names_in_)
         if self.target_ and table["target_position"] is not None:
             columns.insert(table["target_position"], self.target_)
-        header = spelling.header and table["header"]
-        known = replace(spelling, header=header, columns=tuple(columns), target=self.target_)
+        known = replace(
+            spelling,
+            missing=(*table["missing"], *spelling.missing),
+            header=spelling.header and table["header"],
+            columns=tuple(columns),
+            target=self.target_,
+            marks=table["marks"],
+            from_one=self._from_one,
+            width=None if self._steps else self._encoding.least_stored,
+        )
         return Reader(known)
 
-    def _encoded(self, matrix: Floats, counts: Counts) -> Matrix:
-        X = self._encoding(matrix, counts)
-        for _, step in self._steps:
-            X = step.transform(X)
-        return X
+    def _coded(self, sheet: Sheet, cells: dict[str, Cells], reader: Reader) -> Coded:
+        found = coded(self._features, sheet, cells, reader)
+        unfilled = self._features.numeric[np.isnan(self._encoding.numbers.fill)]
+        gaps = matrices.sums(found.matrix, np.isnan(matrices.entries(found.matrix).values))
+        for k in unfilled[gaps[unfilled] > 0]:
+            row = int(np.isnan(matrices.column(found.matrix, k)).argmax())
+            place = sheet.place(self._features[k].name, row)
+            raise ValueError(f"{place}, but this model has no rule for filling gaps.")
+        return found
 
-    def _coded(self, cells: dict[str, Cells], reader: Reader) -> tuple[Floats, Counts]:
-        for feature in self._features:
-            own = cells[feature.name]
-            if math.isnan(feature.fill) and own.gaps.any():
-                place = own.sheet.place(feature.name, int(own.gaps.argmax()))
-                raise ValueError(f"{place}, but this model has no rule for filling gaps.")
-        return coded(self._features, cells, reader)
+    def _encoded(self, rows: Coded) -> Matrix:
+        X = self._encoding(rows.matrix, rows.counts)
+        for _, step in self._steps:
+            X = step.transform(dense(X))
+        return X
 
     def predict(self, frame: Any) -> Any:
         """A label or a number for each row. For novelty detection, 1 is normal and -1 is novel."""
@@ -186,6 +205,10 @@ def _check(estimator: Any, table: Any) -> None:
         valid = all(isinstance(k, str) and isinstance(v, kind) for k, v in entries.items())
         require(valid, f"the table's {name}")
     require(isinstance(table["header"], bool), "the table's header")
+    require(isinstance(table["marks"], str) and table["marks"] in ",.", "the table's marks")
+    require(
+        isinstance(table["missing"], list) and _all_are(table["missing"], str), "the table's gaps"
+    )
     require(isinstance(table["target_position"], int | None), "the table's target")
     if table["assessment"] is not None:
         _check_assessment(table["assessment"], table["scores"])
@@ -201,6 +224,10 @@ def _check_assessment(found: Any, scores: dict[str, Any]) -> None:
         require(_types(row) in (figures | {"class": str}, figures | {"class": int}), name)
 
 
+def _all_are(items: Iterable[object], kind: type) -> bool:
+    return all(isinstance(item, kind) for item in items)
+
+
 def _types(stored: Any) -> dict[str, type]:
     return {k: type(v) for k, v in stored.items()} if isinstance(stored, dict) else {}
 
@@ -211,8 +238,9 @@ def _feature(stored: Any) -> Feature:
     feature = Feature(**stored)
     sound = feature.kind in KINDS and math.isfinite(feature.centre) and 0 < feature.scale < math.inf
     sound = sound and bool(feature.categories) != (feature.kind in NUMERIC)
-    if feature.kind not in NUMERIC:
-        sound = sound and all(isinstance(name, str) for name in feature.categories)
+    sound = sound and _all_are(feature.categories + feature.spellings, str)
+    sound = sound and _all_are(feature.codes, float)
+    sound = sound and 0 <= feature.empty <= 1 and 0 <= feature.rare <= 1
     if feature.kind == "text":
         sound = sound and all(isinstance(idf, float) and math.isfinite(idf) for idf in feature.idf)
         sound = sound and len(feature.idf) == len(set(feature.categories)) == feature.width

@@ -55,7 +55,9 @@ class Recipe:
             return "balanced_accuracy" if self.given.get("class_weight") else known[0]
         if self.metric not in known:
             choice = (
-                "It is tuned without labels" if data.y is None else f"Choose from {listed(known)}"
+                "It is tuned without labels"
+                if data.task == "novelty"
+                else f"Choose from {listed(known)}"
             )
             raise ValueError(f"--metric {self.metric} does not apply to {data.task}. {choice}.")
         if self.metric == "auc" and (count := len(np.unique(data.y))) > 2:
@@ -83,7 +85,7 @@ class Recipe:
             raise ValueError(
                 f"--vectors is for svc, nusvc, svr and nusvr, not {kinds[0].__name__}."
             )
-        y = None if data.y is None else data.y[: data.rows]
+        y = data.targets(slice(data.rows))
         return [self._estimator(kind, data.task, y) for kind in kinds]
 
     def _estimator(self, kind: type, task: str, y: Any) -> Any:

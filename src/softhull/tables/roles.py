@@ -2,28 +2,38 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from softhull._arrays import Floats
-from softhull.tables import words
+from softhull.tables import matrices, numerals, words
 from softhull.tables.cells import Cells, Reader
-from softhull.tables.encoding import Feature
-from softhull.tables.sheet import Sheet, key, listed
-from softhull.tables.values import days, first_year_of, hours, is_number, year_of
+from softhull.tables.features import Feature
+from softhull.tables.numerals import LIKE_AN_ID
+from softhull.tables.sheet import Block, Sheet, key, list_of, listed, text_of
+from softhull.tables.values import (
+    category_key,
+    days,
+    duration,
+    first_year_of,
+    hours,
+    is_number,
+    unit_of,
+    year_of,
+)
 
 MOST_CATEGORIES = 1000  # with an indicator of their own
-LIKE_AN_ID = re.compile(
-    r"(?i:(^|[^a-z])(id|uuid|index|idx|key|no|nr|row|serial|rowid)\.?$|^id[^a-z]|^unnamed|^#$)"
-    r"|^column 1$|^__index|[a-z](Id|ID|No)$"
-)
+FILLED = "filled with the median, and marked"
 
 _FEW = 20  # distinct values, which are no identifiers and need no pool, however few the rows
 _RARE = 5  # rows; among many categories, one with fewer is pooled
 _WORDY = 5  # words in the mean cell of free text. People's names have up to four.
-_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\d\s.,:/-]{1,8}\d?)")
+_PADDED = re.compile(r"0\d{4}")
+_LIKE_A_DATE = re.compile(r"(\w+,? )?\d\d?\S{0,2}[- ]\D{3,20}(19|20)\d\d\D{0,3}")
 _ALSO_CATEGORIES = "none", "nil"
 _NOTES = {
     "number": "number, scaled",
@@ -39,12 +49,15 @@ class Decision(NamedTuple):
 
 
 def decide_all(
-    columns: Sequence[Cells], reader: Reader, forced: Mapping[str, str], uses: Mapping[Any, str]
+    columns: Sequence[Cells], reader: Reader, forced: Mapping[str, str], uses: Mapping[str, str]
 ) -> list[Decision]:
     """A column with another use is set aside, unless its kind is forced."""
+    block = columns[0].sheet.block if columns else None
+    settled = {} if block is None else _mostly_zeros(block, reader)
+    settled |= {name: Decision(name, None, f"set aside: {use}") for name, use in uses.items()}
     decisions = [
-        Decision(cells.name, None, f"set aside: {uses[cells.name]}")
-        if cells.name in uses and cells.name not in forced
+        settled[cells.name]
+        if cells.name in settled and cells.name not in forced
         else decide(cells, reader, forced.get(cells.name))
         for cells in columns
     ]
@@ -54,11 +67,48 @@ def decide_all(
             for cells, d in zip(columns, decisions, strict=True)
         ]
     if not any(decision.feature for decision in decisions):
-        causes = "".join(f"\n  {name}: {note}" for name, _, note in decisions[:20])
-        raise ValueError(
-            f"No column is left to learn from. --number, --category or --text keeps one.{causes}"
-        )
+        raise nothing_left(notes(decisions))
     return decisions
+
+
+def nothing_left(notes: Mapping[str, str]) -> ValueError:
+    causes = "".join(f"\n  {name}: {note}" for name, note in list(notes.items())[:20])
+    return ValueError(
+        f"No column is left to learn from. --number, --category or --text keeps one.{causes}"
+    )
+
+
+def notes(decisions: Sequence[Decision]) -> dict[str, str]:
+    """The elements of a list have one note, under the list's name."""
+    used = Counter(list_of(decision.name) for decision in decisions if decision.feature)
+    names = {decision.name for decision in decisions}
+    found = {}
+    for name, _, note in decisions:
+        parent = list_of(name)
+        if parent is None or parent in names:
+            found[name] = note
+        else:
+            found[parent] = f"a list of {used[parent]:,} numbers, scaled" if used[parent] else note
+    return found
+
+
+def _mostly_zeros(block: Block, reader: Reader) -> dict[str, Decision]:
+    """Such columns of a sparse file are plain numbers. They are many, so all are judged at once."""
+    matrix = block.matrix
+    values = matrices.entries(matrix).values
+    sparse = matrices.stored(matrix) < matrices.FULL * matrix.shape[0]
+    varied = matrices.sums(matrix, values != 0) > 0
+    binary = matrices.sums(matrix, (values != 0) & (values != 1)) == 0
+    found = {}
+    for name, k in block.position.items():
+        if sparse[k] and not varied[k]:
+            found[name] = Decision(name, None, "set aside: the same in every row")
+        elif sparse[k]:
+            feature = Feature(name, "number", codes=reader.gaps.codes)
+            found[name] = Decision(
+                name, feature, "number, 0 or 1" if binary[k] else _NOTES["number"]
+            )
+    return found
 
 
 def decide(cells: Cells, reader: Reader, forced: str | None) -> Decision:
@@ -66,39 +116,82 @@ def decide(cells: Cells, reader: Reader, forced: str | None) -> Decision:
     name = cells.name
     if forced == "ignore":
         return Decision(name, None, "set aside: as asked")
-    gaps = int(np.count_nonzero(missing := cells.gaps))
-    if gaps == len(missing):
+    if cells.gaps.all():
         return Decision(name, None, "set aside: empty")
     kind, remark = (forced, "") if forced else kind_of(cells)
     if kind == "text":
         return _text(cells)
     if kind == "category":
         return _category(reader.with_labels(cells, _ALSO_CATEGORIES), bool(forced), remark)
+    if kind == "unread date":
+        return Decision(name, None, "set aside: dates in words; write them as 2024-03-31")
+    return _measured(cells, reader, kind, bool(forced))
+
+
+def _measured(cells: Cells, reader: Reader, kind: str, forced: bool) -> Decision:
+    name = cells.name
     advice = "" if forced else f" Or pass --category or --ignore with {name!r}."
     feature, values = _numeric(cells, reader, kind, advice)
-    known = values[~missing] if gaps else values
-    low, high, note = known.min(), known.max(), _NOTES[kind]
-    if low == high and not gaps:
+    known = values[~np.isnan(values)]
+    is_element = list_of(name) is not None  # New lists must have the same length, so all stay.
+    if not len(known):
+        return Decision(name, None, "set aside: empty")
+    if known.min() == known.max() and len(known) == len(values) and not is_element:
         return Decision(name, None, "set aside: the same in every row")
-    if not (forced or cells.sheet.numbered) and kind == "number" and _identifies(name, known):
-        return Decision(name, None, "set aside: an identifier")
+    guessed: tuple[float, ...] = ()
+    if kind == "number" and not (forced or is_element or cells.sheet.numbered):
+        if not feature.unit and numerals.identifies(name, known, _is_padded(cells)):
+            return Decision(name, None, "set aside: an identifier")
+        guessed = numerals.gap_codes(known)
+        known = known[~np.isin(known, guessed)] if guessed else known
+    if kind == "number" and (guessed or reader.gaps.codes):
+        feature = replace(feature, codes=tuple(sorted({*guessed, *reader.gaps.codes})))
+    note = _NOTES[kind]
     if kind == "date":
-        note += f", from {year_of(low)} to {year_of(high)}"
-    elif kind == "number" and low >= 0 and high <= 1 and not (known % 1).any():
+        note += f", from {year_of(known.min())} to {year_of(known.max())}"
+    elif feature.unit:
+        note = f"number in {feature.unit}, scaled"
+    elif kind == "number" and ((known == 0) | (known == 1)).all():
         note = "number, 0 or 1"
-    if gaps:
-        note += f"; {_count(gaps, 'gap')} filled with the median, and marked"
+    if guessed:
+        note += f"; {', '.join(map(text_of, guessed))} taken for a gap (--number overrules)"
+    if gaps := len(values) - len(known):
+        note += f"; {_count(gaps, 'gap')} {FILLED}"
     return Decision(name, feature, note)
 
 
+def _is_padded(cells: Cells) -> bool:
+    return not cells.typed and any(map(_PADDED.match, cells.sheet.single[cells.name][:200]))
+
+
 def _numeric(cells: Cells, reader: Reader, kind: str, advice: str) -> tuple[Feature, Floats]:
-    if kind != "date":
-        read = reader.times if kind == "time" else reader.numbers
-        return Feature(cells.name, kind), read(cells, advice)
+    if kind == "time":
+        return Feature(cells.name, kind), reader.times(cells, advice)
+    if kind == "number":
+        unit = "" if cells.plain is not None else _unit(_sample(cells))
+        return Feature(cells.name, kind, unit=unit), reader.numbers(cells.without(unit), advice)
     order = reader.order(cells)
     first_year = first_year_of(cells.words[:: -(-len(cells.words) // 1000)], order)
     feature = Feature(cells.name, kind, order=order, first_year=first_year)
     return feature, reader.dates(cells, order, first_year, advice)
+
+
+def _sample(cells: Cells) -> list[str]:
+    return cells.words[:: -(-len(cells.words) // 200)]
+
+
+def _unit(sample: list[str]) -> str:
+    """The commonest. It is empty if most numbers have none."""
+    return Counter(map(unit_of, sample)).most_common(1)[0][0]
+
+
+def _have_units(sample: list[str]) -> bool:
+    """A few count if they follow a space, so that a mix gets reported. Seats such as 12A do not."""
+    units = Counter(map(unit_of, sample))
+    if units.pop("", 0) > len(sample) / 10:
+        return False
+    spaced = all(" " in key(word) for word in sample if unit_of(word))
+    return len(units) == 1 or (len(units) <= 3 and spaced)
 
 
 def moments(cells: Cells, reader: Reader) -> Floats:
@@ -112,7 +205,7 @@ def moments(cells: Cells, reader: Reader) -> Floats:
     return _numeric(cells, reader, kind, "")[1]
 
 
-def _count(count: Any, noun: str) -> str:
+def _count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * int(count != 1)}"
 
 
@@ -120,8 +213,11 @@ def kind_of(cells: Cells) -> tuple[str, str]:
     """A column of numbers with some junk is still one, so that the junk gets reported."""
     if cells.typed or cells.plain is not None:
         return "number", ""
-    known, count = ~cells.gaps, len(cells.words)
-    sample = cells.words[:: -(-count // 200)]
+    known = ~cells.gaps
+    count = len(cells.words)
+    sample = _sample(cells)
+    if count > _FEW and _have_units(sample):
+        return "number", ""
     if any(map(is_number, sample)):
         numeric = ~np.isnan(cells.numbers(cells.mark or "."))
         others = set(cells.sheet.columns[cells.name][known & ~numeric])
@@ -132,29 +228,21 @@ def kind_of(cells: Cells) -> tuple[str, str]:
             return "category", f" (it mixes numbers with text such as {min(others)!r:.30})"
     if np.mean([not math.isnan(days(w, cells.order or "day-first")) for w in sample]) > 0.7:
         return "date", ""
+    if cells.are_durations and any(duration(word) > 24 for word in cells.words):
+        return "number", ""
     if np.mean([not math.isnan(hours(word)) for word in sample]) > 0.7:
         return "time", ""
+    if count > _FEW and np.mean([bool(_LIKE_A_DATE.fullmatch(key(w))) for w in sample]) > 0.9:
+        return "unread date", ""
     if count > _FEW and words.length(sample) >= _WORDY:
         return "text", ""
-    units = {match and match[1] for match in (_WITH_UNIT.fullmatch(key(w)) for w in sample)}
-    one_unit = count > _FEW and len(units) == 1 and None not in units
-    return "number" if one_unit else "category", ""
-
-
-def _identifies(name: str, values: Floats) -> bool:
-    """Whole numbers that count the rows, or that are many and have the name of an identifier."""
-    if not (values[0] in (0, 1) or LIKE_AN_ID.search(name)):
-        return False
-    distinct = len(np.unique(values))
-    if (values % 1).any() or distinct < 10:
-        return False
-    counts_rows = values[0] in (0, 1) and (np.diff(values) == 1).all()
-    return bool(counts_rows or (LIKE_AN_ID.search(name) and 2 * distinct > len(values)))
+    return "category", ""
 
 
 def _text(cells: Cells) -> Decision:
-    if not (known := words.vocabulary(cells.words)):
-        return Decision(cells.name, None, "set aside: text with no words")
+    copies = np.bincount(cells.positions + 1, minlength=1)[1:]
+    if not (known := words.vocabulary(cells.words, copies)):
+        return Decision(cells.name, None, "set aside: text with no word that two rows share")
     note = f"text, as the TF-IDF of {_count(len(known), 'word')}"
     return Decision(cells.name, Feature(cells.name, "text", known), note)
 
@@ -171,7 +259,7 @@ def _category(cells: Cells, forced: bool, remark: str) -> Decision:
     varied = 2 * len(names) > len(codes) - gaps and len(names) > min(_FEW, 0.9 * len(codes))
     many_ids = len(names) > MOST_CATEGORIES and LIKE_AN_ID.search(name)
     if not common or (not forced and (varied or many_ids)):
-        note = f"set aside: an identifier or a name, with {len(names):,} distinct values{remark}"
+        note = f"set aside: an identifier or a name, with {len(names):,} distinct values"
         return Decision(name, None, note)
     note = f"{len(common):,} categor{'ies' if common[1:] else 'y'}: {listed(common, 3)}{remark}"
     if pooled := len(names) - len(common):
@@ -179,7 +267,18 @@ def _category(cells: Cells, forced: bool, remark: str) -> Decision:
     if gaps:
         note += f"; {_count(gaps, 'gap')} as one more"
     categories = (*common, *[""] * bool(gaps))
-    return Decision(name, Feature(name, "category", categories, pooled=bool(pooled)), note)
+    feature = Feature(
+        name, "category", categories, _spellings(cells, categories), pooled=bool(pooled)
+    )
+    return Decision(name, feature, note)
+
+
+def _spellings(cells: Cells, categories: tuple[str, ...]) -> tuple[str, ...]:
+    """The other texts that mean one of the categories."""
+    keys = set(map(category_key, categories))
+    found = {word for word in cells.words if category_key(word) in keys}
+    found |= set(map(text_of, cells.sheet.columns[cells.name][cells.gaps]))
+    return tuple(sorted(found.difference(categories)))
 
 
 def forced_kinds(flags: Mapping[str, list[str]], sheet: Sheet) -> dict[str, str]:

@@ -2,16 +2,21 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from operator import itemgetter
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from softhull.tables import header
-from softhull.tables.sheet import MOST_COLUMNS, Column, Sheet, Spelling, as_column, match, text_of
+from softhull.tables import columns, header
+from softhull.tables.sheet import MOST_COLUMNS, Column, Sheet, Spelling, key, match, text_of
+from softhull.tables.values import is_value
 
-LEADING = 3  # columns, in which a row of totals may have its word
+Row = tuple[int, Sequence[object]]  # its line, and its cells
 
-Row = tuple[int, Sequence[Any]]  # its line, and its cells
+Item = TypeVar("Item")
+
+_BYTE_ORDER_MARK = "\ufeff"
 
 
 class Request(NamedTuple):
@@ -22,12 +27,28 @@ class Request(NamedTuple):
 
     def chosen(self, names: Sequence[str]) -> dict[str, int]:
         """The position of each column to read."""
-        if self.everything and len(names) > MOST_COLUMNS:
-            raise ValueError(
-                f"The table has {len(names):,} columns; the limit is {MOST_COLUMNS:,}."
-            )
-        found = match(self.wanted, names)
+        if self.everything:
+            check_width(len(names))
+        found = match(columns.sources(self.wanted, names), names)
         return match(names, names) if self.everything else found
+
+    def sheet(self, found: dict[str, Column], lines: Sequence[int], unit: str) -> Sheet:
+        """Of what the chosen columns gave."""
+        if self.everything:
+            check_width(len(found))
+        else:
+            found = columns.only(self.wanted, found, len(lines))
+        return Sheet(found, np.array(lines, np.int64), unit)
+
+    def sparse_batch(self, rows: Iterator[Item]) -> list[Item]:
+        """The next rows of a sparse file. Training takes them all at once."""
+        width = len(self.wanted) if self.spelling.width is None else self.spelling.width
+        return list(itertools.islice(rows, None if self.everything else batch_size(width)))
+
+
+def check_width(count: int) -> None:
+    if count > MOST_COLUMNS:
+        raise ValueError(f"The table has {count:,} columns; the limit is {MOST_COLUMNS:,}.")
 
 
 def batch_size(columns: int) -> int:
@@ -36,48 +57,145 @@ def batch_size(columns: int) -> int:
 
 def under_header(rows: Iterable[Row], request: Request, unit: str, text: bool) -> Iterator[Sheet]:
     """With `text`, every cell is a string."""
-    rows = (row for row in rows if any(str(cell).strip() for cell in row[1]))
-    if not (top := list(itertools.islice(rows, header.WITHIN))):
+    rows = iter(rows)
+    top = list(itertools.islice((row for row in rows if _filled(row[1])), header.WITHIN))
+    if not top:
         return
-    words = [list(cells if text else map(text_of, cells)) for _, cells in top]
+    words = [list(map(text_of, cells)) for _, cells in top]
     places = [f"{unit} {line}" for line, _ in top]
     if request.spelling.header:
         start = header.position(words, request.wanted)
         header.check(words, start, places, request.wanted)
-        names, top = header.names(words[start]), top[start + 1 :]
-        source = f"the header in {places[start]} names"
+        body = _Body(header.names(words[start]), unit, places[start], words[start])
+        top = top[start + 1 :]
     else:
-        names, source = header.by_position(words, request.spelling), "the table has"
-    yield from named(itertools.chain(top, rows), names, request, unit, text, source)
+        body = _Body(header.by_position(words, request.spelling), unit)
+    last = None
+    for sheet in named(body.rows(itertools.chain(top, rows)), body.names, request, unit, text):
+        if last is not None:
+            yield last
+        last = sheet
+    if last is not None:
+        yield replace(last, remarks=body.remarks())
 
 
 def named(
-    rows: Iterator[Row], names: list[str], request: Request, unit: str, text: bool, source: str = ""
+    rows: Iterator[Row], names: list[str], request: Request, unit: str, text: bool
 ) -> Iterator[Sheet]:
-    """`source` says what gave the names."""
-    chosen, width = request.chosen(names), len(names)
-    while batch := list(itertools.islice(rows, batch_size(width))):
-        grid = np.empty((len(batch), width), object)
-        for k, (line, cells) in enumerate(batch):
-            if len(cells) < width or any(str(cell).strip() for cell in cells[width:]):
-                raise ValueError(
-                    f"{unit.title()} {line} has {len(cells)} cells, but {source} {width} columns."
-                )
-            grid[k] = cells[:width]
-        columns = {k: grid[:, k] for k in [*range(min(LEADING, width)), *chosen.values()]}
-        columns = columns if text else {k: typed(cells.tolist()) for k, cells in columns.items()}
-        yield Sheet(
-            {name: columns[k] for name, k in chosen.items()},
-            np.array([line for line, _ in batch]),
-            unit,
-            leading=tuple(columns.values())[: min(LEADING, width)],
-        )
+    """Each row has a cell for each name. Those that are not chosen are let go at once."""
+    chosen = request.chosen(names)
+    positions = list(chosen.values())
+    pick = itemgetter(*positions) if positions[1:] else lambda cells: [cells[positions[0]]]
+    while True:
+        lines: list[int] = []
+        flat: list[object] = []
+        for line, cells in itertools.islice(rows, batch_size(len(chosen))):
+            lines.append(line)
+            flat += pick(cells)
+        if not lines:
+            return
+        found: dict[str, Column] = {}
+        for k, name in enumerate(chosen):
+            own = flat[k :: len(chosen)]
+            found |= (
+                {name: np.fromiter(own, object, len(own))} if text else columns.typed(name, own)
+            )
+        yield request.sheet(found, lines, unit)
 
 
-def typed(cells: list[Any]) -> Column:
-    """Numbers if all are, and otherwise text. A whole number too long for a float stays text."""
-    if all(
-        type(c) is float or c in ("", None) or (type(c) is int and abs(c) < 2**53) for c in cells
-    ):
-        return np.array([None if cell == "" else cell for cell in cells], np.float64)
-    return as_column(np.fromiter(cells, object, len(cells)))
+def _filled(cells: Sequence[object]) -> int:
+    return sum(map(bool, map(str.strip, map(str, cells))))
+
+
+class _Body:
+    """The rows of data among those below a header: not the empty ones, headers or footnotes."""
+
+    def __init__(
+        self, names: list[str], unit: str, place: str = "", heading: Sequence[str] = ()
+    ) -> None:
+        self.names = names
+        self._unit = unit
+        self._source = f"the header in {place} names" if place else "the table has"
+        # A header of mere numbers could be a row of data as well.
+        in_words = not all(map(is_value, filter(None, heading)))
+        self._heading = list(map(key, heading[: len(names)])) if in_words else []
+        self._repeats: list[int] = []  # the lines of the header
+        self._notes: list[Row] = []  # which are footnotes if no data follows them
+
+    def rows(self, rows: Iterable[Row]) -> Iterator[Row]:
+        width = len(self.names)
+        # Files that were joined end to end repeat their byte-order marks too.
+        beginnings = {mark + name for name in self.names for mark in ("", _BYTE_ORDER_MARK)}
+        above: Row | None = None
+        for row in rows:
+            cells = row[1]
+            fits = len(cells) == width and cells[0] not in beginnings
+            if not (fits and str(cells[0]).strip() and str(cells[-1]).strip()):
+                if not _filled(cells) or self._is_header(row):
+                    continue
+                if above and self._may_be_note(row, above):
+                    self._notes.append(row)
+                    continue
+                for each in *self._notes, row:
+                    self._check(each)
+            if self._notes:
+                for note in self._notes:
+                    self._check(note)
+                    yield note
+                self._notes = []
+            above = row
+            yield row
+
+    def _check(self, row: Row) -> None:
+        line, cells = row
+        width = len(self.names)
+        if len(cells) < width or _filled(cells[width:]):
+            raise ValueError(
+                f"{self._unit.title()} {line} has {len(cells)} cells, but {self._source} {width} "
+                "columns."
+            )
+
+    def _is_header(self, row: Row) -> bool:
+        line, cells = row
+        if not self._heading or _heading_key(cells[0]) not in self._heading:
+            return False
+        found = list(map(_heading_key, cells[: len(self.names)]))
+        if found == self._heading:
+            self._repeats.append(line)
+        elif sorted(found) == sorted(self._heading):
+            raise ValueError(
+                f"{self._unit.title()} {line} is a second header, with the columns in another "
+                "order. Put the parts in one order."
+            )
+        return found == self._heading
+
+    def _may_be_note(self, row: Row, above: Row) -> bool:
+        """Words that have not the table's shape, and stand apart from it or below its numbers."""
+        line, cells = row
+        last_line, last_cells = above
+        width = len(self.names)
+        if width == 1 or len(self._notes) >= header.WITHIN:
+            return False
+        if len(cells) >= width and not _filled(cells[width:]) and _filled(cells) > 1:
+            return False
+        position, first = next((k, c) for k, c in enumerate(map(text_of, cells)) if c.strip())
+        if is_value(first):
+            return False
+        apart = bool(self._notes) or line > last_line + 1 or len(cells) == 1
+        below_values = position < width and is_value(text_of(last_cells[position]))
+        return apart or (below_values and len(first.split()) > 1)
+
+    def remarks(self) -> tuple[str, ...]:
+        found = []
+        if self._repeats:
+            more = f" and {len(self._repeats) - 1:,} more" if self._repeats[1:] else ""
+            found.append(f"The header recurs in {self._unit} {self._repeats[0]}{more}: left out.")
+        if self._notes:
+            found.append(
+                f"The text below the table, from {self._unit} {self._notes[0][0]} on, is left out."
+            )
+        return tuple(found)
+
+
+def _heading_key(cell: object) -> str:
+    return key(text_of(cell).removeprefix(_BYTE_ORDER_MARK).strip('"'))

@@ -1,24 +1,34 @@
 """Rows of a table in memory, and how their file is written."""
 
 import difflib
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
+from decimal import Decimal
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from softhull._arrays import Indices
+from softhull._arrays import Floats, Indices, Mask, Matrix, dense
 
 MOST_COLUMNS = 100_000
+LABEL = "label"  # the name of a LIBSVM file's first column
+
+# A column of lists of numbers becomes the columns name[0], name[1] and so on.
+ELEMENT = re.compile(r"(?P<list>.+)\[(?P<position>\d+)\]", re.DOTALL)
 
 Column: TypeAlias = NDArray[Any]  # float64 with NaN for a gap, or objects that are all strings
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """What the user has said about a file. None leaves it to the file's own evidence."""
+    """What is known about a file before it is read. None leaves it to the file's own evidence."""
 
     encoding: str = "utf-8-sig"
     separator: str | None = None
@@ -27,30 +37,80 @@ class Spelling:
     dates: str | None = None  # "day-first" or "month-first"
     missing: tuple[str, ...] = ()
     header: bool = True
-    columns: tuple[str, ...] = ()  # of the file that a model was trained on, and so of one like it
+    # The rest comes from the model that is to read the file.
+    columns: tuple[str, ...] = ()  # of its training file
     target: str | None = None  # among them, which a new file may lack
+    marks: str = ""  # the decimal marks that its training file showed
+    from_one: bool = False  # whether it numbers all its features, from 1
+    width: int | None = (
+        None  # the numbers that it makes of a sparse row, if not one for each column
+    )
+
+
+class Block(Mapping[str, Column]):
+    """Columns of numbers in one matrix, so that many cost little and sparse ones stay sparse."""
+
+    def __init__(self, names: Sequence[str], matrix: Matrix) -> None:
+        self.position = {name: k for k, name in enumerate(names)}
+        self.matrix = matrix
+
+    def __getitem__(self, name: str) -> Floats:
+        return dense(self._by_column[:, [self.position[name]]])[:, 0]
+
+    @cached_property
+    def _by_column(self) -> Matrix:
+        """Taking one column from sparse rows would cost as much as taking all."""
+        return self.matrix if isinstance(self.matrix, np.ndarray) else sp.csc_array(self.matrix)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.position
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.position)
+
+    def __len__(self) -> int:
+        return len(self.position)
 
 
 @dataclass(frozen=True)
 class Sheet:
-    columns: dict[str, Column]
+    single: dict[str, Column]  # the columns that are not in the block
     lines: Indices  # where each row is in its file
     unit: str = "row"
-    semicolons: bool = False  # which suggest that a point may group thousands
+    block: Block | None = None
+    separator: str = ""  # which hints at the decimal mark
     numbered: bool = False  # the columns are LIBSVM's features
-    leading: tuple[Column, ...] = ()  # the file's first columns, wanted or not
-    remarks: tuple[str, ...] = ()  # on rows that were left out
+    remarks: tuple[str, ...] = ()  # on what was left out
+    hint: str = ""  # for an error's message, if another part of the file may have been meant
 
-    def take(self, rows: Any) -> Self:
-        columns = {name: column[rows] for name, column in self.columns.items()}
-        return replace(self, columns=columns, lines=self.lines[rows], leading=())
+    @property
+    def columns(self) -> Mapping[str, Column]:
+        if self.block is None:
+            return self.single
+        return ChainMap(self.block, self.single)  # type: ignore[arg-type]  # It is only read.
+
+    def take(self, rows: Mask | slice) -> Self:
+        single = {name: column[rows] for name, column in self.single.items()}
+        block = self.block
+        if block is not None:
+            block = Block(list(block), block.matrix[rows])
+        return replace(self, single=single, block=block, lines=self.lines[rows])
+
+    def remarking(self, *remarks: str) -> Self:
+        return replace(self, remarks=(*self.remarks, *remarks))
 
     def named(self, given: Iterable[str]) -> list[str]:
-        """The columns that a user means, whatever the letter case."""
-        names, given = list(self.columns), list(given)
-        if all(name in self.columns for name in given):
-            return given
-        return [names[k] for k in match(given, names).values()]
+        """The columns that a user means, in any letter case. A list's name means its elements."""
+        names = list(self.columns)
+        found = []
+        for name in given:
+            if name in self.columns:
+                found.append(name)
+            elif elements := [each for each in names if _is_element(each, name)]:
+                found += elements
+            else:
+                found.append(names[match([name], names)[name]])
+        return found
 
     def place(self, name: str, row: int) -> str:
         """The start of a message about a cell."""
@@ -58,9 +118,29 @@ class Sheet:
         return f"Column {name!r} has {cell!r:.60} in {self.unit} {self.lines[row]}"
 
 
-def text_of(cell: Any) -> str:
+def list_of(name: str) -> str | None:
+    """The column of lists, if this is the name of one of their elements."""
+    element = ELEMENT.fullmatch(name)
+    return element["list"] if element else None
+
+
+def _is_element(name: str, of: str) -> bool:
+    parent = list_of(name)
+    return parent is not None and key(parent) == key(of)
+
+
+def text_of(cell: object) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else repr(float(cell)).removesuffix(".0")
+    if isinstance(cell, timedelta):  # as a spreadsheet shows it
+        minutes, seconds = divmod(abs(cell).total_seconds(), 60)
+        hours, minutes = divmod(int(minutes), 60)
+        sign = "-" if cell < timedelta(0) else ""
+        return f"{sign}{hours}:{minutes:02}:{seconds:09.6f}".removesuffix(".000000")
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    if isinstance(cell, Decimal):
+        return f"{cell:f}"
     return "" if cell is None else str(cell)
 
 
@@ -77,6 +157,10 @@ def key(text: str) -> str:
 
 def match(wanted: Iterable[str], names: Sequence[str]) -> dict[str, int]:
     """The position of each wanted column. An exact name wins over one in another case."""
+    wanted = list(wanted)
+    exact = {name: position for position, name in enumerate(names)}
+    if len(exact) == len(names) and all(name in exact for name in wanted):
+        return {name: exact[name] for name in wanted}
     alike: dict[str, list[int]] = {}
     for position, name in enumerate(names):
         alike.setdefault(key(name), []).append(position)
@@ -107,23 +191,6 @@ def listed(items: Sequence[Any], most: int = 5) -> str:
     return ", ".join(f"{item!r:.80}" for item in items[:most]) + rest
 
 
-def from_frame(frame: Any, wanted: Sequence[str]) -> Sheet:
-    """From a pandas or polars frame, or a dict of columns."""
-    if not (isinstance(frame, dict) or hasattr(frame, "columns")):
-        raise TypeError(
-            f"This model takes a data frame or a dict with the columns {listed(wanted)}, not "
-            f"{type(frame).__name__}."
-        )
-    names = list(frame if isinstance(frame, dict) else frame.columns)
-    positions = match(wanted, [str(name) for name in names])
-    columns = {name: as_column(frame[names[k]]) for name, k in positions.items()}
-    if len(shapes := {column.shape for column in columns.values()}) > 1:
-        raise ValueError(f"The columns differ in length: {sorted(size for (size,) in shapes)}.")
-    return Sheet(columns, np.arange(shapes.pop()[0]))
-
-
-def as_column(cells: Any) -> Column:
-    cells = np.atleast_1d(np.asarray(cells))
-    if cells.dtype.kind == "f" or (cells.dtype.kind in "iu" and (np.abs(cells) < 2**53).all()):
-        return np.asarray(cells, np.float64)
-    return np.array(list(map(text_of, cells)), object)
+def amount(value: float) -> str:
+    """To four digits, but in full from a thousand on, as in 1,450,000."""
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e15 else f"{value:.4g}"

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softhull._arrays import Indices
+from softhull._arrays import Floats, Indices
+from softhull.models.folds import joined
 from softhull.tables.dataset import Dataset
 
 FOLDS = 5
@@ -23,59 +24,85 @@ class Split:
     tuning: list[Pair]  # positions in `kept`
     checks: list[Pair]  # which score each of the file's rows once
     units: Indices | None  # of the held-out rows: those of one unit are not independent
+    together: Indices | None  # of the file's rows: calibration keeps those of one number together
     how: str  # what the held-out rows are
 
 
 def plan(data: Dataset, seed: int) -> Split:
-    random, own = np.random.default_rng(seed), np.arange(data.rows)
-    for name, values in (data.group, data.groups), (data.time, data.times):
-        if values is not None and (count := len(np.unique(values))) < _LEAST_UNITS:
-            raise ValueError(f"Column {name!r} has {count} values, too few to split the rows by.")
-    checks = _pairs(_folds(data, own, random))
-    if data.task == "classification" and np.sum(np.unique_counts(data.y).counts >= _RARE) < 2:
-        raise ValueError(
-            f"Training needs two classes of {data.target!r} with {_RARE} rows or more."
-        )
-    (kept, held), units, how = checks[0], None, "drawn at random"
-    if data.groups is not None:
-        units = data.groups[held]
-        how = f"from {len(np.unique(units)):,} whole groups by {data.group!r}"
-    if data.rows < len(data.X):
-        kept, held, units = own, np.arange(data.rows, len(data.X)), None
-        how = f"those of {data.test}"
-    elif data.times is not None:
-        stretch = _stretches(data, own, FOLDS)
-        kept, held = own[stretch < stretch.max()], own[stretch == stretch.max()]
-        units = _stretches(data, held, _STRETCHES)
-        how = f"the latest by {data.time!r}"
-    if data.times is None:
-        tuning = _pairs(_folds(data, kept, random))
+    _check(data)
+    random = np.random.default_rng(seed)
+    own = np.arange(data.rows)
+    whole = joined(data.groups.codes if data.groups else None, data.copies)
+    if data.order is None:
+        checks = _pairs(_folds(data, own, whole, random))
+        together = whole
+    else:
+        times = _times(data.order.times, whole)
+        checks = _pairs(_stretches(times, FOLDS))[::-1]
+        together = _stretches(times, _STRETCHES)
+    kept, held = checks[0]
+    units = None if whole is None else whole[held]
+    if data.test:
+        kept = own
+        held = np.arange(data.rows, len(data.y))
+        units = None
+    elif data.order:
+        units = _stretches(times[held], _STRETCHES)
+    if data.order is None:
+        tuning = _pairs(_folds(data, kept, whole, random))
     else:  # Each fold is scored by a model of all the time before it.
-        stretch = _stretches(data, kept, FOLDS + 1)
-        steps = range(1, stretch.max() + 1)
+        stretch = _stretches(times[kept], FOLDS + 1)
+        steps = range(1, stretch.max(initial=0) + 1)
         tuning = [(np.flatnonzero(stretch < k), np.flatnonzero(stretch == k)) for k in steps]
     if data.task == "classification":
         tuning = [pair for pair in tuning if len(np.unique(data.y[kept[pair[0]]])) > 1]
         checks = [pair for pair in checks if len(np.unique(data.y[pair[0]])) > 1]
     if not tuning:
+        by = data.order or data.groups
         raise ValueError(
-            f"Split by {data.time or data.group!r}, too little is left to learn from: each part "
+            f"Split by {by and by.column!r}, too little is left to learn from: each part "
             "must have several values of it, and of the target."
         )
-    return Split(kept, held, tuning, checks, units, how)
+    return Split(kept, held, tuning, checks, units, together, _in_words(data, held))
+
+
+def _check(data: Dataset) -> None:
+    for column, values in filter(None, [data.groups, data.order]):
+        if (count := len(np.unique(values))) < _LEAST_UNITS:
+            raise ValueError(f"Column {column!r} has {count} values, too few to split the rows by.")
+    if data.task == "classification" and np.sum(np.unique_counts(data.y).counts >= _RARE) < 2:
+        raise ValueError(
+            f"Training needs two classes of {data.target!r} with {_RARE} rows or more."
+        )
+
+
+def _in_words(data: Dataset, held: Indices) -> str:
+    if data.test:
+        return f"those of {data.test}"
+    copies = ", each with its copies" * (data.copies is not None)
+    if data.order:
+        by = f"latest by {data.order.column!r}" if data.order.column else "last in the file's order"
+        groups = f", in whole groups by {data.groups.column!r}" if data.groups else ""
+        return f"the {by}{groups}{copies}"
+    if data.groups:
+        count = len(np.unique(data.groups.codes[held]))
+        return f"from {count:,} whole groups by {data.groups.column!r}{copies}"
+    return f"drawn at random{copies}"
 
 
 def _pairs(fold: Indices) -> list[Pair]:
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(fold.max() + 1)]
 
 
-def _folds(data: Dataset, rows: Indices, random: np.random.Generator) -> Indices:
+def _folds(
+    data: Dataset, rows: Indices, whole: Indices | None, random: np.random.Generator
+) -> Indices:
     """Shuffled, with each class dealt evenly. A row of fold -1 is never scored."""
     labels = np.zeros(len(rows), np.int64)
     if data.task == "classification":
         labels = np.unique(data.y[rows], return_inverse=True)[1]
-    if data.groups is not None:
-        return _folds_of_groups(data.groups[rows], labels, random)
+    if whole is not None:
+        return _folds_of_groups(whole[rows], labels, random)
     order = random.permutation(len(rows))
     order = order[np.argsort(labels[order], kind="stable")]
     order = order[np.bincount(labels)[labels[order]] >= (_RARE if len(rows) == data.rows else 2)]
@@ -97,14 +124,17 @@ def _folds_of_groups(groups: Indices, labels: Indices, random: np.random.Generat
     return np.asarray(fold[groups])
 
 
-def _stretches(data: Dataset, rows: Indices, count: int) -> Indices:
-    """About equal in rows, and numbered in order of time. Equal times and groups stay whole."""
-    assert data.times is not None
-    times = data.times[rows]
-    if data.groups is not None:  # A group counts as of its first row's time.
-        begins = np.full(data.groups.max() + 1, np.inf)
-        np.minimum.at(begins, data.groups[rows], times)
-        times = begins[data.groups[rows]]
+def _times(times: Floats, whole: Indices | None) -> Floats:
+    """Rows that stay together count as of the first one's time."""
+    if whole is None:
+        return times
+    begins = np.full(whole.max() + 1, np.inf)
+    np.minimum.at(begins, whole, times)
+    return begins[whole]
+
+
+def _stretches(times: Floats, count: int) -> Indices:
+    """About equal in rows, and numbered in order of time. Equal times stay together."""
     _, moment, sizes = np.unique(times, return_inverse=True, return_counts=True)
-    stretch = ((np.cumsum(sizes) - sizes / 2) * count // len(rows)).astype(np.int64)
+    stretch = ((np.cumsum(sizes) - sizes / 2) * count // len(times)).astype(np.int64)
     return np.asarray(np.unique(stretch, return_inverse=True)[1][moment])

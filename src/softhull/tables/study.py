@@ -10,10 +10,11 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from softhull.estimators.reduced import ReducedSet, inner_svm
+from softhull.estimators.running import keeping_whole
 from softhull.formats.schema import FORMAT
 from softhull.kernels.base import Kernel
 from softhull.search.search_cv import SearchCV
-from softhull.tables import cautions, scores, splits
+from softhull.tables import cautions, expectations, matrices, scores, splits
 from softhull.tables.dataset import Dataset
 from softhull.tables.encoding import Encoder
 from softhull.tables.model import TableModel
@@ -48,8 +49,11 @@ class Clock:
 
 
 def run(data: Dataset, recipe: Recipe, verbose: bool) -> Study:
-    clock, svms, metric = Clock(recipe.max_time), recipe.estimators(data), recipe.main_metric(data)
-    split, rivals = splits.plan(data, recipe.seed), []
+    clock = Clock(recipe.max_time)
+    svms = recipe.estimators(data)
+    recipe.main_metric(data)  # A wrong one is refused before the work.
+    split = splits.plan(data, recipe.seed)
+    rivals = []
     for k, svm in enumerate(svms):
         pipeline = Pipeline([("encode", _encoder(data, svm._kernel_type())), ("svm", svm)])
         seconds = clock.share(0.6 / (len(svms) - k))
@@ -60,40 +64,56 @@ def run(data: Dataset, recipe: Recipe, verbose: bool) -> Study:
     pipeline, search = max(rivals, key=lambda rival: rival[1].best_score_ if rival[1] else 0)
     if recipe.vectors:  # The exact SVM is tuned in its place, which shares its work.
         pipeline.set_params(svm=ReducedSet(pipeline[1], recipe.vectors))
-    if data.test:
-        trial = final = fitted(pipeline, data, split.kept, clock.share(1), verbose)
-    else:
-        trial = fitted(plain(pipeline), data, split.kept, clock.share(0.4))
-        final = fitted(pipeline, data, slice(None), clock.share(1), verbose)
+    trial = pipeline if data.test else fitted(plain(pipeline), data, split.kept, clock.share(0.4))
+    with keeping_whole(split.together):
+        final = fitted(pipeline, data, slice(data.rows), clock.share(1), verbose)
 
-    labels = np.unique(data.y).tolist() if data.task == "classification" else []
-    answers = _answers(trial, data, split.held, labels)
-    baseline = scores.usual(data.task, None if data.y is None else data.y[split.kept])
-    baseline = labels.index(baseline) if labels else baseline
-    found = scores.scores(data.task, answers, baseline, metric, split.units)
-    classes = scores.by_class(answers, labels) if labels else []
-    weighted = bool(recipe.given.get("class_weight"))
-    description = {
+    answers = _answers(trial, data, split.held, data.labels)
+    description = _description(data, final[0]) | _assessment(data, recipe, split, answers, final)
+    model = TableModel(final[1], description)
+    return Study(data, recipe, split, search, trial, final, answers, model)
+
+
+def _description(data: Dataset, encoder: Encoder) -> dict[str, object]:
+    """What the model needs in order to read new files."""
+    X = data.X[: data.rows]
+    features = expectations.recorded(encoder.features_, data.features, X, data.cells, data.reader)
+    return {
         "_format": FORMAT,
-        "features": [feature.stored() for feature in final[0].features_],
+        "features": [feature.stored() for feature in features],
         "target": data.target,
-        "baseline": scores.usual(data.task, None if data.y is None else data.y[: data.rows]),
+        "baseline": scores.usual(data.task, data.targets(slice(data.rows))),
         "notes": data.notes,
-        "scores": {name: value for name, value in found.items() if isinstance(value, int | float)},
         "rows": data.rows,
-        "header": data.header,
+        "header": data.reader.spelling.header,
+        "marks": data.reader.marks,
+        "missing": list(data.reader.spelling.missing),
         "target_position": [*data.sheet.columns].index(data.target) if data.target else None,
+    }
+
+
+def _assessment(
+    data: Dataset, recipe: Recipe, split: Split, answers: Answers, final: Pipeline
+) -> dict[str, object]:
+    labels = data.labels
+    baseline = scores.usual(data.task, data.targets(split.kept))
+    baseline = labels.index(baseline) if labels else baseline
+    found = scores.scores(data.task, answers, baseline, recipe.main_metric(data), split.units)
+    classes = scores.by_class(answers, labels) if labels else []
+    warnings = cautions.of_table(data)
+    warnings += cautions.of_scores(found, classes, bool(recipe.given.get("class_weight")))
+    if data.task == "novelty":
+        warnings += cautions.of_detector(found, final[1].nu, bool(data.order) and not data.test)
+    return {
+        "scores": {name: value for name, value in found.items() if isinstance(value, int | float)},
         "assessment": {
             "metric": found["metric"],
             "interval": found["interval"],
             "split": split.how,
             "by_class": classes,
-            "warnings": [*cautions.of_table(data), *cautions.of_scores(found, classes, weighted)],
+            "warnings": warnings,
         },
     }
-    return Study(
-        data, recipe, split, search, trial, final, answers, TableModel(final[1], description)
-    )
 
 
 def _tuned(
@@ -101,10 +121,11 @@ def _tuned(
 ) -> SearchCV:
     """The search, whose best parameters the pipeline is given."""
     metric, folds = recipe.main_metric(data), split.tuning
-    X, y = data.X[split.kept], None if data.y is None else data.y[split.kept]
+    X = data.X[split.kept]
+    y = data.targets(split.kept)
     scoring = None if metric == "accuracy" else scores.METRICS[data.task][metric] or None
     # R² is relative to each fold's own spread, which few rows, a group or a period may lack.
-    if metric == "r2" and (len(X) < 4 * splits.FOLDS or data.group or data.time):
+    if metric == "r2" and (len(split.kept) < 4 * splits.FOLDS or data.groups or data.order):
         scoring = "neg_mean_squared_error"
     if y is not None and metric == "auc":
         folds = [pair for pair in folds if len(np.unique(y[pair[1]])) > 1]
@@ -123,19 +144,19 @@ def _tuned(
 def _answers(model: Pipeline, data: Dataset, rows: Any, labels: list[Any]) -> Answers:
     X, svm = model[0].transform(data.X[rows]), model[1]
     if not labels:
-        return Answers(None if data.y is None else data.y[rows], svm.predict(X))
+        return Answers(data.targets(rows), svm.predict(X))
     decision = svm.decision_function(X) if len(labels) == len(svm.classes_) == 2 else None
     return Answers(*(np.searchsorted(labels, y) for y in (data.y[rows], svm.predict(X))), decision)  # type: ignore[call-arg]
 
 
 def _encoder(data: Dataset, kernel: type[Kernel]) -> Encoder:
     numeric = data.features.numeric if kernel.nonnegative else data.features.numeric[:0]
-    for k in numeric[(data.X[:, numeric] < 0).any(axis=0)]:
+    for k in numeric[matrices.ranges(data.X)[0][numeric] < 0]:
         raise ValueError(
             f"Column {data.features[k].name!r} has negative values, which the {kernel.name} kernel "
             "cannot take. Set it aside with --ignore, or use --kernel laplacian."
         )
-    return Encoder(data.features, centred=not kernel.of_counts)
+    return Encoder(data.features, centred=not kernel.of_counts, detecting=data.task == "novelty")
 
 
 def _svm(pipeline: Pipeline) -> Any:
@@ -154,7 +175,7 @@ def fitted(
     pipeline: Pipeline, data: Dataset, rows: Any, max_time: float | None, verbose: bool = False
 ) -> Pipeline:
     _svm(pipeline).set_params(max_time=max_time, verbose=verbose)
-    pipeline.fit(data.X[rows], None if data.y is None else data.y[rows])
+    pipeline.fit(data.X[rows], data.targets(rows))
     for svm in _svm(pipeline), inner_svm(pipeline[1]):
         svm.set_params(max_time=None, verbose=False)
     return pipeline

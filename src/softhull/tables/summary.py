@@ -11,6 +11,7 @@ from softhull.estimators.base import BaseSVM
 from softhull.estimators.reduced import ReducedSet, inner_svm
 from softhull.solver.certificate import Reason
 from softhull.tables.model import TableModel, task_of
+from softhull.tables.sheet import amount
 
 _MOST_COLUMNS = 40  # to list one by one
 
@@ -72,7 +73,7 @@ def _parameters(svm: Any) -> dict[str, Any]:
 
 
 def in_short(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
+    return amount(float(value)) if isinstance(value, float | np.floating) else str(value)
 
 
 def column_rows(notes: dict[str, str]) -> list[tuple[str, str]]:
@@ -93,7 +94,7 @@ def shown(name: str, value: float | None) -> str:
         return f"{value:z.3f}"
     if name not in ("rmse", "mae"):
         return f"{value:.1%}"
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+    return amount(value)
 
 
 def score_rows(scores: dict[str, Any]) -> list[tuple[str, str, str]]:

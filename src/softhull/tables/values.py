@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 
 import dateutil.parser
 
@@ -48,6 +48,8 @@ _WHOLE_MONTHS = [
         rf"(?P<year>{_YEAR})[-/ m](?P<month>{_MONTH}|\d\d?)",
     )
 ]
+_DURATION = re.compile(r"(-?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_WITH_UNIT = re.compile(r"(?P<amount>[-+]?\d[\d.,']*?) ?(?P<unit>[^\d\s.,:/%'-][^\d\s,:-]{0,9}\d?)")
 _TIME_OF_DAY = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?")
 
 
@@ -72,6 +74,29 @@ def is_number(word: str) -> bool:
     return not (math.isnan(number(word, ".")) and math.isnan(number(word, ",")))
 
 
+def is_value(word: str) -> bool:
+    """A number or a date, as opposed to words."""
+    return is_number(word) or not math.isnan(days(word, "day-first"))
+
+
+def unit_of(word: str) -> str:
+    """The letters after a number, as in 1248 cc. Empty for any other word."""
+    parts = _WITH_UNIT.fullmatch(key(word))
+    return parts["unit"] if parts and is_number(parts["amount"]) and not is_number(word) else ""
+
+
+def without_unit(word: str, unit: str) -> str:
+    return key(word).removesuffix(unit) if unit_of(word) == unit else word
+
+
+def duration(word: str) -> float:
+    """In hours, from 36:30 or 36:30:15. NaN for any other word."""
+    if not (parts := _DURATION.fullmatch(word.strip())):
+        return math.nan
+    length = float(parts[2]) + int(parts[3]) / 60 + float(parts[4] or 0) / 3600
+    return -length if parts[1] else length
+
+
 @cache
 def _parser(first_year: int) -> dateutil.parser.parser:
     class Century(dateutil.parser.parserinfo):
@@ -87,25 +112,32 @@ def days(word: str, order: str, first_year: int = USUAL_FIRST_YEAR) -> float:
 
     A year of two digits lies in the hundred from `first_year` on.
     """
-    word, parse = tidy(word), _parser(first_year).parse
+    # People mean GMT+2 as +02:00, but dateutil follows POSIX, which has the opposite sign.
+    word = re.sub(r"(?:GMT|UTC) ?(?=[-+]\d)", "", tidy(word))
+    parse = partial(_parser(first_year).parse, tzinfos=_zone)
     try:
         if parts := EITHER_ORDER.fullmatch(word):
             day = int(parts[1 if order == "day-first" else 3])
-            time = parse(word, dayfirst=order == "day-first", ignoretz=True)
+            time = parse(word, dayfirst=order == "day-first")
             if time.day != day:
                 return math.nan
         elif re.match(r"[12]\d{3}-\d\d-\d\d($|[T ]\d\d:[-+:.\dZ]+$)", word):
             time = datetime.fromisoformat(word)
         elif _ONE_ORDER.fullmatch(word):
-            time = parse(word, default=datetime(2000, 1, 1), ignoretz=True)
+            time = parse(word, default=datetime(2000, 1, 1))
         elif parts := next(filter(None, (form.fullmatch(word) for form in _WHOLE_MONTHS)), None):
             if (time := parse(f"{parts['month']} 1 {parts['year']}")).day != 1:
                 return math.nan
         else:
             return math.nan
+        return float(time.replace(tzinfo=time.tzinfo or UTC).timestamp() / 86400)
     except (ValueError, OverflowError):
         return math.nan
-    return float(time.replace(tzinfo=time.tzinfo or UTC).timestamp() / 86400)
+
+
+def _zone(name: str | None, offset: int | None) -> int:
+    """Its seconds ahead of UTC. A name such as CST has several meanings, and counts as UTC."""
+    return offset or 0
 
 
 def year_of(days: float) -> int:

@@ -34,6 +34,9 @@ def residuals(y: Floats, predicted: Floats) -> str:
     )
     ax.axhline(0, color="black", lw=0.8)
     ax.set(xlabel="predicted", ylabel="actual minus predicted")
+    for axis in ax.xaxis, ax.yaxis:  # Prices would otherwise be shown as multiples of 1e6.
+        axis.set_major_formatter("{x:,.12g}")
+    ax.locator_params(axis="x", nbins=5)
     ax.spines[["top", "right"]].set_visible(False)
     return _url(figure)
 

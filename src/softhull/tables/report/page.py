@@ -6,6 +6,7 @@ import jinja2
 import numpy as np
 
 from softhull.tables import evidence, importance, scores, summary
+from softhull.tables.features import Feature
 from softhull.tables.report import figures, hulls
 from softhull.tables.sheet import text_of
 from softhull.tables.study import Clock, Study
@@ -65,20 +66,32 @@ def _verdict(facts: dict[str, Any]) -> str:
             f"rows; the aim was {facts['parameters']['nu']:.1%}. With no examples of novel rows, "
             "nothing here shows how many of those it catches."
         )
-    if task == "classification":
-        guess = "always guessing the commonest class"
-        own, usual = (f"{found[name]:.1%}" for name in ("accuracy", "baseline_accuracy"))
+    # The verdict goes by the main measure, so the figures beside it are that one's.
+    metric = found["metric"]
+    own = summary.shown(metric, found[metric])
+    usual = summary.shown(metric, found.get(f"baseline_{metric}"))
+    guess = f"always guessing the {'commonest class' if task == 'classification' else 'mean'}"
+    if metric == "accuracy":
         figures = f"It is right on {own} of the rows that it had not seen, and {guess} on {usual}."
-    else:
-        guess = "always guessing the mean"
+    elif metric == "mae" or (metric == "r2" and _errors_agree(found)):
         own, usual = (summary.shown("mae", found[name]) for name in ("mae", "baseline_mae"))
         figures = (
             f"On rows that it had not seen, it is off by {own} on average, and {guess} by {usual}."
+        )
+    else:
+        measure = summary.MEASURES[metric]
+        figures = (
+            f"On rows that it had not seen, its {measure} is {own}, and that of {guess} {usual}."
         )
     if not scores.beats_baseline(found):
         return f"The model is no better than the baseline, as far as these rows can tell. {figures}"
     but = ", but read the warnings below" * bool(facts["warnings"])
     return f"The model does clearly better than guessing{but}. {figures}"
+
+
+def _errors_agree(found: dict[str, Any]) -> bool:
+    """The mean error is plainer than R², but may tell another story."""
+    return bool(scores.beats_baseline(found) == (found["mae"] < found["baseline_mae"]))
 
 
 def _for_classes(study: Study) -> dict[str, Any]:
@@ -105,21 +118,29 @@ def _for_classes(study: Study) -> dict[str, Any]:
 
 
 def _suspects(study: Study, clock: Clock, by_importance: list[str]) -> dict[str, Any]:
-    """Columns that were set aside come first, as they tell which row it is."""
-    data, found = study.data, evidence.suspects(study, clock)
-    aside = [name for name, note in data.notes.items() if "identifier" in note]
-    others = [feature.name for feature in data.features[:_MOST_CELLS]]
-    names = list(dict.fromkeys([*aside[:3], *by_importance, *others]))[:_MOST_CELLS]
+    """Only the line tells which row it is, since free text and unused columns may name people."""
+    data = study.data
+    found = evidence.suspects(study, clock)
+    shown = {feature.name: feature for feature in data.features if feature.kind != "text"}
+    names = [name for name in dict.fromkeys([*by_importance, *shown]) if name in shown][
+        :_MOST_CELLS
+    ]
     rows = [
         {
             "line": int(data.sheet.lines[row]),
-            "actual": None if data.y is None else data.y[row].item(),
+            "actual": data.y[row].item(),
             "predicted": predicted,
             "doubt": doubt,
-            "cells": [text_of(data.sheet.columns[name][row]) for name in names],
+            "cells": [_cell(shown[name], data.sheet.columns[name][row]) for name in names],
         }
         for row, predicted, doubt in zip(
             found.rows, found.predicted.tolist(), found.doubt.tolist(), strict=True
         )
     ]
     return {"names": names, "rows": rows, "checked": found.checked, "unit": data.sheet.unit}
+
+
+def _cell(feature: Feature, cell: object) -> str:
+    """A category that is too rare for the model to keep may be a name."""
+    text = text_of(cell)
+    return "(a rare one)" if feature.pooled and text not in feature.spelled() else text
