@@ -315,7 +315,8 @@ def _complete(cells: Cells, values: Floats, kind: str, advice: str) -> Floats:
         more = f" ({wrong.sum():,} such cells)" * bool(wrong.sum() > 1)
         row = int(wrong.argmax())
         cure = "Correct it, or pass --missing with that text if it means a gap."
-        if unit := unit_of(text_of(cells.sheet.columns[cells.name][row])):
+        word = text_of(cells.sheet.columns[cells.name][row]).strip()
+        if (unit := unit_of(word)) and (" " in word or wrong.mean() > 0.5):  # as 136A is not
             cure = (
                 f"Convert the unit {unit!r}: a column may have one throughout, and a target none."
             )

@@ -12,7 +12,8 @@ SURELY_AN_ID = re.compile(
     r"(?i:(^|[^a-z])(id|uuid|rowid)\.?$|^id[^a-z]|^unnamed|^#$)|^__index|[a-z](Id|ID)$"
 )
 LIKE_AN_ID = re.compile(
-    rf"{SURELY_AN_ID.pattern}|(?i:(^|[^a-z])(index|idx|key|no|nr|row|serial)\.?$)|^column 1$|[a-z]No$"
+    rf"{SURELY_AN_ID.pattern}|(?i:(^|[^a-z])(index|idx|key|no|nr|row|serial)\.?$)"
+    r"|^column 1$|[a-z]No$"
 )
 
 _NINES = re.compile(r"(-9|99)9*(\.9+)?")

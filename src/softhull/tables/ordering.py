@@ -1,6 +1,7 @@
 """Finding an order of the rows in which each is like the last: by a clock, or in the file."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from softhull.tables.dataset import Dataset, Order
 # The likeness of consecutive targets that matters. The red wines have 0.2 in their file's order.
 _BY_CLOCK = 0.5
 _IN_FILE = 0.7
+_FEW_VALUES = 9
 _SMOOTH = 0.5  # the correlation of a feature with its value in the row before
 _DRIFTING = 0.15  # the mean of that over a detector's features, of which one in six may be enough
 _WHEN = re.compile(r"(?i)(^|[^a-z])(time|timestamp|date|datetime|year|epoch|step|t)([^a-z]|$)")
@@ -54,7 +56,7 @@ def found(data: Dataset, clocks: list[Order], groups: Indices | None) -> Order |
 
 def _follow_in_time(data: Dataset, rows: Indices, steps: Indices) -> bool:
     if data.task == "novelty":
-        return _drifts(data, rows)
+        return _drifts(data, rows, np.zeros(len(rows), np.int64))
     y = data.numbered_targets()
     if data.task == "classification" and _is_sorted(y[rows]):
         return False  # The latest rows would have a class that the earlier ones lack.
@@ -62,31 +64,62 @@ def _follow_in_time(data: Dataset, rows: Indices, steps: Indices) -> bool:
 
 
 def _in_the_file(data: Dataset) -> Order | None:
+    """A file may be sorted by its class or by a few categories, which then explain the likeness.
+
+    So only what is left within their runs counts.
+    """
     rows = np.arange(data.rows)
-    plain = Order(None, rows.astype(np.float64))
-    if data.task == "novelty":
-        return plain if _drifts(data, rows) else None
     y = data.numbered_targets()
-    if data.task == "classification" and _is_sorted(y):
-        return _within_classes(data, y.astype(np.int64))
-    if numerals.runs_one_way(y) or likeness.of_targets(y, rows[1:], rows[:-1]) < _IN_FILE:
+    by_class = data.task == "classification" and _is_sorted(y)
+    keys = _sort_keys(data)
+    runs = _runs([*keys.values(), *[y] * by_class], data.rows)
+    if data.task == "novelty":
+        alike = _drifts(data, rows, runs)
+    else:
+        smoothness = _smoothness(data, rows, runs)
+        alike = bool(len(smoothness) and np.median(smoothness) >= _SMOOTH)
+        alike = alike and (by_class or _targets_follow(y, runs))
+    if not alike:
         return None
-    smoothness = _smoothness(data, rows)
-    return plain if len(smoothness) and np.median(smoothness) >= _SMOOTH else None
+    # With one recording of each class or category after another, the end of each is the latest.
+    parts = [values for k, values in keys.items() if k in data.features.others]
+    part = _runs([*parts, *[y] * by_class], data.rows)
+    sizes = np.bincount(part)
+    return Order(None, (rows - (np.cumsum(sizes) - sizes)[part] + 0.5) / sizes[part])
 
 
-def _within_classes(data: Dataset, y: Indices) -> Order | None:
-    """One recording of each class after another. The end of each then counts as the latest."""
-    rows = np.argsort(y, kind="stable")
-    sizes = np.bincount(y)
-    smoothness = _smoothness(data, rows, y)
-    if sizes.min() < 10 or not len(smoothness) or np.median(smoothness) < _SMOOTH:
-        return None
-    times = np.empty(data.rows)
-    times[rows] = (np.arange(data.rows) - np.repeat(np.cumsum(sizes) - sizes, sizes) + 0.5) / sizes[
-        y[rows]
-    ]
-    return Order(None, times)
+def _sort_keys(data: Dataset) -> dict[int, Floats]:
+    """The columns of few values that come in long runs, by their positions."""
+    categories = [k for k, each in data.features.others.items() if each.kind == "category"]
+    columns = np.union1d(likeness.telling_columns(data), categories).astype(np.int64)
+    spread = likeness.sample(data, np.arange(0, data.rows, -(-data.rows // 500)), columns)
+    keys = {}
+    for k in columns[np.count_nonzero(np.diff(spread, axis=0), axis=0) < 3 * _FEW_VALUES].tolist():
+        values = matrices.column(data.X, k)
+        distinct, codes = np.unique(values, return_inverse=True)
+        long_runs = _runs([codes], data.rows)[-1] < data.rows / 10
+        if 1 < len(distinct) <= _FEW_VALUES and long_runs and _is_sorted(codes):
+            keys[k] = codes.astype(np.float64)
+    return keys
+
+
+def _runs(columns: Sequence[Floats | Indices], rows: int) -> Indices:
+    """A number for each row, which rises wherever one of the columns changes."""
+    changes = np.zeros(rows, bool)
+    for values in columns:
+        changes[1:] |= np.diff(values) != 0
+    return np.cumsum(changes)
+
+
+def _targets_follow(y: Floats | Indices, runs: Indices) -> bool:
+    """Whether consecutive targets are far more alike than any two of their run."""
+    shuffled = y[np.lexsort((np.random.default_rng(0).random(len(y)), runs))]
+    steps = np.flatnonzero(np.diff(runs) == 0)
+    if numerals.runs_one_way(y) or likeness.of_targets(y, steps, steps + 1) < _IN_FILE:
+        return False
+    in_order = likeness.differences(y[steps], y[steps + 1], y).mean()
+    by_chance = likeness.differences(shuffled[steps], shuffled[steps + 1], y).mean()
+    return bool(in_order < (1 - _BY_CLOCK) * by_chance)
 
 
 def _is_sorted(classes: Floats | Indices) -> bool:
@@ -94,38 +127,44 @@ def _is_sorted(classes: Floats | Indices) -> bool:
     return bool(np.count_nonzero(np.diff(classes)) < 3 * (classes.max() + 1))
 
 
-def _drifts(data: Dataset, rows: Indices) -> bool:
-    smoothness = _smoothness(data, rows)
+def _drifts(data: Dataset, rows: Indices, runs: Indices) -> bool:
+    smoothness = _smoothness(data, rows, runs)
     chance = 3 / np.sqrt(min(len(rows), likeness.MOST_ROWS))
     return bool(len(smoothness) and smoothness.mean() >= max(_DRIFTING, chance))
 
 
-def _smoothness(data: Dataset, rows: Indices, classes: Indices | None = None) -> Floats:
-    """For each measured feature, its correlation with the row before, beyond that of their class.
+def _smoothness(data: Dataset, rows: Indices, runs: Indices) -> Floats:
+    """For each measured feature, its correlation with the row before, within their run.
 
     It is empty if the rows are sorted by a measurement, which explains all such likeness.
     """
     # Pairs from all over the file show a slow drift too.
-    first = np.arange(0, len(rows) - 1, -(-len(rows) // likeness.MOST_ROWS))
+    steps = np.flatnonzero(np.diff(runs) == 0)
+    steps = steps[:: len(steps) // likeness.MOST_ROWS + 1]
     columns = likeness.telling_columns(data)
-    top = likeness.sample(data, rows[: likeness.MOST_ROWS], columns)
-    before = likeness.sample(data, rows[first], columns)
-    after = likeness.sample(data, rows[first + 1], columns)
-    if classes is None and any(map(_is_a_sorted_measurement, before.T)):
+    before = likeness.sample(data, rows[steps], columns)
+    after = likeness.sample(data, rows[steps + 1], columns)
+    if len(steps) < 20 or any(_is_a_sorted_measurement(own, runs[steps]) for own in before.T):
         return np.empty(0)
+    top = likeness.sample(data, rows[: likeness.MOST_ROWS], columns)
     measured = [not _is_set_by_design(values) for values in top.T]
     pairs = likeness.standardised(np.vstack([before, after])[:, measured])
-    if classes is not None:
-        own = classes[rows[np.concatenate([first, first + 1])]]
-        for label in np.unique(own):
-            pairs[own == label] -= pairs[own == label].mean(axis=0)
-        pairs = likeness.standardised(pairs)
-    return np.asarray((pairs[: len(first)] * pairs[len(first) :]).mean(axis=0))
+    run = np.tile(runs[steps], 2)
+    for number in np.unique(run):
+        pairs[run == number] -= pairs[run == number].mean(axis=0)
+    varied = pairs.std(axis=0) > 1e-6
+    pairs = likeness.standardised(pairs[:, varied])
+    return np.asarray((pairs[: len(steps)] * pairs[len(steps) :]).mean(axis=0))
 
 
-def _is_a_sorted_measurement(values: Floats) -> bool:
-    in_order = numerals.runs_one_way(values) and len(np.unique(values)) >= 20
-    return in_order and not numerals.is_steady(values)
+def _is_a_sorted_measurement(values: Floats, runs: Indices) -> bool:
+    """Its steps are as uneven as those between random numbers. A clock's or a trend's are not."""
+    steps = np.diff(values)[np.diff(runs) == 0]
+    one_way = (steps >= 0).all() or (steps <= 0).all()
+    if not one_way or np.count_nonzero(steps) < 20 or numerals.is_steady(values):
+        return False
+    both = np.abs(steps[1:] + steps[:-1])
+    return bool(np.mean(np.abs(np.diff(steps))[both > 0] / both[both > 0]) > 0.4)  # 0.5 by chance
 
 
 def _is_set_by_design(values: Floats) -> bool:
