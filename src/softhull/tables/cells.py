@@ -4,7 +4,6 @@ Where a spelling has two readings, such as 1,234 or 01/02/2024, other cells must
 """
 
 import math
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
@@ -12,9 +11,11 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from softhull._arrays import Floats, Indices, Mask
-from softhull.tables.sheet import Column, Sheet, Spelling, key, text_of, tidy
+from softhull.tables.sheet import Column, Sheet, Spelling, Texts, key, text_of, tidy
 from softhull.tables.values import (
     EITHER_ORDER,
     GAPS,
@@ -28,7 +29,7 @@ from softhull.tables.values import (
     without_unit,
 )
 
-_SURELY_DECIMAL = re.compile(r"\.(?!\d{3}( |$))|(^| )[-+]?(0|\d{4,})?\.")  # as 1.234 is not
+_SURELY_DECIMAL = r"\.(\d{0,2}|\d{4,}|\d*[eE].*)$|^[-+]?(0|\d{4,})?\."  # as 1.234 is not
 _SEPARATOR_AGAINST = {".": ";", ",": ","}  # Files with that separator seldom have this mark.
 
 
@@ -40,6 +41,10 @@ class Gaps:
         values = map(_code, words - GAPS)
         self.codes = tuple(sorted({value for value in values if not math.isnan(value)}))
         self._only_words = not any(word[-1:].isdigit() for word in words)
+
+    @cached_property
+    def array(self) -> pa.Array:
+        return pa.array([word.encode(errors="replace") for word in self.words], pa.string())
 
     def __contains__(self, word: str) -> bool:
         if self._only_words and word[-1:].isdigit():
@@ -62,7 +67,10 @@ class Cells:
         self.sheet = sheet
         self.name = name
         self._gaps = gaps
-        self.typed = name not in sheet.single or sheet.single[name].dtype != object
+        is_text = isinstance(sheet.single, Texts) or (
+            name in sheet.single and sheet.single[name].dtype == object
+        )
+        self.typed = not is_text
 
     @property
     def _column(self) -> Column:
@@ -94,15 +102,10 @@ class Cells:
 
     def _parsed(self, mark: str) -> Floats | None:
         """By Arrow, which is many times as quick as `number`, but knows no other spelling."""
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
         try:
-            if (first := self._column[0]) not in self._gaps:
+            if (first := self._cell(0)) not in self._gaps:
                 float(first.replace(mark, "."))  # Arrow would go on to fail at each other cell.
-            cells = pc.utf8_trim_whitespace(pa.array(self._column, pa.string()))
-            gaps = pc.is_in(pc.ascii_lower(cells), pa.array(self._gaps.words, pa.string()))
-            cells = pc.if_else(gaps, None, cells)
+            cells = self._trimmed(slice(None))
             if mark != ".":
                 if pc.any(pc.match_substring(cells, ".")).as_py():
                     return None
@@ -113,6 +116,25 @@ class Cells:
         if np.count_nonzero(~np.isfinite(values)) > cells.null_count:
             return None
         return self._without_codes(values)
+
+    def _cell(self, row: int) -> str:
+        single = self.sheet.single
+        cell = (
+            single.arrays[self.name][row].as_py()
+            if isinstance(single, Texts)
+            else single[self.name][row]
+        )
+        return str(cell)
+
+    def _trimmed(self, rows: slice) -> pa.Array:
+        """Without spaces at their ends, and null for a gap."""
+        single = self.sheet.single
+        if isinstance(single, Texts):
+            cells = single.arrays[self.name][rows]
+        else:
+            cells = pa.array(self._column[rows], pa.string())
+        cells = pc.utf8_trim_whitespace(cells)
+        return pc.if_else(pc.is_in(pc.ascii_lower(cells), self._gaps.array), None, cells)
 
     def _without_codes(self, values: Floats) -> Floats:
         if not self._gaps.codes:
@@ -177,9 +199,14 @@ class Cells:
         if self.typed:
             return None
         if self.plain is not None:
-            joined = " ".join(self._column.tolist())
-            return "." if "." in joined and _SURELY_DECIMAL.search(joined) else None
+            return "." if self._shows_a_point(self.plain) else None
         return _vote(self._with_marks(), number, ".,")
+
+    def _shows_a_point(self, values: Floats) -> bool:
+        """The first cells usually settle it. Whole numbers are all written alike, as 5 or 5.0."""
+        tries = [slice(100), slice(None)] if (np.floor(values) < values).any() else [slice(100)]
+        found = (pc.match_substring_regex(self._trimmed(rows), _SURELY_DECIMAL) for rows in tries)
+        return any(pc.any(each).as_py() for each in found)
 
     def _with_marks(self) -> Iterable[str]:
         return (word for word in self._column.tolist() if "." in word or "," in word)

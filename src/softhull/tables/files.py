@@ -80,7 +80,7 @@ def batches(
     request = Request(title, spelling, wanted, everything)
     empty = True
     with _opened(path) as (file, suffix):
-        # These two libraries are slow to import, and most files need neither.
+        # These libraries are slow to import, and most files need neither.
         if suffix in PARQUET:
             from softhull.tables.formats import parquet
 

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
@@ -55,34 +54,27 @@ def batch_size(columns: int) -> int:
     return min(20_000, max(200, 400_000 // max(columns, 1)))
 
 
-def under_header(rows: Iterable[Row], request: Request, unit: str, text: bool) -> Iterator[Sheet]:
-    """With `text`, every cell is a string."""
-    rows = iter(rows)
+def under_header(rows: Iterator[Row], request: Request, unit: str) -> "tuple[Body, list[Row]]":
+    """What the header says of the rows below it, and those of them that were read to find it."""
     top = list(itertools.islice((row for row in rows if _filled(row[1])), header.WITHIN))
     if not top:
-        return
+        raise ValueError(f"{request.title} has no rows of data.")
     words = [list(map(text_of, cells)) for _, cells in top]
+    if not request.spelling.header:
+        return Body(header.by_position(words, request.spelling), unit), top
     places = [f"{unit} {line}" for line, _ in top]
-    if request.spelling.header:
-        start = header.position(words, request.wanted)
-        header.check(words, start, places, request.wanted)
-        body = _Body(header.names(words[start]), unit, places[start], words[start])
-        top = top[start + 1 :]
-    else:
-        body = _Body(header.by_position(words, request.spelling), unit)
-    last = None
-    for sheet in named(body.rows(itertools.chain(top, rows)), body.names, request, unit, text):
-        if last is not None:
-            yield last
-        last = sheet
-    if last is not None:
-        yield replace(last, remarks=body.remarks())
+    start = header.position(words, request.wanted)
+    header.check(words, start, places, request.wanted)
+    return Body(header.names(words[start]), unit, places[start], words[start]), top[start + 1 :]
 
 
 def named(
     rows: Iterator[Row], names: list[str], request: Request, unit: str, text: bool
 ) -> Iterator[Sheet]:
-    """Each row has a cell for each name. Those that are not chosen are let go at once."""
+    """Each row has a cell for each name. With `text`, every cell is a string.
+
+    Those that are not chosen are let go at once.
+    """
     chosen = request.chosen(names)
     positions = list(chosen.values())
     pick = itemgetter(*positions) if positions[1:] else lambda cells: [cells[positions[0]]]
@@ -107,7 +99,7 @@ def _filled(cells: Sequence[object]) -> int:
     return sum(map(bool, map(str.strip, map(str, cells))))
 
 
-class _Body:
+class Body:
     """The rows of data among those below a header: not the empty ones, headers or footnotes."""
 
     def __init__(
@@ -120,30 +112,30 @@ class _Body:
         in_words = not all(map(is_value, filter(None, heading)))
         self._heading = list(map(key, heading[: len(names)])) if in_words else []
         self._repeats: list[int] = []  # the lines of the header
-        self._notes: list[Row] = []  # which are footnotes if no data follows them
+        self.notes: list[Row] = []  # which are footnotes if no data follows them
+        self.above: Row | None = None  # the last row of data
+        # A row that begins or ends so may be a header. Joined files repeat their byte-order marks.
+        self.suspect = {mark + name for name in names for mark in ("", _BYTE_ORDER_MARK)}
 
     def rows(self, rows: Iterable[Row]) -> Iterator[Row]:
         width = len(self.names)
-        # Files that were joined end to end repeat their byte-order marks too.
-        beginnings = {mark + name for name in self.names for mark in ("", _BYTE_ORDER_MARK)}
-        above: Row | None = None
         for row in rows:
             cells = row[1]
-            fits = len(cells) == width and cells[0] not in beginnings
+            fits = len(cells) == width and cells[0] not in self.suspect
             if not (fits and str(cells[0]).strip() and str(cells[-1]).strip()):
                 if not _filled(cells) or self._is_header(row):
                     continue
-                if above and self._may_be_note(row, above):
-                    self._notes.append(row)
+                if self.above and self._may_be_note(row, self.above):
+                    self.notes.append(row)
                     continue
-                for each in *self._notes, row:
+                for each in *self.notes, row:
                     self._check(each)
-            if self._notes:
-                for note in self._notes:
+            if self.notes:
+                for note in self.notes:
                     self._check(note)
                     yield note
-                self._notes = []
-            above = row
+                self.notes = []
+            self.above = row
             yield row
 
     def _check(self, row: Row) -> None:
@@ -174,25 +166,35 @@ class _Body:
         line, cells = row
         last_line, last_cells = above
         width = len(self.names)
-        if width == 1 or len(self._notes) >= header.WITHIN:
+        if width == 1 or len(self.notes) >= header.WITHIN:
             return False
         if len(cells) >= width and not _filled(cells[width:]) and _filled(cells) > 1:
             return False
         position, first = next((k, c) for k, c in enumerate(map(text_of, cells)) if c.strip())
         if is_value(first):
             return False
-        apart = bool(self._notes) or line > last_line + 1 or len(cells) == 1
+        apart = bool(self.notes) or line > last_line + 1 or len(cells) == 1
         below_values = position < width and is_value(text_of(last_cells[position]))
         return apart or (below_values and len(first.split()) > 1)
 
-    def remarks(self) -> tuple[str, ...]:
+    def remarking(self, sheets: Iterable[Sheet]) -> Iterator[Sheet]:
+        """The same batches, of which the last says what was left out."""
+        last = None
+        for sheet in sheets:
+            if last is not None:
+                yield last
+            last = sheet
+        if last is not None:
+            yield last.remarking(*self._remarks())
+
+    def _remarks(self) -> tuple[str, ...]:
         found = []
         if self._repeats:
             more = f" and {len(self._repeats) - 1:,} more" if self._repeats[1:] else ""
             found.append(f"The header recurs in {self._unit} {self._repeats[0]}{more}: left out.")
-        if self._notes:
+        if self.notes:
             found.append(
-                f"The text below the table, from {self._unit} {self._notes[0][0]} on, is left out."
+                f"The text below the table, from {self._unit} {self.notes[0][0]} on, is left out."
             )
         return tuple(found)
 

@@ -9,13 +9,16 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from softhull._arrays import Floats, Indices, Mask, Matrix, dense
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 MOST_COLUMNS = 100_000
 LABEL = "label"  # the name of a LIBSVM file's first column
@@ -72,9 +75,31 @@ class Block(Mapping[str, Column]):
         return len(self.position)
 
 
+class Texts(Mapping[str, Column]):
+    """Columns of text as Arrow holds them. Those that are numbers need never become strings."""
+
+    def __init__(self, arrays: "dict[str, pa.Array]") -> None:
+        self.arrays = arrays
+        self._made: dict[str, Column] = {}
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self._made:
+            self._made[name] = self.arrays[name].to_numpy(zero_copy_only=False)
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.arrays
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.arrays)
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+
 @dataclass(frozen=True)
 class Sheet:
-    single: dict[str, Column]  # the columns that are not in the block
+    single: Mapping[str, Column]  # the columns that are not in the block
     lines: Indices  # where each row is in its file
     unit: str = "row"
     block: Block | None = None

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import scipy.sparse as sp
 
 from softhull import _sklearn
 from softhull.tables import columns, rows
+from softhull.tables.formats.lines import Text
 from softhull.tables.rows import Request
 from softhull.tables.sheet import Block, Column, Sheet, tidy
 
@@ -33,9 +35,9 @@ class _Attribute(NamedTuple):
     date_format: str  # empty for any other type, and for a date in the usual ISO form
 
 
-def read(lines: Iterator[str], request: Request) -> Iterator[Sheet]:
+def read(text: Text, request: Request) -> Iterator[Sheet]:
     parser = _sklearn.arff()
-    source = _Source(lines)
+    source = _Source(text.lines())
     try:
         layout = parser.LOD_GEN if source.sparse else parser.DENSE_GEN
         found = parser.load(source, return_type=layout)
@@ -45,16 +47,14 @@ def read(lines: Iterator[str], request: Request) -> Iterator[Sheet]:
         ]
         data = ((source.line, row) for row in found["data"])
         names = [attribute.name for attribute in attributes]
-        chosen = request.chosen(names)
+        formats = {name: attributes[k].date_format for name, k in request.chosen(names).items()}
         if source.sparse:
             sheets = _sparse(data, attributes, request)
         else:
             sheets = rows.named(data, names, request, "line", text=False)
         for sheet in sheets:
-            for name, k in chosen.items():
-                if attributes[k].date_format:
-                    sheet.single[name] = _iso_dates(sheet, name, attributes[k].date_format)
-            yield sheet
+            dates = {name: _iso_dates(sheet, name, form) for name, form in formats.items() if form}
+            yield replace(sheet, single={**sheet.single, **dates})
     except parser.ArffException as error:
         error.line = source.line
         try:

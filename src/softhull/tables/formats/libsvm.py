@@ -9,16 +9,18 @@ import scipy.sparse as sp
 from softhull._arrays import Indices, Sparse
 from softhull.io.libsvm_data import parse_rows
 from softhull.tables import rows
+from softhull.tables.formats.lines import Text
 from softhull.tables.rows import Request
 from softhull.tables.sheet import LABEL, Block, Sheet, match
 
 
-def read(lines: Iterator[str], request: Request) -> Iterator[Sheet]:
+def read(text: Text, request: Request) -> Iterator[Sheet]:
     """A feature that the file never mentions is zero throughout."""
     features = [name for name in request.wanted if name.isdecimal()]
     match(request.wanted, [LABEL, *(features or ["1", "2", "..."])])
     labels = [name for name in request.wanted if not name.isdecimal()]
     indices = np.array(list(map(int, features)), np.int64)
+    lines = text.lines()
     line = 1
     while part := request.sparse_batch(lines):
         found = parse_rows("".join(part), first_line=line)

@@ -5,15 +5,16 @@ import json
 from collections.abc import Iterator
 
 from softhull.tables import columns, rows
+from softhull.tables.formats.lines import Text
 from softhull.tables.rows import Request
 from softhull.tables.sheet import Sheet, key, list_of, tidy
 
 _NAMED_IN_MESSAGES = 50  # keys that are not wanted
 
 
-def read(lines: Iterator[str], request: Request) -> Iterator[Sheet]:
+def read(text: Text, request: Request) -> Iterator[Sheet]:
     """A missing key is a gap."""
-    numbered = itertools.dropwhile(lambda each: not each[1].strip(), enumerate(lines, 1))
+    numbered = itertools.dropwhile(lambda each: not each[1].strip(), enumerate(text.lines(), 1))
     number, first = next(numbered, (1, ""))
     if first.lstrip().startswith("["):
         unit = "row"

@@ -1,5 +1,6 @@
 """Excel's and LibreOffice's workbooks."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import IO
@@ -30,7 +31,10 @@ def read(file: IO[bytes], request: Request) -> Iterator[Sheet]:
     if len(names) > 1:
         hint = f"Only the sheet {name!r} is read; --sheet chooses among {listed(names, 20)}."
     try:
-        for batch in rows.under_header(_rows(sheet, request), request, "row", text=False):
+        cells = _rows(sheet, request)
+        body, top = rows.under_header(cells, request, "row")
+        data = body.rows(itertools.chain(top, cells))
+        for batch in body.remarking(rows.named(data, body.names, request, "row", text=False)):
             yield replace(batch, hint=hint)
     except ValueError as error:
         raise ValueError(f"{error} {hint}".strip()) from None
