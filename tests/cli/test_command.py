@@ -176,7 +176,7 @@ def test_predict_matches_columns_by_name(command, monkeypatch):
     for found, expected in zip(json.loads(command(f"{line} --json").out), rows(clean), strict=True):
         assert found["score"] == pytest.approx(float(expected["score"]), abs=1e-12)
     write("new.csv", NEW | {"City": ["Lima"] * 80, "Income": [""] * 80})
-    done = command(line)
+    done = command(f"{line} --force")
     assert len(rows(done.out)) == 80 and "'Lima' in line 2, which training did not see" in done.err
     write("new.csv", {name: NEW[name] for name in ("Id", "Joined", "City")})
     assert "no columns 'Age', 'Income'" in command(line, 1).err

@@ -24,7 +24,8 @@ def train(command):
         if status:
             return done.err
         facts = json.loads(done.out)
-        assert all(warning in done.err for warning in facts["warnings"])
+        stored = json.loads(command("softhull inspect m --json").out)["warnings"]
+        assert all(warning in done.err and warning in facts["warnings"] for warning in stored)
         return facts["held_out"], " ".join(facts["warnings"])
 
     return run
@@ -51,19 +52,127 @@ def hours():
     [("patient", int), ("subject#", int), ("x", "P{:02}".format), ("x", lambda k: "ab" * (k + 1))],
 )
 def test_rows_of_one_patient(name, label, train):
-    found, warnings = train(patients(name, label))
+    found, warnings = train(patients(name, label), f"{FIXED} --random-split")
     assert found["r2"] > 0.7 and f"--group {name}" in warnings.replace('"', "")
-    found, warnings = train(patients(name, label), f"--group '{name}'")
-    assert found["r2"] < 0.2 and "flatter" not in warnings and "no better" in warnings
-    assert name not in softhull.load("m").feature_names_in_
+    for flags in "", f"--group '{name}'":
+        found, warnings = train(patients(name, label), flags)
+        assert found["r2"] < 0.2 and "flatter" not in warnings and "no better" in warnings
+        assert f"whole groups by {name!r}" in found["split"]
+        assert name not in softhull.load("m").feature_names_in_
 
 
 def test_rows_in_order_of_time(train):
-    found, warnings = train(hours())
+    found, warnings = train(hours(), f"{FIXED} --random-split")
     assert found["r2"] > 0.7 and "--time when" in warnings
-    assert "in the file" in train(hours(), f"{FIXED} --ignore when")[1]
-    found, warnings = train(hours(), "--time when")
-    assert found["r2"] < 0.2 and "flatter" not in warnings and "latest" in found["split"]
+    for flags, split in (
+        ("", "latest by 'when'"),
+        ("--time when", "latest"),
+        ("--ignore when", "file"),
+    ):
+        found, warnings = train(hours(), f"{FIXED} {flags}")
+        assert found["r2"] < 0.2 and "flatter" not in warnings and split in found["split"]
+        assert "when" not in softhull.load("m").feature_names_in_
+
+
+def noise(rows, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(rows, 6)).round(3)
+    return pd.DataFrame(X, columns=list("abcdef")).assign(y=random.integers(2, size=rows))
+
+
+def test_copies_stay_on_one_side(train):
+    table = pd.concat([noise(200)] * 3).sample(frac=1, random_state=0).to_dict("list")
+    assert train(table, "-C 100 --gamma 1 --random-split")[0]["accuracy"] > 0.9
+    found, warnings = train(table, "-C 100 --gamma 1")
+    assert found["accuracy"] < 0.65 and "400 rows are copies" in warnings
+
+
+def related_categories(rows=1500, seed=0):
+    """They agree far more often than independent columns would, and settle the target."""
+    random = np.random.default_rng(seed)
+    usual = random.integers(4, size=rows)
+    codes = np.where(random.random((6, rows)) < 0.85, usual, random.integers(4, size=(6, rows)))
+    table = dict(zip("abcdef", np.array(["north", "south", "east", "west"])[codes], strict=True))
+    return table | {"y": codes.sum(axis=0) > 9}
+
+
+def experiment():
+    levels = np.indices((6, 8, 10)).reshape(3, -1)
+    return {
+        **dict(zip("abc", 1.5 * levels, strict=True)),
+        "y": 3.1 * levels[0] + levels[1] + np.sin(levels[2]),
+    }
+
+
+def sorted_by_size():
+    random = np.random.default_rng(0)
+    size = np.sort(random.normal(size=400))
+    return {name: size + 0.2 * random.normal(size=400) for name in "aby"} | {"size": size}
+
+
+def sorted_by_species():
+    kind = np.arange(3).repeat(100)
+    table = {name: 4 * kind + each for name, each in noise(300).items() if name != "y"}
+    return table | {"species": np.array(["gentoo", "adelie", "king"])[kind], "y": table.pop("f")}
+
+
+def shops():
+    """Twelve codes recur by nature, and next month's rows will have them too."""
+    shop = np.random.default_rng(0).integers(12, size=400)
+    return noise(400).to_dict("list") | {"shop": [f"S{k}" for k in shop], "y": np.sin(shop)}
+
+
+@pytest.mark.parametrize(
+    "make", [related_categories, experiment, sorted_by_size, sorted_by_species, shops]
+)
+def test_rows_that_are_alike_by_nature_are_split_at_random(make, train):
+    found, _ = train(make())
+    assert (
+        found == train(make(), f"{FIXED} --random-split")[0] and found["split"] == "drawn at random"
+    )
+
+
+def test_one_recording_of_each_class_is_cut_at_its_end(train):
+    table = hours() | {"y": np.array(["walk", "run", "sit"]).repeat(200)}
+    found, _ = train(table, f"{FIXED} --ignore when")
+    assert "file's order" in found["split"] and [c["rows"] for c in found["by_class"]] == [40] * 3
+
+
+def test_groups_that_all_begin_at_once_cannot_be_split_by_time(train):
+    random = np.random.default_rng(0)
+    day, who = np.indices((60, 20)).reshape(2, -1)
+    y = random.normal(size=20)[who] + random.normal(size=60).cumsum()[day] / 2
+    table = {
+        "patient": who,
+        "date": np.datetime64("2024-01-01") + day,
+        "a": random.normal(y),
+        "y": y,
+    }
+    found, _ = train(table, f"{FIXED} --time date")
+    assert found["split"] == "the latest by 'date'" and found["rows"] == 240
+
+
+@pytest.mark.parametrize("flags", ["", "--group patient"])
+def test_calibration_keeps_groups_whole(flags, train):
+    random = np.random.default_rng(0)
+    who = np.arange(60).repeat(8)
+    X = random.normal(size=(6, 60))[:, who] + 0.1 * random.normal(size=(6, 480))
+    table = {"patient": who, **dict(zip("abcdef", X, strict=True))}
+    train(
+        table | {"y": random.permutation(np.arange(60) % 2)[who]}, f"{FIXED} --probability {flags}"
+    )
+    assert softhull.load("m").predict_proba(noise(400, 1)).max(axis=1).mean() < 0.7
+
+
+def test_rows_of_a_test_file_that_were_trained_on_are_not_scored(train):
+    table = noise(400).assign(note=[f"one of those {k % 30} kinds, number {k}" for k in range(400)])
+    flags = "--test new.csv -C 100 --gamma 1"
+    table[100:].to_csv("new.csv", index=False)
+    found, warnings = train(table[:300].to_dict("list"), flags)
+    assert found["rows"] == 100 and found["accuracy"] < 0.65 and "200 of 300 rows" in warnings
+    assert "All its rows are in the training file" in train(table.to_dict("list"), flags, 1)
+    Path("new.csv").write_text(as_csv(related_categories(300, seed=1)))
+    assert train(related_categories(), flags)[0]["rows"] == 300
 
 
 @pytest.mark.parametrize(("group", "time"), [("g", None), (None, "t"), ("g", "t")])
@@ -100,6 +209,17 @@ def test_a_column_that_gives_the_answer_away(leak, train):
         "y": np.exp(x / 2) if leak == "curve" else x > 0,
     }
     assert train(table)[1].startswith("'status' alone gives the answer away")
+
+
+@pytest.mark.parametrize("leak", ["any", "sum", "product"])
+def test_columns_that_give_the_answer_away_together(leak, train):
+    random = np.random.default_rng(0)
+    parts = (
+        1 * (random.random((3, 1500)) < 0.03) if leak == "any" else random.uniform(1, 9, (3, 1500))
+    )
+    y = {"any": parts.max(axis=0), "sum": parts.sum(axis=0), "product": parts.prod(axis=0)}[leak]
+    table = {"a": random.normal(size=1500), **dict(zip("pqr", parts, strict=True)), "y": y}
+    assert "'p', 'q', 'r' together give the answer away" in train(table)[1]
 
 
 def test_a_class_that_is_missed(train):
@@ -163,6 +283,7 @@ def test_the_interval_holds_the_truth_about_19_times_in_20(task, size):
     ("flags", "message"),
     [
         ("--group y", "is the target"),
+        ("--group patient --random-split", "Choose one"),
         ("--group two", "2 values, too few"),
         ("--time patient", "needs dates or numbers"),
         ("--time gappy", "in line 2, but --time allows no gap"),

@@ -54,6 +54,10 @@ def german(cell):
     return f"{float(cell):,.2f}".translate(str.maketrans(".,", ",."))
 
 
+def total(name):
+    return round(sum(map(float, TABLE[name])), 2)
+
+
 def frame():
     return pl.read_csv(CLEAN.encode(), try_parse_dates=True)
 
@@ -91,7 +95,15 @@ SAME = {
     "letter case": CLEAN.replace("yes", "YES ", 3).replace("Oslo", "oslo", 2),
     "letter case of the target": CLEAN.replace("Bought", "BOUGHT"),
     "a full stop": CLEAN.replace("Oslo", "Oslo.", 1).replace("yes", "yes.", 1),
-    "totals": CLEAN + "Total,,,,300000,,6000,\n",
+    "totals": CLEAN + f"Gesamt,,,,{total('Income')},,{total('Spent')},\n",
+    "totals without a name": CLEAN + f",,,,{total('Income')},,{total('Spent')},\n\n",
+    "a footnote": CLEAN + "\nSource: our own books, 2024\n* provisional\n",
+    "a padded footnote": CLEAN + "Source: our own books,,,,,,,\n",
+    "a header that recurs": CLEAN.replace("\n31,", "\n\ufeff" + CLEAN.partition("\n")[0] + "\n31,"),
+    "a unit in each cell": changed(
+        Income=lambda cell: f"{cell} EUR", Spent=lambda cell: f"{cell}kg"
+    ),
+    "a code for gaps": changed(Age=lambda cell: cell or "-999"),
     "units": CLEAN.replace("\n", "\n,,,years,EUR,,EUR,\n", 1),
     **{gap: changed(Age=lambda cell, gap=gap: cell or gap) for gap in GAPS},
     **{style: dated(style) for style in DATES},
@@ -149,8 +161,8 @@ ONLY_THOUSANDS = changed(Income=lambda cell: f"{float(cell):,.0f}", Spent=lambda
             {"missing": ("unknown",)},
         ),
         (
-            changed(Income=lambda cell: f"{cell} kg"),
-            "kg' in line 2",
+            changed(Income=lambda cell: f"{cell} kg").replace(" kg", " g", 1),
+            "g' in line 2.*Convert the unit 'g'",
             {"flags": {"category": ["Income"]}},
         ),
         (with_cell("Joined", "2024-02-30"), "not a date", {"missing": ("2024-02-30",)}),
@@ -165,6 +177,20 @@ ONLY_THOUSANDS = changed(Income=lambda cell: f"{float(cell):,.0f}", Spent=lambda
             CLEAN.replace('"', "").replace(", no", "").replace(",yes", ',"yes', 1),
             "quote left open",
             None,
+        ),
+        (
+            CLEAN.replace("\n31,", f"\n0,,,,{total('Income')},,{total('Spent')},no\n31,"),
+            "Line 32 is the sum",
+            None,
+        ),
+        (CLEAN + ",".join(reversed(TABLE)) + "\n", "second header", None),
+        (
+            changed(Bought=lambda cell: "1.5")
+            .replace(",1.5\n", ",-999\n", 3)
+            .replace(",1.5\n", ",2.5\n", 9)
+            .replace(",1.5\n", ",3\n", 9),
+            "--missing=-999",
+            {"flags": {"number": ["Bought"]}},
         ),
         (CLEAN.replace("Income", "Age"), "2 columns are named 'Age'", None),
         (CLEAN[: CLEAN.index("\n")], "no rows", None),
@@ -181,8 +207,8 @@ ONLY_THOUSANDS = changed(Income=lambda cell: f"{float(cell):,.0f}", Spent=lambda
 )
 def test_doubtful_files_name_the_cause(content, message, cure, load):
     with pytest.raises(ValueError, match=message):
-        load(content)
-    assert cure is None or len(load(content, **cure).y) == 60
+        load(content, "t.txt")
+    assert cure is None or len(load(content, "t.txt", **cure).y) == 60
 
 
 @pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz", "t.zip"])
@@ -222,6 +248,7 @@ def test_numbers(word, point, with_comma):
     [
         (["1", "0", "1.0"], "classification", 1),
         (["None", "mild", "severe"], "classification", "None"),
+        (["NA", "EU", "AS"], "classification", "NA"),
         (["-", "+"], "classification", "-"),
         (["0.5", "1.5", "2.5"], "regression", 0.5),
         ([str(k) for k in range(20)], "regression", 0.0),
@@ -245,8 +272,8 @@ def test_limits(load):
         load(as_csv({"x": two, "Bought": many}))
     with pytest.raises(ValueError, match="100,001 columns; the limit"):
         load(as_csv({"Bought": "ab"} | {f"x{k}": "12" for k in range(MOST_COLUMNS)}))
-    with pytest.raises(ValueError, match="200,000,000 cells"):
-        load("".join(f"{k % 2} {k + 1}:1\n" for k in range(15_000)), target=None)
+    with pytest.raises(ValueError, match="class of 1,001 characters; the limit"):
+        load(as_csv({"x": range(20), "Bought": ["a" * 1001, "b"] * 10}))
 
 
 def test_a_zip_holds_one_table(load):

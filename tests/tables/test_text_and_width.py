@@ -35,7 +35,9 @@ def test_text_is_scikit_learn_s_tf_idf_under_a_linear_model(train, command):
     new["message"][:2] = "", "Nothing but unknown words"
     Path("new.csv").write_text(as_csv(new), "utf-8")
     facts, model = train(table, "--test new.csv --report r.html")
-    expected = TfidfVectorizer(sublinear_tf=True).fit(table["message"]).transform(new["message"])
+    expected = (
+        TfidfVectorizer(sublinear_tf=True, min_df=2).fit(table["message"]).transform(new["message"])
+    )
     np.testing.assert_allclose(model.transform(new).toarray(), expected.toarray())
     assert facts["model"] == "LinearSVC" and "wörd40" in Path("r.html").read_text("utf-8")
     assert facts["held_out"]["accuracy"] == np.mean(model.predict(new) == new["y"]) > 0.9
