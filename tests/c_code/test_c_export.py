@@ -116,9 +116,12 @@ def test_a_table_with_hostile_text(command):
     rare = [f"c{k % 30}" if k % 4 else f"r{k}" for k in range(400)]
     table = {names.get(name, name): cells for name, cells in table.items()} | {"rare": rare}
     table[HOSTILE[2]] = [HOSTILE[0] if cell == "Oslo" else cell for cell in table[HOSTILE[2]]]
+    table["rare"][1::8] = [cell.upper() for cell in table["rare"][1::8]]  # another spelling
+    table["Level"] = [str(k % 7) if k % 9 else "-999" for k in range(400)]  # a code for a gap
     Path("t.csv").write_text(as_csv(table), "utf-8")
-    command("softhull train t.csv -t Bought -o m -C 3 --gamma 0.1")
+    command("softhull train t.csv -t Bought -o m -C 3 --gamma 0.1 --random-split")
     model, compiled = softhull.load("m"), Compiled(command)
+    assert "-999 taken for a gap" in command("softhull inspect m").out
     assert compiled.texts("labels", 2) == model.classes_.tolist()
     columns = compiled.texts("columns", len(model.feature_names_in_))
     assert columns == model.feature_names_in_.tolist() and set(names.values()) < set(columns)

@@ -56,7 +56,14 @@ def batch_size(columns: int) -> int:
 
 def under_header(rows: Iterator[Row], request: Request, unit: str) -> "tuple[Body, list[Row]]":
     """What the header says of the rows below it, and those of them that were read to find it."""
-    top = list(itertools.islice((row for row in rows if _filled(row[1])), header.WITHIN))
+    top: list[Row] = []
+    for row in rows:
+        if filled := _filled(row[1]):
+            top.append(row)
+        if request.everything:
+            check_width(filled)
+        if len(top) == header.WITHIN:
+            break
     if not top:
         raise ValueError(f"{request.title} has no rows of data.")
     words = [list(map(text_of, cells)) for _, cells in top]

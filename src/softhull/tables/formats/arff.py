@@ -38,6 +38,8 @@ class _Attribute(NamedTuple):
 def read(text: Text, request: Request) -> Iterator[Sheet]:
     parser = _sklearn.arff()
     source = _Source(text.lines())
+    if source.empty:
+        return
     try:
         layout = parser.LOD_GEN if source.sparse else parser.DENSE_GEN
         found = parser.load(source, return_type=layout)
@@ -75,7 +77,8 @@ class _Source:
             top.append(self._declaration(line.strip()))
             if top[-1][:1] not in ("", "%", "@"):
                 break
-        self.sparse = bool(top) and top[-1].startswith("{")
+        self.empty = not any(top)
+        self.sparse = not self.empty and top[-1].startswith("{")
         self._lines = itertools.chain(top, lines)
 
     def __iter__(self) -> Iterator[str]:
@@ -92,6 +95,11 @@ class _Source:
             self.formats.append("")
             return "@attribute ?"  # which the parser refuses, with its line
         kind = parts["type"]
+        if kind.lower() == "relational":
+            raise ValueError(
+                f"The attribute {parts['name']} is relational: each of its cells is a table, which "
+                "an SVM cannot take. Flatten it first, as Weka's MultiInstanceToPropositional does."
+            )
         dated = kind.lower() == "date"
         date_format = parts["format"].strip()
         if date_format[:1] in ("'", '"'):
