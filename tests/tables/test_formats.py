@@ -52,6 +52,21 @@ def test_sparse_arff_leaves_out_zeros_and_first_values(read):
     assert texts(sheet) == {"y": ["a", "b"], "x": ["2.5", "0"], "z": ["0", "1"]}
 
 
+def test_arff_that_holds_no_table(read):
+    with pytest.raises(ValueError, match="no rows"):
+        read("t.arff", "\n\n")
+    bags = "@relation r\n@attribute bag relational\n@attribute x real\n@end bag\n@data\n"
+    with pytest.raises(ValueError, match="bag is relational"):
+        read("t.arff", bags)
+
+
+def test_too_many_columns_are_refused_at_the_first_row(read, monkeypatch):
+    monkeypatch.setattr(rows, "MOST_COLUMNS", 3)
+    monkeypatch.setattr(rows.header, "WITHIN", None)  # so that no header can be looked for
+    with pytest.raises(ValueError, match="4 columns; the limit is 3"):
+        read("t.csv", "a,b,c,y\n1,2,3,4\n")
+
+
 def test_the_extension_chooses_the_reader(read):
     assert texts(read("t.csv", "x,y\n@relation,1 2:3\n5,b\n"))["y"] == ["1 2:3", "b"]
     assert texts(read("t.txt", '{"x": 1, "y": "a"}\n')) == {"x": ["1"], "y": ["a"]}
