@@ -62,7 +62,7 @@ def test_arff_that_holds_no_table(read):
 
 def test_too_many_columns_are_refused_at_the_first_row(read, monkeypatch):
     monkeypatch.setattr(rows, "MOST_COLUMNS", 3)
-    monkeypatch.setattr(rows.header, "WITHIN", None)  # so that no header can be looked for
+    monkeypatch.delattr(rows.header, "position")  # so that no header can be looked for
     with pytest.raises(ValueError, match="4 columns; the limit is 3"):
         read("t.csv", "a,b,c,y\n1,2,3,4\n")
 
