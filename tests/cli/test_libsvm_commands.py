@@ -1,5 +1,7 @@
+import os
 import re
 import shutil
+import stat
 import subprocess
 import sys
 from pathlib import Path
@@ -158,6 +160,20 @@ def test_fuzzed_range_and_model_files_end_cleanly(command):
             assert "nan" not in done.out and (done.err or not done.status)
             statuses.add(done.status)
         assert {0} < statuses <= {0, 1, 255}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="A file takes its folder's rights.")
+@pytest.mark.parametrize("mode", [0o600, 0o644])
+def test_outputs_are_no_more_open_than_the_data(mode, command):
+    umask = os.umask(0o022)
+    try:
+        os.chmod("two", mode)
+        command("softhull-svm-scale -s ranges two")
+        command("softhull-svm-train two model")
+        command("softhull-svm-predict two model out")
+    finally:
+        os.umask(umask)
+    assert {stat.S_IMODE(os.stat(name).st_mode) for name in ("ranges", "model", "out")} == {mode}
 
 
 def test_the_commands_start_without_scikit_learn():

@@ -8,7 +8,7 @@ from softhull._arrays import Floats
 from softhull.cli.libsvm import running, scoring
 from softhull.cli.libsvm.running import Failure, Usage, number
 from softhull.io import libsvm_model
-from softhull.io.atomic import refuse_overwriting, replacing
+from softhull.io.atomic import no_more_open_than, refuse_overwriting, replacing
 from softhull.io.libsvm_data import read_batches
 from softhull.io.libsvm_model import LibsvmModel
 
@@ -59,7 +59,7 @@ def _predict(arguments: Sequence[str]) -> None:
 def _write_predictions(model: LibsvmModel, source: str, output: str, probability: bool) -> Floats:
     """Return the predictions and the file's labels, as two rows."""
     results, entries = [], 0
-    with replacing(output) as file:
+    with no_more_open_than(source), replacing(output) as file:
         if probability:
             labels = " ".join(["labels", *map(str, model.label)])
             file.write(f"{labels if model.classifies else 'label normal outlier'}\n".encode())

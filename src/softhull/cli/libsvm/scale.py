@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from softhull._arrays import Floats, Indices, Sparse, spans
 from softhull.cli.libsvm import running
 from softhull.cli.libsvm.running import Failure, Usage, number, warn
-from softhull.io.atomic import refuse_overwriting, replacing
+from softhull.io.atomic import no_more_open_than, refuse_overwriting, replacing
 from softhull.io.libsvm_data import LARGEST_INDEX, BadLabel, format_rows, open_text, read_rows
 
 USAGE = """\
@@ -79,7 +79,8 @@ def _scale(arguments: Sequence[str]) -> None:
     if "s" in given:
         refuse_overwriting(given["s"][0], files[0])
         running.check_output(given["s"][0], rb"[xy]\s*\n", "ranges")
-        _save(given["s"][0], features, targets)
+        with no_more_open_than(files[0]):
+            _save(given["s"][0], features, targets)
     y, written = rows.leading if targets is None else targets.scaled(rows.leading, 0), 0
     filled = features.columns[features.scaled(np.zeros(len(features.columns)), slice(None)) != 0]
     for batch in spans(len(y), 2**18 / (1 + len(filled) + rows.X.nnz / len(y))):

@@ -9,7 +9,7 @@ from softhull.cli.libsvm import fitting, running, scoring
 from softhull.cli.libsvm.fitting import Data, Options
 from softhull.cli.libsvm.running import Failure, Usage, number, warn
 from softhull.io import libsvm_model
-from softhull.io.atomic import refuse_overwriting
+from softhull.io.atomic import no_more_open_than, refuse_overwriting
 from softhull.io.libsvm_data import TextRows, read_rows
 from softhull.io.libsvm_model import KERNEL_TYPES, SVM_TYPES
 
@@ -75,7 +75,8 @@ def _train(arguments: Sequence[str]) -> None:
 
     with running.threads_for(rows.X.nnz * len(rows.y) * max(folds, 1)):
         if not folds:
-            libsvm_model.write(fitting.fit(options, Data(rows.X, rows.y), say), output)
+            with no_more_open_than(files[0]):  # Support vectors are rows of that file.
+                libsvm_model.write(fitting.fit(options, Data(rows.X, rows.y), say), output)
             return
         predicted = fitting.cross_validate(options, Data(rows.X, rows.y), folds, say)
     if options.svm_type.endswith("svr"):
