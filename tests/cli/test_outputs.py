@@ -101,6 +101,22 @@ def test_neither_the_report_nor_the_model_names_anybody(command):
         assert not re.search(rb"Customer|41110000|Firm\d", Path(name).read_bytes())
 
 
+@pytest.mark.parametrize("model", ["--gamma 0.1", "--model linearsvc"])
+def test_the_report_does_not_name_people_who_recur(model, command):
+    random = np.random.default_rng(0)
+    who = random.integers(22, size=800)
+    table = {
+        "seen by": [f"Person {k}x" for k in who],
+        "ward": random.choice(["north", "south"], 800),
+        "y": np.where((who == 0) | (random.random(800) < 0.02), "ill", "well"),
+    }
+    Path("t.csv").write_text(as_csv(table), "utf-8")
+    command(f"softhull train t.csv -q -t y -C 4 {model} --random-split -o m --report page")
+    page = Path("page").read_text("utf-8")
+    assert "seen by" in softhull.load("m").feature_names_in_
+    assert 'class="rows"' in page and ">north</td>" in page and "Person" not in page
+
+
 @pytest.mark.parametrize(("name", "separator"), [("out.csv", ","), ("out.tsv", "\t")])
 def test_kept_cells_come_back_whole(name, separator, command):
     command(TRAIN)

@@ -61,6 +61,21 @@ def test_rows_of_one_patient(name, label, train):
         assert name not in softhull.load("m").feature_names_in_
 
 
+@pytest.mark.parametrize("flags", ["", "--group patient"])
+def test_other_names_for_the_groups_are_no_features(flags, train):
+    table = patients(label=int)
+    who = np.array(table["patient"])
+    table["name"] = [f"Person {k}x" for k in who]
+    table["account"] = 5000 + who * 37 % 101
+    table["town"] = [f"Town {k % 12}x" for k in who]
+    table["weight"] = 60.5 + who * 11 % 25
+    _, warnings = train(table, f"{FIXED} {flags}")
+    assert list(softhull.load("m").feature_names_in_) == [*"abcdef", "town", "weight"]
+    assert b"Person" not in Path("m").read_bytes() and "'name'" not in warnings
+    train(table, f"{FIXED} {flags} --category name")
+    assert "name" in softhull.load("m").feature_names_in_
+
+
 def test_rows_in_order_of_time(train):
     found, warnings = train(hours(), f"{FIXED} --random-split")
     assert found["r2"] > 0.7 and "--time when" in warnings

@@ -46,6 +46,8 @@ def respected(data: Dataset, seed: int, at_random: bool = False) -> Dataset:
     data = _with(data, used)
     if used.groups and used.groups.column not in data.forced:
         data = data.setting_aside([used.groups.column], "it groups the rows")
+    if data.groups and (aliases := grouping.aliases(data, data.groups)):
+        data = data.setting_aside(aliases, "each of its values belongs to one group")
     if used.order and _is_only_a_clock(data, used.order):
         data = data.setting_aside([used.order.column or ""], "it orders the rows")
     remarks = [*data.remarks, *_remarks(used)]

@@ -22,6 +22,7 @@ from softhull.tables.values import PERCENT, USUAL_FIRST_YEAR, category_key
 NUMERIC = "number", "date", "time"
 KINDS = (*NUMERIC, "category", "text")
 UNSEEN = -1
+FEW_VALUES = 20  # So few are no identifiers and need no pool, however few the rows.
 
 Counts: TypeAlias = dict[int, Sparse]  # the word counts of each text column, by its position
 
@@ -83,6 +84,11 @@ class Feature:
         gap = position.get("", UNSEEN)
         others = {word: position.get(category_key(word), gap) for word in self.spellings}
         return {name: k for k, name in enumerate(self.categories)} | others
+
+    @property
+    def may_be_names(self) -> bool:
+        """Many categories may be people who recur, so a report quotes none of them."""
+        return self.kind == "category" and (self.pooled or len(self.categories) > FEW_VALUES)
 
     @property
     def width(self) -> int:

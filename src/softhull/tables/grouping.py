@@ -14,6 +14,7 @@ from softhull.tables.numerals import LIKE_AN_ID, SURELY_AN_ID
 _ALIKE = 0.3  # the likeness of targets within groups that matters
 _SEVERAL = 10  # groups. Fewer may well be categories, even under an identifier's name.
 _MANY = 30  # groups, which codes such as A1 and A2 need to count as identifiers
+_CONFINED = 0.9  # the share of rows, short of all since two people may have one name
 _WHO = re.compile(
     r"(?i)(^|[^a-z])(patient|subject|participant|person|user|customer|client|account|speaker|"
     r"writer|author|student|player|animal|donor|household|session|device|machine|engine|batch)"
@@ -55,6 +56,25 @@ def found(data: Dataset) -> Found | None:
         if own.named or own.coded:
             doubtful = doubtful or Found(groups_by(own.name, own.codes), sure=False)
     return doubtful
+
+
+def aliases(data: Dataset, groups: Groups) -> list[str]:
+    """The features whose values each belong to one group, as a patient's name does.
+
+    A new group has a new value, so nothing that is learned from them carries over.
+    """
+    kinds = {feature.name: feature.kind for feature in data.features}
+    names = []
+    for own in _candidates(data):
+        is_label = own.name in kinds and (own.named or kinds[own.name] == "category")
+        if not is_label or own.name == groups.column or own.name in data.forced:
+            continue
+        known = own.codes >= 0
+        pairs = np.unique([own.codes[known], groups.codes[known]], axis=1)
+        groups_of_value = np.bincount(pairs[0])
+        if np.mean(groups_of_value[own.codes[known]] == 1) >= _CONFINED:
+            names.append(own.name)
+    return names
 
 
 def _candidates(data: Dataset) -> Iterator[_Candidate]:

@@ -95,7 +95,7 @@ def _correlations(first: Floats, second: Floats) -> Floats:
 def _direction(
     study: Study, feature: Feature, before: Floats, after: Floats, change: Floats
 ) -> str:
-    if feature.kind == "text":
+    if feature.kind == "text" or feature.may_be_names:
         return ""
     causes, moves = [_HIGHER.get(feature.kind, "")], (after - before)[:, None]
     if feature.kind == "category":
@@ -126,7 +126,7 @@ def heaviest(study: Study, most: int = 8) -> list[tuple[str, list[str]]]:
         return []
     features = study.trial[0].features_
     only_text = len(features) == 1 and features[0].kind == "text"
-    names = features[0].categories if only_text else [n for f in features for n in f.outputs()]
+    names = features[0].categories if only_text else [n for f in features for n in _inputs(f)]
     weights = np.atleast_2d(dense(svm.coef_))
     sides = (
         [(0, False), (0, True)] if len(weights) == 1 else [(k, True) for k in range(len(weights))]
@@ -134,6 +134,13 @@ def heaviest(study: Study, most: int = 8) -> list[tuple[str, list[str]]]:
     found = []
     for output, rises in sides:
         own = weights[output] if rises else -weights[output]
-        top = [names[k] for k in np.argsort(-own)[:most] if own[k] > 0]
-        found.append((_leaning(study, output, rises), top))
+        top = dict.fromkeys(names[k] for k in np.argsort(-own)[:most] if own[k] > 0)
+        found.append((_leaning(study, output, rises), list(top)))
     return found
+
+
+def _inputs(feature: Feature) -> list[str]:
+    """What the report calls each of the model's inputs that come from this column."""
+    if feature.may_be_names:
+        return [f"some values of {feature.name}"] * feature.width
+    return feature.outputs()

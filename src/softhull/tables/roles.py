@@ -12,7 +12,7 @@ import numpy as np
 from softhull._arrays import Floats
 from softhull.tables import matrices, numerals, words
 from softhull.tables.cells import Cells, Reader
-from softhull.tables.features import Feature
+from softhull.tables.features import FEW_VALUES, Feature
 from softhull.tables.numerals import LIKE_AN_ID
 from softhull.tables.sheet import Block, Sheet, key, list_of, listed, text_of
 from softhull.tables.values import (
@@ -29,7 +29,6 @@ from softhull.tables.values import (
 MOST_CATEGORIES = 1000  # with an indicator of their own
 FILLED = "filled with the median, and marked"
 
-_FEW = 20  # distinct values, which are no identifiers and need no pool, however few the rows
 _RARE = 5  # rows; among many categories, one with fewer is pooled
 _WORDY = 5  # words in the mean cell of free text. People's names have up to four.
 _PADDED = re.compile(r"0\d{4}")
@@ -216,13 +215,13 @@ def kind_of(cells: Cells) -> tuple[str, str]:
     known = ~cells.gaps
     count = len(cells.words)
     sample = _sample(cells)
-    if count > _FEW and _have_units(sample):
+    if count > FEW_VALUES and _have_units(sample):
         return "number", ""
     if any(map(is_number, sample)):
         numeric = ~np.isnan(cells.numbers(cells.mark or "."))
         others = set(cells.sheet.columns[cells.name][known & ~numeric])
         mostly = (known & ~numeric).sum() <= max(known.sum() / 10, known.sum() > 3)
-        if mostly or (len(others) <= 5 and count - len(others) > _FEW):
+        if mostly or (len(others) <= 5 and count - len(others) > FEW_VALUES):
             return "number", ""
         if 4 * numeric.sum() > known.sum():
             return "category", f" (it mixes numbers with text such as {min(others)!r:.30})"
@@ -232,9 +231,9 @@ def kind_of(cells: Cells) -> tuple[str, str]:
         return "number", ""
     if np.mean([not math.isnan(hours(word)) for word in sample]) > 0.7:
         return "time", ""
-    if count > _FEW and np.mean([bool(_LIKE_A_DATE.fullmatch(key(w))) for w in sample]) > 0.9:
+    if count > FEW_VALUES and np.mean([bool(_LIKE_A_DATE.fullmatch(key(w))) for w in sample]) > 0.9:
         return "unread date", ""
-    if count > _FEW and words.length(sample) >= _WORDY:
+    if count > FEW_VALUES and words.length(sample) >= _WORDY:
         return "text", ""
     return "category", ""
 
@@ -253,23 +252,28 @@ def _category(cells: Cells, forced: bool, remark: str) -> Decision:
     if len(names) == 1 and not gaps:
         return Decision(name, None, "set aside: the same in every row")
     common = names
-    if len(names) > (MOST_CATEGORIES if forced else _FEW):
+    if len(names) > (MOST_CATEGORIES if forced else FEW_VALUES):
         least = max(_RARE, len(codes) / MOST_CATEGORIES)
         common = [names[k] for k in np.flatnonzero(sizes >= least)]
-    varied = 2 * len(names) > len(codes) - gaps and len(names) > min(_FEW, 0.9 * len(codes))
+    varied = 2 * len(names) > len(codes) - gaps and len(names) > min(FEW_VALUES, 0.9 * len(codes))
     many_ids = len(names) > MOST_CATEGORIES and LIKE_AN_ID.search(name)
     if not common or (not forced and (varied or many_ids)):
         note = f"set aside: an identifier or a name, with {len(names):,} distinct values"
         return Decision(name, None, note)
-    note = f"{len(common):,} categor{'ies' if common[1:] else 'y'}: {listed(common, 3)}{remark}"
-    if pooled := len(names) - len(common):
-        note += f"; {_count(pooled, 'rare one')} pooled"
-    if gaps:
-        note += f"; {_count(gaps, 'gap')} as one more"
+    pooled = len(names) - len(common)
     categories = (*common, *[""] * bool(gaps))
     feature = Feature(
         name, "category", categories, _spellings(cells, categories), pooled=bool(pooled)
     )
+    note = f"{len(common):,} categor{'ies' if common[1:] else 'y'}"
+    if not feature.may_be_names:
+        note += f": {listed(common, 3)}{remark}"
+    elif remark:
+        note += " (it mixes numbers with text)"
+    if pooled:
+        note += f"; {_count(pooled, 'rare one')} pooled"
+    if gaps:
+        note += f"; {_count(gaps, 'gap')} as one more"
     return Decision(name, feature, note)
 
 

@@ -6,7 +6,6 @@ import jinja2
 import numpy as np
 
 from softhull.tables import evidence, importance, scores, summary
-from softhull.tables.features import Feature
 from softhull.tables.report import figures, hulls
 from softhull.tables.sheet import text_of
 from softhull.tables.study import Clock, Study
@@ -118,29 +117,22 @@ def _for_classes(study: Study) -> dict[str, Any]:
 
 
 def _suspects(study: Study, clock: Clock, by_importance: list[str]) -> dict[str, Any]:
-    """Only the line tells which row it is, since free text and unused columns may name people."""
+    """Only the line tells which row it is, since other cells may name people."""
     data = study.data
     found = evidence.suspects(study, clock)
-    shown = {feature.name: feature for feature in data.features if feature.kind != "text"}
-    names = [name for name in dict.fromkeys([*by_importance, *shown]) if name in shown][
-        :_MOST_CELLS
-    ]
+    hidden = {each.name for each in data.features if each.kind == "text" or each.may_be_names}
+    in_order = dict.fromkeys([*by_importance, *(feature.name for feature in data.features)])
+    names = [name for name in in_order if name not in hidden][:_MOST_CELLS]
     rows = [
         {
             "line": int(data.sheet.lines[row]),
             "actual": data.y[row].item(),
             "predicted": predicted,
             "doubt": doubt,
-            "cells": [_cell(shown[name], data.sheet.columns[name][row]) for name in names],
+            "cells": [text_of(data.sheet.columns[name][row]) for name in names],
         }
         for row, predicted, doubt in zip(
             found.rows, found.predicted.tolist(), found.doubt.tolist(), strict=True
         )
     ]
     return {"names": names, "rows": rows, "checked": found.checked, "unit": data.sheet.unit}
-
-
-def _cell(feature: Feature, cell: object) -> str:
-    """A category that is too rare for the model to keep may be a name."""
-    text = text_of(cell)
-    return "(a rare one)" if feature.pooled and text not in feature.spelled() else text
