@@ -141,7 +141,7 @@ def _combined(
     dual = best.certificate.dual
     assert other.last.beta is not None
     for beta in other.last.beta, loss.feasible(other.last.beta / factor):
-        dual = max(dual, dual_bound(loss, l1, beta, x.combine(beta)))
+        dual = max(dual, dual_bound(loss.conjugate(beta), l1, x.combine(beta)))
     certificate = judged(loss, l1, w, f, dual, settings.tol, Reason(best.certificate.reason))
     work = best.work if other is best else best.work + other.work
     return Solution(w, f, Start(w, best.last.beta), certificate, best.iterations, work)

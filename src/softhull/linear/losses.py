@@ -87,11 +87,6 @@ class Loss(ABC):
     def conjugate(self, beta: Floats) -> tuple[float, float]:
         """A linear and a quadratic term. The dual objective is their difference less |w|^2 / 2."""
 
-    def gap(self, f: Floats, beta: Floats, total: float) -> float:
-        """Fenchel's: the loss, plus its conjugate, less their pairing. It is never negative."""
-        linear, quadratic = self.conjugate(beta)
-        return max(total - linear + quadratic + dot(beta, f), 0.0)
-
     @abstractmethod
     def share(self, f: Floats, anchor: Floats, softness: float) -> tuple[Floats, Mask]:
         """The best shares, and which of them are free to follow f."""

@@ -70,8 +70,10 @@ class Method(ABC):
         slip = self.w - combined
         total = self.loss.total(self.f)
         slipped = dot(slip, slip) / 2
-        gap = self.loss.gap(self.f, self.beta, total) + slipped
-        dual = dual_bound(self.loss, False, self.beta, combined)
+        linear, quadratic = self.loss.conjugate(self.beta)
+        # Fenchel's gap is the loss, plus its conjugate, less their pairing. It is never negative.
+        gap = max(total - linear + quadratic + dot(self.beta, self.f), 0.0) + slipped
+        dual = dual_bound((linear, quadratic), False, combined)
         self.bounds = Bounds(dot(self.w, self.w) / 2 + total, gap, dual)
         return slip, slipped
 
@@ -79,7 +81,7 @@ class Method(ABC):
         """The dual asks for |X' beta| <= 1, so beta counts scaled down to that. Returns X' beta."""
         pull = self._combine(self.beta)
         primal = objective(self.loss, True, self.w, self.f)
-        dual = dual_bound(self.loss, True, self.beta, pull)
+        dual = dual_bound(self.loss.conjugate(self.beta), True, pull)
         self.bounds = Bounds(primal, max(primal - dual, 0.0), dual)
         return pull
 

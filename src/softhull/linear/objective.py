@@ -15,13 +15,13 @@ def objective(loss: Loss, l1: bool, w: Floats, f: Floats) -> float:
     return penalty(l1, w) + loss.total(f)
 
 
-def dual_bound(loss: Loss, l1: bool, beta: Floats, combined: Floats) -> float:
-    """The dual objective of the best feasible multiple of beta, where `combined` is X' beta.
+def dual_bound(conjugate: tuple[float, float], l1: bool, combined: Floats) -> float:
+    """The dual objective of the best feasible multiple of beta, from its conjugate and X' beta.
 
     It is computed from beta alone. The primal objective less a gap would be the same number, but
     for the rounding of the primal, which a large C makes greater than the whole optimum.
     """
-    linear, quadratic = loss.conjugate(beta)
+    linear, quadratic = conjugate
     if l1:  # whose dual asks for |X' beta| <= 1
         most = 1 / max(float(np.abs(combined).max()), 1e-300)
     else:
