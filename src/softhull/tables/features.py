@@ -22,7 +22,7 @@ from softhull.tables.values import PERCENT, USUAL_FIRST_YEAR, category_key
 NUMERIC = "number", "date", "time"
 KINDS = (*NUMERIC, "category", "text")
 UNSEEN = -1
-FEW_VALUES = 20  # So few are no identifiers and need no pool, however few the rows.
+FEW_VALUES = 20  # Up to this many distinct values are not identifiers, and need no pool.
 
 Counts: TypeAlias = dict[int, Sparse]  # the word counts of each text column, by its position
 

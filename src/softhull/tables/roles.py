@@ -117,11 +117,11 @@ def decide(cells: Cells, reader: Reader, forced: str | None) -> Decision:
         return Decision(name, None, "set aside: as asked")
     if cells.gaps.all():
         return Decision(name, None, "set aside: empty")
-    kind, remark = (forced, "") if forced else kind_of(cells)
+    kind, stray = (forced, "") if forced else kind_of(cells)
     if kind == "text":
         return _text(cells)
     if kind == "category":
-        return _category(reader.with_labels(cells, _ALSO_CATEGORIES), bool(forced), remark)
+        return _category(reader.with_labels(cells, _ALSO_CATEGORIES), bool(forced), stray)
     if kind == "unread date":
         return Decision(name, None, "set aside: dates in words; write them as 2024-03-31")
     return _measured(cells, reader, kind, bool(forced))
@@ -209,7 +209,10 @@ def _count(count: int, noun: str) -> str:
 
 
 def kind_of(cells: Cells) -> tuple[str, str]:
-    """A column of numbers with some junk is still one, so that the junk gets reported."""
+    """The kind, and for categories of which many are numbers, one that is not.
+
+    A column of numbers with some junk is still one, so that the junk gets reported.
+    """
     if cells.typed or cells.plain is not None:
         return "number", ""
     known = ~cells.gaps
@@ -224,7 +227,7 @@ def kind_of(cells: Cells) -> tuple[str, str]:
         if mostly or (len(others) <= 5 and count - len(others) > FEW_VALUES):
             return "number", ""
         if 4 * numeric.sum() > known.sum():
-            return "category", f" (it mixes numbers with text such as {min(others)!r:.30})"
+            return "category", min(others)
     if np.mean([not math.isnan(days(w, cells.order or "day-first")) for w in sample]) > 0.7:
         return "date", ""
     if cells.are_durations and any(duration(word) > 24 for word in cells.words):
@@ -246,7 +249,7 @@ def _text(cells: Cells) -> Decision:
     return Decision(cells.name, Feature(cells.name, "text", known), note)
 
 
-def _category(cells: Cells, forced: bool, remark: str) -> Decision:
+def _category(cells: Cells, forced: bool, stray: str) -> Decision:
     name, (names, codes) = cells.name, cells.categories()
     gaps, sizes = int(np.count_nonzero(codes < 0)), np.bincount(codes[codes >= 0])
     if len(names) == 1 and not gaps:
@@ -267,9 +270,10 @@ def _category(cells: Cells, forced: bool, remark: str) -> Decision:
     )
     note = f"{len(common):,} categor{'ies' if common[1:] else 'y'}"
     if not feature.may_be_names:
-        note += f": {listed(common, 3)}{remark}"
-    elif remark:
-        note += " (it mixes numbers with text)"
+        note += f": {listed(common, 3)}"
+    if stray:
+        example = "" if feature.may_be_names else f" such as {stray!r:.30}"
+        note += f" (it mixes numbers with text{example})"
     if pooled:
         note += f"; {_count(pooled, 'rare one')} pooled"
     if gaps:
