@@ -158,7 +158,8 @@ class Search(BaseSearchCV):
 
     def _routed(self, params: dict[str, Any]) -> tuple[dict[str, Any], ...]:
         """The arguments of `fit` for the estimator, the splitter, the scorer and each hook."""
-        routed, weight = self._get_routed_params_for_fit(params), params.get("sample_weight")
+        routed = self._get_routed_params_for_fit(params)
+        weight = params.get("sample_weight")
         # From 1.10 on, callbacks get only what they ask for.
         hooks = {
             hook: routed.callback[f"on_fit_task_{hook}"]

@@ -64,7 +64,8 @@ def _stored(model: Any) -> dict[str, Any]:
         raise TypeError(
             f"save takes one of softhull's estimators, not {type(model).__name__}.{hint}"
         )
-    fitted, has_kernel = model._model, type(model) in _WITH_KERNEL
+    fitted = model._model
+    has_kernel = type(model) in _WITH_KERNEL
     if has_kernel and (callable(fitted.kernel.argument) or callable(model.kernel)):
         raise ValueError(
             "A model file runs no code, so it cannot hold a kernel function. Use pickle, or "

@@ -85,7 +85,8 @@ def hulls(
         points = on_plane(model, X, pair)
         ax.set(xlabel="distance from the boundary", ylabel="main direction along the boundary")
 
-    mu, nearest = np.broadcast_to(pair.mu, len(points)), []
+    mu = np.broadcast_to(pair.mu, len(points))
+    nearest = []
     for k, side in enumerate((~second, second)):
         _scatter(ax, points[side], k, pair.classes[k], len(points))
         outline = corners(points[side], np.minimum(mu[side], 1), tolerance=1e-6)
@@ -97,7 +98,8 @@ def hulls(
     )
 
     normal = (nearest[1] - nearest[0]) / pair.distance if flat else np.array([1.0, 0])
-    middle, length = (nearest[0] + nearest[1]) / 2, pair.distance / 2  # of w
+    middle = (nearest[0] + nearest[1]) / 2
+    length = pair.distance / 2  # of w
 
     def line(b: float, **style: Any) -> None:
         """Where w.x + b is zero."""
@@ -140,7 +142,8 @@ def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
         raise ValueError("The picture of a classifier or a regression needs y.")
     if is_regressor(svm):
         return _regression(model, svm, X, y, ax)
-    points, ax = _plane_data(X), _axes(ax)
+    points = _plane_data(X)
+    ax = _axes(ax)
     across = _extent(ax, points[:, 0], ax.get_xlim(), ax.get_autoscalex_on(), 0.08)
     up = _extent(ax, points[:, 1], ax.get_ylim(), ax.get_autoscaley_on(), 0.08)
     mesh = np.meshgrid(np.linspace(*across, 400), np.linspace(*up, 400))
@@ -180,7 +183,8 @@ def _regression(model: Any, svm: Any, X: Any, y: Any, ax: Axes | None) -> Axes:
             f"{np.shape(X)} and y {np.shape(y)}."
         )
     x = np.asarray(check_array(X.toarray() if hasattr(X, "toarray") else X), np.float64)
-    points, ax = np.column_stack([x, np.ravel(y)]).astype(np.float64), _axes(ax)
+    points = np.column_stack([x, np.ravel(y)]).astype(np.float64)
+    ax = _axes(ax)
     grid = np.linspace(*_extent(ax, x[:, 0], ax.get_xlim(), ax.get_autoscalex_on(), 0), 600)
     curve = np.ravel(model.predict(_like(X, model, grid[:, None])))
     epsilon = getattr(inner := inner_svm(svm), "epsilon", 0.0)
@@ -230,7 +234,8 @@ def path(result: NuPath, *, ax: Axes | None = None) -> Axes:
     """Draw the result of `geometry.nu_path`: the two shares that nu lies between, and on a second
     axis the distance between the hulls. With many classes, each is the mean over the pairs.
     """
-    ax, order = _axes(ax), np.argsort(result.nu)
+    ax = _axes(ax)
+    order = np.argsort(result.nu)
     nu = result.nu[order]
     support, errors, distance = (
         measure.reshape(len(nu), -1).mean(axis=1)[order]
@@ -304,13 +309,15 @@ def search(
         if scores.count():
             grid = whole if scores.count() == len(scores) else partial
             grid[cell] = np.fmax(grid[cell], scores.mean())
-    shown, ax = np.where(np.isnan(whole), partial, whole), _axes(ax)
+    shown = np.where(np.isnan(whole), partial, whole)
+    ax = _axes(ax)
     known = shown[~np.isnan(shown)] if not np.isnan(shown).all() else np.zeros(1)
     # The worst scores would squeeze all that matter into one shade.
     low, high = np.quantile(known, [0.2, 1])
     low = low if low < high else min(known.min(), high - 1e-3)
     image = ax.imshow(shown, origin="lower", cmap="cividis", vmin=low, vmax=high, aspect="auto")
-    label, extend = _plain(f"mean test {metric}"), "min" if known.min() < low else "neither"
+    label = _plain(f"mean test {metric}")
+    extend = "min" if known.min() < low else "neither"
     ax.figure.colorbar(image, ax=ax, label=label, extend=extend, format="{x:.4g}")
     marks: dict[str, Any] = {"edgecolor": "black", "facecolor": "white", "linewidth": 0.7}
     if np.isnan(shown).any():

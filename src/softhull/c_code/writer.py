@@ -34,7 +34,8 @@ def source(saved: Any, stem: str) -> tuple[str, str]:
     refuse_text(list(features), "The C export")
     steps, last = pipelines.split(saved.estimator_ if features else saved)
     svm = inner_svm(last)
-    model, width = svm._model, svm.n_features_in_
+    model = svm._model
+    width = svm.n_features_in_
     if not isinstance(kernel := getattr(model, "kernel", Linear()), BuiltInKernel):
         raise ValueError("The C export holds the built-in kernels, but no precomputed one.")
     if not len(model.intercept):
@@ -56,7 +57,8 @@ def source(saved: Any, stem: str) -> tuple[str, str]:
     prefix = re.sub(r"^(?![a-z])", "model_", re.sub(r"[^a-z0-9]+", "_", stem.lower())).rstrip("_")[
         :40
     ]
-    scale, biases = kernel.frame(np.zeros((1, 1))).scale, kernel.bias(np.arange(2.0))
+    scale = kernel.frame(np.zeros((1, 1))).scale
+    biases = kernel.bias(np.arange(2.0))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("softhull.c_code", "."),
         trim_blocks=True,

@@ -131,7 +131,8 @@ def predict(a: Arguments) -> None:
     suffix = a.output.suffix.lower() if a.output else ""
     if suffix in (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".bz2"):
         raise ValueError(f"Predictions are written as .csv, .tsv or .json, not as {suffix}.")
-    model, keep = _table_model(a), a.keep or []
+    model = _table_model(a)
+    keep = a.keep or []
     svm = inner_svm(model.estimator_)
     if a.probabilities and not len(getattr(svm, "probA_", ())):
         raise ValueError("Only a classifier that was trained with --probability has probabilities.")
@@ -239,10 +240,8 @@ def _exported(a: Arguments, form: str, ranges: Path) -> tuple[dict[str, Any], li
         code, prefix = writer.source(model, a.output.stem)
         with replacing(a.output) as file:
             file.write(code.encode())
-        facts, notes = (
-            {"prefix": prefix},
-            [f"Its names begin with {prefix}_, and its first lines declare them."],
-        )
+        facts = {"prefix": prefix}
+        notes = [f"Its names begin with {prefix}_, and its first lines declare them."]
     else:
         steps, svm = pipelines.split(svm)
         if steps:

@@ -64,7 +64,8 @@ class Stream:
 
 
 def results(svm: Any, X: Matrix, scores: bool, probabilities: bool) -> Columns:
-    columns, classes = {"prediction": svm.predict(X)}, getattr(svm, "classes_", ())
+    columns = {"prediction": svm.predict(X)}
+    classes = getattr(svm, "classes_", ())
     if scores and len(classes) <= 2:
         columns["score"] = svm.decision_function(X)
     elif scores:

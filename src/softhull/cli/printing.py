@@ -96,7 +96,8 @@ def confusion(classes: list[Any], counts: list[list[int]]) -> str:
 def model(facts: dict[str, Any]) -> str:
     settings = ", ".join(f"{k}={summary.in_short(v)}" for k, v in facts["parameters"].items())
     certificate = summary.certificate_in_words(facts["certificate"])
-    count, steps = facts["support_vectors"], "".join(f"{s}, then " for s in facts.get("steps", ()))
+    count = facts["support_vectors"]
+    steps = "".join(f"{s}, then " for s in facts.get("steps", ()))
     held = "Weights for" if count is None else f"{count:,} support vectors, with"
     parts = [
         scores(facts["held_out"], "Scores on {:,} held-out rows")

@@ -59,7 +59,8 @@ class Device:
         self.check(type(kernel))
         if isinstance(kernel, SuppliedKernel):
             return TrainingKernel(kernel.matrix(X, rows, cache_bytes))
-        kernel, X = cast(BuiltInKernel, kernel), cast(Numeric, X)
+        kernel = cast(BuiltInKernel, kernel)
+        X = cast(Numeric, X)
         X = take_rows(X, rows) if len(rows) < X.shape[0] else X
         frame = kernel.frame(X, movable)
         matrix, prepared = self._matrix(kernel, frame, X)

@@ -14,7 +14,8 @@ import distributed
 from softhull import _threads
 
 # Seconds: for a first worker, and for one that the cluster has asked for, as from a job queue.
-_WAIT_FOR_WORKERS, _WAIT_FOR_REQUESTED = 30.0, 600.0
+_WAIT_FOR_WORKERS = 30.0
+_WAIT_FOR_REQUESTED = 600.0
 _PROBE = 2.0  # seconds for a worker to answer the client
 
 _session = ContextVar[ExitStack | None]("session", default=None)
@@ -52,7 +53,8 @@ def workers_of(client: Any) -> list[str]:
     if workers := sorted(client.nthreads()):
         return workers
     # An adaptive cluster starts a worker only for a task that waits.
-    started, waking = time.monotonic(), client.submit(int, pure=False)
+    started = time.monotonic()
+    waking = client.submit(int, pure=False)
     try:
         while not (workers := sorted(client.nthreads())):
             requested = getattr(client.cluster, "requested", ())

@@ -14,8 +14,11 @@ class RemoteDesign(Design):
     local = False
 
     def __init__(self, rows: RemoteRows, bias: float) -> None:
-        (self.count, width), self.bias, self._rows = rows.shape, bias, rows
-        self.size, self.everything = width + 1, np.arange(self.count)
+        (self.count, width) = rows.shape
+        self.bias = bias
+        self._rows = rows
+        self.size = width + 1
+        self.everything = np.arange(self.count)
         self.filled = sum(rows.map_blocks(_stored)) / self.count
         self.sparse = self.filled < width
 

@@ -66,7 +66,8 @@ def _tile(
 ) -> Value:
     """K(X[i], Z[j])"""
     bias = tl.load(x_bias + i)[:, None] + tl.load(z_bias + j)[None, :]
-    x_rows, z_rows = X + i * width, Z + j * width
+    x_rows = X + i * width
+    z_rows = Z + j * width
     if ACCUMULATION == "inner_product":
         total = bias
         for first in range(0, width, STEP):
@@ -86,7 +87,8 @@ def _tile(
         value = tl.where(total < 0, (bias - total) / tl.where(total < 0, total, 1.0), 1.0)
     else:  # by repeated squaring
         tl.static_assert(SHAPE == "power")
-        value, left = tl.zeros_like(total) + 1, degree
+        value = tl.zeros_like(total) + 1
+        left = degree
         while left > 0:
             value = tl.where(left % 2 == 1, value * total, value)
             left = left // 2
@@ -116,7 +118,8 @@ def block_kernel(
 ) -> None:
     down = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     across = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
-    i, j = tl.load(rows + down, down < height, 0), tl.load(columns + across, across < count, 0)
+    i = tl.load(rows + down, down < height, 0)
+    j = tl.load(columns + across, across < count, 0)
     value = _tile(X, x_bias, i, Z, z_bias, j, width, degree, ACCUMULATION, SHAPE, STEP)
     inside = (down[:, None] < height) & (across[None, :] < count)
     tl.store(out + down[:, None] * stride + across[None, :], value, inside)
@@ -145,7 +148,8 @@ def product_kernel(
 ) -> None:
     """Row p of `out` gets the sums, in float64, over part p of the columns, which has `each`."""
     down = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
-    i, part = tl.load(rows + down, down < height, 0), tl.program_id(1)
+    i = tl.load(rows + down, down < height, 0)
+    part = tl.program_id(1)
     sums = tl.zeros((ROWS,), tl.float64)
     for first in range(part * each, tl.minimum((part + 1) * each, count), COLUMNS):
         across = first + tl.arange(0, COLUMNS)
@@ -171,7 +175,8 @@ def block(out: Tensor, formula: tuple[str, str, int], x: Side, z: Side) -> None:
 def product(coef: Tensor, formula: tuple[str, str, int], x: Side, z: Side) -> Tensor:
     """K(x, z) @ coef. Its parts are added in a fixed order, so that a fit repeats."""
     tile = TILES[x.values.dtype]
-    down, across = triton.cdiv(len(x.rows), tile[0]), triton.cdiv(len(z.rows), tile[1])
+    down = triton.cdiv(len(x.rows), tile[0])
+    across = triton.cdiv(len(z.rows), tile[1])
     each = triton.cdiv(across, triton.cdiv(_PROGRAMS, down)) * tile[1]
     out = coef.new_empty(triton.cdiv(len(z.rows), each), len(x.rows))
     given = *_arguments(formula, x, z), coef, out, each, *formula[:2], *tile

@@ -46,7 +46,8 @@ def blockwise(method: Method) -> Method:
         model = copy.copy(self)  # which a later fit does not change
         model.n_jobs = 1  # Dask runs the blocks side by side
         example = method(model, np.zeros((1, X.shape[1])))[:0]
-        X, lazy = X.rechunk({1: -1}), cast(Any, dask).delayed(model, pure=False, traverse=False)
+        X = X.rechunk({1: -1})
+        lazy = cast(Any, dask).delayed(model, pure=False, traverse=False)
         return X.map_blocks(
             _predict,
             lazy,

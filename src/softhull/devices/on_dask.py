@@ -83,10 +83,13 @@ class ShardedPoints(Points):
     def __init__(self, kernel: BuiltInKernel, frame: Frame, X: Numeric) -> None:
         raw = X.shards if isinstance(X, DaskRows) else Shards.of(current_client(), X)
         self._shards = raw.derive(_place, raw.everywhere(kernel, frame))
-        self._X, self._frame, self._routes = X, frame, list[_Route]()
+        self._X = X
+        self._frame = frame
+        self._routes = list[_Route]()
         norms, stored = zip(*self._shards.map(_survey, raw.everywhere()), strict=True)
         super().__init__(np.empty(0), X.shape[0], len(frame.centre))
-        self.__dict__["squared_norms"], self._stored = np.concatenate(norms), sum(stored)
+        self.__dict__["squared_norms"] = np.concatenate(norms)
+        self._stored = sum(stored)
 
     @cached_property
     def absolute_sums(self) -> Floats:
@@ -219,7 +222,8 @@ def _product(
 
 
 def _block(shard: PreparedPoints, mask: Bits, sources: PreparedPoints, single: bool) -> Reals:
-    rows, columns = _marked(mask), np.arange(sources.points.count)
+    rows = _marked(mask)
+    columns = np.arange(sources.points.count)
     out = np.empty((len(columns), len(rows)), np.float32 if single else np.float64)
     CrossMatrix(shard, sources, single).fill(rows, columns, out)
     return out

@@ -29,7 +29,8 @@ _in_session = ContextVar[torch.device | None]("in_session", default=None)
 class TorchDevice(Device):
     def __init__(self, name: object, tile_bytes: float) -> None:
         try:
-            where, outer = torch.device(name), _in_session.get()
+            where = torch.device(name)
+            outer = _in_session.get()
             if outer and where.index is None and where.type == outer.type:
                 where = outer
             (probe := torch.ones(1, dtype=torch.float64, device=where)).item()
@@ -38,7 +39,8 @@ class TorchDevice(Device):
                 f"device={name!r} is not 'cpu', 'dask' or a PyTorch device that is present and "
                 f"has float64. PyTorch says: {str(error).splitlines()[0]}"
             ) from None
-        self.name, self.place = probe.device, Place(probe.device, tile_bytes)
+        self.name = probe.device
+        self.place = Place(probe.device, tile_bytes)
 
     @contextmanager
     def session(self) -> Iterator[None]:
@@ -67,7 +69,8 @@ class TorchMatrix(ComputedMatrix):
 
     def __init__(self, prepared: PreparedPoints, held: DevicePoints, single: bool = False) -> None:
         super().__init__(prepared, single)
-        self._held, self._place = held, held.place
+        self._held = held
+        self._place = held.place
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         with self._place.working():
@@ -98,7 +101,8 @@ class TorchMatrix(ComputedMatrix):
 class TorchLinearMatrix(TorchMatrix, LowRankMatrix):
     def __init__(self, prepared: PreparedPoints, held: DevicePoints) -> None:
         super().__init__(prepared, held)
-        self.points, self.rows = prepared.points, np.arange(self.size)
+        self.points = prepared.points
+        self.rows = np.arange(self.size)
 
     def _product(self, rows: Tensor, columns: Tensor, coef: Tensor) -> Tensor:
         if (matrix := self._held.matrix) is None:
@@ -114,7 +118,8 @@ class TorchExpansion(ComputedExpansion):
         self, place: Place, kernel: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse
     ) -> None:
         super().__init__(kernel, vectors, coef_matrix)
-        self._place, self._coef_matrix = place, coef_matrix
+        self._place = place
+        self._coef_matrix = coef_matrix
         # By precision. A batch's rows stay until their doubtful sums have been computed again.
         self._held = WeakKeyDictionary[PreparedPoints, dict[bool, DevicePoints]]()
         self.batch = max(self.batch, int(place.tile_bytes / 8 / (self._count + self._cost)))
@@ -130,7 +135,8 @@ class TorchExpansion(ComputedExpansion):
         return held[single]
 
     def _sums(self, prepared: PreparedPoints, rows: Indices, single: bool) -> Floats:
-        place, single = self._place, single and self._place.has_true_float32()
+        place = self._place
+        single = single and self._place.has_true_float32()
         if not len(rows):
             return np.empty((self._count, 0))
         with place.working():
@@ -148,6 +154,7 @@ class TorchExpansion(ComputedExpansion):
                 if i.start == 0:  # a strip of support vectors is in few classes' sums
                     strip = self._coef_matrix[j]
                     used = np.unique(strip.indices).astype(np.int64)
-                    sums, coef = place.send(used), place.send(strip[:, used].toarray())
+                    sums = place.send(used)
+                    coef = place.send(strip[:, used].toarray())
                 out[sums, i] += (tile.double() @ coef).T
             return np.asarray(out.cpu().numpy())

@@ -24,12 +24,10 @@ class TorchResiduals:
         product: Callable[[Tensor, Tensor, Tensor], Tensor],
         given: Variables,
     ) -> None:
-        self._points, self._place, self._product, self._split = (
-            points,
-            points.place,
-            product,
-            given.split,
-        )
+        self._points = points
+        self._place = points.place
+        self._product = product
+        self._split = given.split
         with self._place.working():
             self._rows = self._place.send(given.rows)
             self._beta, self._lower, self._upper, self._residual = self._place.send(
@@ -37,21 +35,26 @@ class TorchResiduals:
             )
             # Ties go by this order, so sorted data does not give a one-sided first set.
             self._active = self._place.send(np.random.default_rng(0).permutation(len(given.rows)))
-            self._outlasted, self._kept = torch.zeros_like(self._rows), self._rows[:0]
+            self._outlasted = torch.zeros_like(self._rows)
+            self._kept = self._rows[:0]
             self._gain = self._beta.new_zeros(())
 
     def survey(self, size: int, spread: int, turn: int) -> Survey:
         with self._place.working():
             active = self._active
-            beta, residual = self._beta[active], self._residual[active]
-            rises, falls = beta < self._upper[active], beta > self._lower[active]
+            beta = self._beta[active]
+            residual = self._residual[active]
+            rises = beta < self._upper[active]
+            falls = beta > self._lower[active]
             groups = [active < self._split, active >= self._split][
                 : 1 + (self._split < len(self._rows))
             ]
             taken = torch.zeros_like(self._rows, dtype=torch.bool).index_fill_(0, self._kept, True)[
                 active
             ]
-            chosen, live, violations = [self._kept], torch.zeros_like(taken), []
+            chosen = [self._kept]
+            live = torch.zeros_like(taken)
+            violations = []
 
             def take(score: Tensor, count: int) -> None:
                 best = score.masked_fill(taken, -math.inf).topk(count, sorted=False).indices
@@ -59,7 +62,8 @@ class TorchResiduals:
                 chosen.append(active[best])
 
             if spread:
-                evenly, stride = torch.zeros_like(residual), -(-len(active) // spread)
+                evenly = torch.zeros_like(residual)
+                stride = -(-len(active) // spread)
                 evenly[turn % stride :: stride].fill_(1)
                 take(evenly, spread)
             lists = 2 * len(groups)
@@ -68,13 +72,15 @@ class TorchResiduals:
                     torch.where(group & can, way * residual, _BARRED)
                     for can, way in ((rises, 1), (falls, -1))
                 )
-                top, bottom = up.max(), -down.max()
+                top = up.max()
+                bottom = -down.max()
                 violations.append(top - bottom)
                 live |= (up >= bottom) | (down >= -top)
                 for score in up, down:
                     take(score, (size - sum(map(len, chosen))) // lists)
                     lists -= 1
-            self._live, working = live | taken, torch.cat(chosen).sort().values
+            self._live = live | taken
+            working = torch.cat(chosen).sort().values
             counts = (rises & falls).sum(), self._live.sum(), (self._beta != 0).sum()
             figures = [torch.stack(violations).max(), *(n.double() for n in counts), self._gain]
             rest = torch.cat([working.double(), self._residual[working], torch.stack(figures)])
@@ -99,8 +105,10 @@ class TorchResiduals:
         with self._place.working():
             sent = self._place.send(np.concatenate([moved, beta, kept]))  # as float64
             some, values, kept_there = sent.split([len(moved), len(moved), len(kept)])
-            some, self._kept = some.long(), kept_there.long()
-            change, before = values - self._beta[some], self._residual[some]
+            some = some.long()
+            self._kept = kept_there.long()
+            change = values - self._beta[some]
+            before = self._residual[some]
             self._beta[some] = values
             self._residual[self._active] -= self._product(
                 self._rows[self._active], self._rows[some], change

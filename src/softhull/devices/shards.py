@@ -72,10 +72,12 @@ class Shards:
     """Consecutive runs of rows. Dask rebuilds a lost shard if it can, and otherwise `send` does."""
 
     def __init__(self, client: Any, sizes: Sequence[int], send: Callable[[], list[Any]]) -> None:
-        self.client, self._send = client, send
+        self.client = client
+        self._send = send
         self.bounds = np.cumsum([0, *sizes])
         self.spans = [slice(*pair) for pair in itertools.pairwise(self.bounds.tolist())]
-        self._futures, self._lock = send(), threading.Lock()
+        self._futures = send()
+        self._lock = threading.Lock()
         self._started: list[Any] = []  # the actors' futures, even if one of them fails
         self._keepers: list[tuple[Any, Any]] = []  # futures, and their actors
         at_end(self._release)
@@ -89,7 +91,8 @@ class Shards:
     @classmethod
     def of(cls, client: Any, X: Any) -> "Shards":
         """From an array, a CSR matrix or a Dask array."""
-        count, values = X.shape[0], getattr(X, "nnz", X.shape[0] * X.shape[1])
+        count = X.shape[0]
+        values = getattr(X, "nnz", X.shape[0] * X.shape[1])
         workers = len(workers_of(client))
         each = max(-(-count // (workers * _MOST_ROWS)), -(-values // (workers * _MOST_VALUES)))
         bounds = np.unique(np.linspace(0, count, workers * each + 1).astype(int)).tolist()
@@ -185,7 +188,8 @@ class DaskRows(RemoteRows):
     """Checked rows on the workers. Only dense ones can be fetched."""
 
     def __init__(self, shards: Shards, width: int) -> None:
-        self.shards, self.shape = shards, (int(shards.bounds[-1]), width)
+        self.shards = shards
+        self.shape = (int(shards.bounds[-1]), width)
         self._recent = np.empty(0, np.int64), np.empty((0, width))
 
     @classmethod

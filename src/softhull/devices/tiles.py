@@ -44,7 +44,8 @@ class Place:
     """A device with its index, and the budget for tiles on it."""
 
     def __init__(self, where: torch.device, tile_bytes: float) -> None:
-        self.where, self.tile_bytes = where, max(tile_bytes, 2**20)
+        self.where = where
+        self.tile_bytes = max(tile_bytes, 2**20)
         self._on_gpu = where.type == "cuda" and torch.cuda.is_available()
         served = self._on_gpu and torch.cuda.get_device_capability(where) >= (8, 0)
         served = served and not torch.version.hip and _can_build_launchers()
@@ -86,9 +87,12 @@ class DevicePoints:
     """Rows are given by tensors of their numbers, so that nothing here waits for the host."""
 
     def __init__(self, place: Place, prepared: PreparedPoints) -> None:
-        self.place, self.kernel = place, prepared.kernel
-        self._points, self._cost = prepared.points, prepared.entry_cost
-        points, self._bias = prepared.points, place.send(prepared.bias)
+        self.place = place
+        self.kernel = prepared.kernel
+        self._points = prepared.points
+        self._cost = prepared.entry_cost
+        points = prepared.points
+        self._bias = place.send(prepared.bias)
         # The biases of a distance would cancel most of an inner product.
         self._remote = (
             isinstance(self.kernel, DistanceKernel) and prepared.size.max(initial=0) > REMOTE
@@ -98,7 +102,8 @@ class DevicePoints:
         if points.columns is None or points.starts is None:
             self.matrix = self._values.view(points.count, points.width)
             return
-        self._columns, self._starts = place.send(points.columns), place.send(points.starts)
+        self._columns = place.send(points.columns)
+        self._starts = place.send(points.starts)
         if points.count * points.width <= min(_DENSE_UP_TO, 32 * len(points.values)):
             self.matrix = self._rows(self.every(), None)
 
@@ -124,7 +129,8 @@ class DevicePoints:
         accumulation, shape, degree = self.kernel.formula
         if accumulation == INNER_PRODUCT and (self._remote or sources._remote):
             accumulation = "squared"
-        x, z = Side(self.matrix, self._bias, rows), Side(sources.matrix, sources._bias, columns)
+        x = Side(self.matrix, self._bias, rows)
+        z = Side(sources.matrix, sources._bias, columns)
         return (accumulation, shape, degree), x, z
 
     def product(
@@ -175,10 +181,12 @@ class DevicePoints:
         most = room / points.width if narrow else math.sqrt(room / max(points.filled, 1))
         for j in spans(len(columns), min(_STRIP, most)):
             used = None if narrow else sources._features(columns[j])
-            z, other = sources._rows(columns[j], used), sources._bias[columns[j]]
+            z = sources._rows(columns[j], used)
+            other = sources._bias[columns[j]]
             for i in spans(len(rows), room / (sum(z.shape) + 4 * self._points.filled)):
                 _threads.checkpoint()
-                x, own = self._rows(rows[i], used), self._bias[rows[i]]
+                x = self._rows(rows[i], used)
+                own = self._bias[rows[i]]
                 if self.kernel.accumulation == INNER_PRODUCT and not self._remote:
                     total = _with_bias(x, own, 0) @ _with_bias(z, other, 1).T
                 elif self._points.sparse and not self._remote:
@@ -197,11 +205,13 @@ class DevicePoints:
 
     def _sparse_terms(self, x: Tensor, z: Tensor) -> Tensor:
         """The total for a row of zeros, and the change that each nonzero of x makes to that."""
-        (row, feature), z = x.nonzero().T, z.T.contiguous()
+        (row, feature) = x.nonzero().T
+        z = z.T.contiguous()
         absent = self.kernel.term(torch, z.new_zeros(1), z)
         total = absent.sum(0).repeat(len(x), 1)
         for part in spans(len(row), self.place.tile_bytes / 64 / z.shape[1]):
-            i, k = row[part], feature[part]
+            i = row[part]
+            k = feature[part]
             total.index_add_(0, i, self.kernel.term(torch, x[i, k, None], z[k]) - absent[k])
         return total
 
@@ -222,13 +232,15 @@ class DevicePoints:
         if self.matrix is not None:
             return self.matrix[rows]
         row, position = self._entries(rows)
-        column, value = self._columns[position].long(), self._values[position]
+        column = self._columns[position].long()
+        value = self._values[position]
         if used is None:
             out = value.new_zeros(len(rows), self._points.width)
             return out.index_put_((row, column), value)
         slot = torch.searchsorted(used, column)
         known = torch.cat([used, used.new_full((1,), -1)])[slot] == column
-        slot, order = torch.where(known, slot, len(used)), self.kernel.norm_order
+        slot = torch.where(known, slot, len(used))
+        order = self.kernel.norm_order
         out = value.new_zeros(len(rows), len(used) + 1)
         out.index_put_(
             (row, slot), torch.where(known, value, value.abs() ** order), accumulate=True

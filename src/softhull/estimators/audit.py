@@ -41,13 +41,15 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
         classifier the offset "margin". For ReducedSet it is restricted to the model's vectors.
     """
     model, X = pipelines.unwrapped(model, X)
-    reduced, model = isinstance(model, ReducedSet), inner_svm(model)
+    reduced = isinstance(model, ReducedSet)
+    model = inner_svm(model)
     twin = _unfitted_twin(model)
     check_is_fitted(model)
     if isinstance(twin, BaseLinear):
         return _certify_linear(twin, model, X, y, sample_weight)
     X = inputs.training_rows(twin, X, CPU)
-    shape, weight = shape_of(X), inputs.weights(sample_weight, shape_of(X)[0])
+    shape = shape_of(X)
+    weight = inputs.weights(sample_weight, shape_of(X)[0])
     if shape[0] != model.shape_fit_[0] or (not callable(twin.kernel) and shape != model.shape_fit_):
         raise ValueError(f"X has shape {shape}, but the model was fitted on {model.shape_fit_}.")
     data = twin._data(X, y, weight)

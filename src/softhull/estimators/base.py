@@ -33,8 +33,12 @@ FRACTION = [Interval(Real, 0, 1, closed="right")]
 
 
 class BaseSVM(Estimator):
-    support_, support_vectors_, n_support_ = View(), View(), View()
-    dual_coef_, intercept_, gamma_ = View(), View(), View()
+    support_ = View()
+    support_vectors_ = View()
+    n_support_ = View()
+    dual_coef_ = View()
+    intercept_ = View()
+    gamma_ = View()
 
     _model_type: ClassVar[type[Model]] = Model
     _fitted_names = schema.KERNEL_MODEL
@@ -49,8 +53,10 @@ class BaseSVM(Estimator):
     }
 
     def __sklearn_tags__(self) -> Any:
-        tags, kind = super().__sklearn_tags__(), kernel_type(self.kernel)
-        tags.input_tags.pairwise, tags.input_tags.sparse = kind.pairwise, not kind.pairwise
+        tags = super().__sklearn_tags__()
+        kind = kernel_type(self.kernel)
+        tags.input_tags.pairwise = kind.pairwise
+        tags.input_tags.sparse = not kind.pairwise
         tags.input_tags.positive_only = kind.nonnegative
         return tags
 

@@ -60,10 +60,12 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         return replace(data, fold=calibration_folds(self, X, data.rows, data.y))
 
     def _of_labels(self, X: Rows, matrix: Any, weight: Floats) -> AgainstRestData:
-        rows, factors = np.flatnonzero(weight), label_factors(self, matrix, weight)
+        rows = np.flatnonzero(weight)
+        factors = label_factors(self, matrix, weight)
         if not factors.all():
             raise ValueError("With a label matrix, class_weight must be positive for 0 and for 1.")
-        layout, count = "sparse" if sp.issparse(matrix) else "dense", len(factors)
+        layout = "sparse" if sp.issparse(matrix) else "dense"
+        count = len(factors)
         positive = np.ascontiguousarray(
             (matrix.toarray() if sp.issparse(matrix) else matrix)[rows].T
         )
@@ -73,17 +75,21 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     def _of_classes(self, X: Rows, y: Any, weight: Floats) -> LabelledData:
         classes, labels, factors = encoded(self, y, weight)
         rows = np.flatnonzero(weight * factors[labels])
-        labels, weight = labels[rows], weight[rows]
+        labels = labels[rows]
+        weight = weight[rows]
         present = np.bincount(labels, minlength=len(classes)) > 0
         if np.count_nonzero(present) < 2:
             raise ValueError(self._one_class_left)
         labels = (np.cumsum(present) - 1)[labels]
-        classes, factors = classes[present], factors[present]
+        classes = classes[present]
+        factors = factors[present]
         if self.multi_class == "ovo" or len(classes) == 2:
             return LabelledData(X, rows, labels, weight, classes, factors)
-        positive, sides = labels == np.arange(len(classes))[:, None], np.ones((len(classes), 2))
+        positive = labels == np.arange(len(classes))[:, None]
+        sides = np.ones((len(classes), 2))
         if self.class_weight == "balanced":  # in each class's own problem
-            factors, sides = np.ones(len(classes)), label_factors(self, positive.T, weight)
+            factors = np.ones(len(classes))
+            sides = label_factors(self, positive.T, weight)
         labelled = X, rows, labels, weight, classes, factors
         return AgainstRestData(*labelled, positive=positive, factors=sides, layout="classes")
 

@@ -20,7 +20,8 @@ from softhull.estimators import scalers
 from softhull.estimators.running import computing
 from softhull.models.precision import needs_float64
 
-_PACKAGE, _ALIAS = "skl2onnx", "SofthullSVM"
+_PACKAGE = "skl2onnx"
+_ALIAS = "SofthullSVM"
 _EITHER = [True, False]
 _OPTIONS = {
     "zipmap": [*_EITHER, "columns"],
@@ -120,7 +121,8 @@ def graph_of(estimator: Any, source: str, dtype: Any, name: Any = None, **style:
     except ModuleNotFoundError:
         raise ImportError("The export to ONNX needs onnx: pip install 'softhull[onnx]'") from None
 
-    model, width = estimator._model, getattr(estimator, "n_features_in_", 0)
+    model = estimator._model
+    width = getattr(estimator, "n_features_in_", 0)
     style["break_ties"] = getattr(estimator, "break_ties", False)
     style["by_pair"] = getattr(estimator, "decision_function_shape", "") == "ovo"
     with computing(estimator.n_jobs):
@@ -130,8 +132,10 @@ def graph_of(estimator: Any, source: str, dtype: Any, name: Any = None, **style:
 def _shapes(operator: Any) -> None:
     from skl2onnx.common.data_types import Int64TensorType, StringTensorType
 
-    estimator, rows = operator.raw_operator, operator.inputs[0].get_first_dimension()
-    classes, model = getattr(estimator, "classes_", None), estimator._model
+    estimator = operator.raw_operator
+    rows = operator.inputs[0].get_first_dimension()
+    classes = getattr(estimator, "classes_", None)
+    model = estimator._model
     columns = len(model.intercept if classes is None else classes)
     operator.outputs[-1].type.shape = [rows, columns]
     if classes is not None and getattr(model, "matrix", None):
@@ -152,7 +156,8 @@ def _fault_of_wrapper(scope: Any, estimator: Any, raw: bool, opset: int) -> str 
         (w for w in wrappers if any(estimator is own for own in getattr(w, "estimators_", ()))),
         None,
     )
-    kind, calibrated = type(wrapper).__name__, hasattr(estimator, "predict_proba")
+    kind = type(wrapper).__name__
+    calibrated = hasattr(estimator, "predict_proba")
     if kind == "OneVsRestClassifier" and calibrated and not raw:
         return "it labels by probabilities, where predict does not. Use the option raw_scores."
     if kind == "BaggingClassifier" and not (calibrated or raw) and opset >= 13:
@@ -188,7 +193,8 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
 
     if container.target_opset < 11:
         raise ValueError("softhull's ONNX graph needs a target_opset of 11 or more.")
-    estimator, (source,) = operator.raw_operator, operator.inputs
+    estimator = operator.raw_operator
+    (source,) = operator.inputs
     raw = container.get_options(estimator, {"raw_scores": False})["raw_scores"]
     if fault := _fault_of_wrapper(scope, estimator, raw, container.target_opset):
         raise ValueError(f"skl2onnx's graph of this wrapper would not predict the same: {fault}")

@@ -97,11 +97,17 @@ def to_sklearn(estimator: Any) -> Any:
     if not (kernel := model.kernel).in_sklearn:
         raise ValueError(f"scikit-learn's SVMs have no {kernel.name} kernel. Use softhull.save.")
     theirs = alike(_sklearn.SVMS[estimator._standard_name], estimator)
-    theirs.kernel, theirs.degree, theirs.coef0 = kernel.argument, kernel.degree, kernel.coef0
+    theirs.kernel = kernel.argument
+    theirs.degree = kernel.degree
+    theirs.coef0 = kernel.coef0
     fitted = {f"{name}_": getattr(model, name) for name in SHARED} | {"class_weight_": np.empty(0)}
-    sign, n_support, sigmoids = 1, model.n_support.repeat(2), (np.empty(0), np.empty(0))
+    sign = 1
+    n_support = model.n_support.repeat(2)
+    sigmoids = (np.empty(0), np.empty(0))
     if isinstance(model, Classifier):
-        sign, n_support, sigmoids = model.sign, model.n_support.copy(), (model.prob_a, model.prob_b)
+        sign = model.sign
+        n_support = model.n_support.copy()
+        sigmoids = (model.prob_a, model.prob_b)
         fitted |= {"classes_": model.classes, "class_weight_": model.class_weight}
         if hasattr(estimator, "budget"):
             theirs.C = float(np.median(model.C))

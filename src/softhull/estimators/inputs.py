@@ -191,10 +191,8 @@ def weights(sample_weight: Any, count: int) -> Floats:
 
 def kernel_for(estimator: Any, data: TrainingData, gamma: float | None = None) -> Kernel:
     """The estimator's kernel, with this gamma or else with its own resolved for the data."""
-    kernel, X = (
-        kernel_of(estimator.kernel, 0, estimator.degree, estimator.coef0),
-        cast(Floats, data.X),
-    )
+    kernel = kernel_of(estimator.kernel, 0, estimator.degree, estimator.coef0)
+    X = cast(Floats, data.X)
     if not isinstance(kernel, BuiltInKernel):
         return kernel
     kernel.check(X)

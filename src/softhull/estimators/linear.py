@@ -101,7 +101,8 @@ class LinearSVC(ClassifierMixin, BaseLinear):
     def _formulation(self) -> LinearFormulation:
         if self.multi_class == "crammer_singer":
             return CrammerSinger(float(self.C), squared=False)
-        squared, l1 = self.loss == "squared_hinge", self.penalty == "l1"
+        squared = self.loss == "squared_hinge"
+        l1 = self.penalty == "l1"
         dual = not l1 if self.dual == "auto" else self.dual
         self._refuse_unless(squared and not dual if l1 else squared or dual, self.penalty)
         return OneAgainstRest(float(self.C), squared, l1)
@@ -112,7 +113,8 @@ class LinearSVC(ClassifierMixin, BaseLinear):
                 raise ValueError(
                     "A label matrix needs multi_class='ovr', since labels do not compete."
                 )
-            classes, given = np.arange(matrix.shape[1]), matrix
+            classes = np.arange(matrix.shape[1])
+            given = matrix
             factors = labels.label_factors(self, matrix, weight)
             layout = "sparse" if sp.issparse(y) else "dense"
         else:
@@ -120,8 +122,10 @@ class LinearSVC(ClassifierMixin, BaseLinear):
             present = np.bincount(given, weight) > 0
             if np.count_nonzero(present) < 2:
                 raise ValueError(labels.ONE_CLASS_LEFT)
-            given, layout = np.maximum(np.cumsum(present) - 1, 0)[given], None
-            classes, factors = classes[present], factors[present]
+            given = np.maximum(np.cumsum(present) - 1, 0)[given]
+            layout = None
+            classes = classes[present]
+            factors = factors[present]
         fold = None
         if self.probability:
             rows = np.flatnonzero(weight)

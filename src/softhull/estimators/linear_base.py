@@ -44,7 +44,8 @@ class BaseLinear(Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.multi_output = True
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
         return tags
 
     @abstractmethod
@@ -134,7 +135,8 @@ class BaseLinear(Estimator):
 
 def adopt_linear(ours: BaseLinear, theirs: Any) -> BaseLinear:
     export.with_attributes(ours, theirs, ("coef_", "intercept_", "classes_"))
-    ours.certificate_, ours.n_iter_ = IMPORTED, int(getattr(theirs, "n_iter_", 0))
+    ours.certificate_ = IMPORTED
+    ours.n_iter_ = int(getattr(theirs, "n_iter_", 0))
     ours.__dict__.update(intercept_scaling_=float(theirs.intercept_scaling), _softmax=False)
     ours._restore({"coef_": ours.coef_})
     return ours

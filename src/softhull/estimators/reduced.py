@@ -79,7 +79,8 @@ class ReducedSet(PickledByPublicName, MetaEstimatorMixin, BaseEstimator):
     coef_ = _shown("coef_")
 
     def __init__(self, estimator: Any, n_vectors: int = 500) -> None:
-        self.estimator, self.n_vectors = estimator, n_vectors
+        self.estimator = estimator
+        self.n_vectors = n_vectors
 
     def __sklearn_tags__(self) -> Any:
         return deepcopy(get_tags(self.estimator))

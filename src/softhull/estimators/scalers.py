@@ -60,7 +60,8 @@ def formula(step: Any) -> Scaling:
 
 def stored(step: Any) -> dict[str, Any]:
     """Only the parameters that differ from their defaults, which another release may lack."""
-    usual, fitted = type(step)().get_params(), _FITTED[type(step)]
+    usual = type(step)().get_params()
+    fitted = _FITTED[type(step)]
     names = filter(None, (*_COMMON, fitted.divisor, *fitted.others))
     found = {name: getattr(step, name) for name in names if hasattr(step, name)}
     return {
@@ -71,7 +72,8 @@ def stored(step: Any) -> dict[str, Any]:
 
 
 def restored(kind: str, state: dict[Any, Any]) -> Any:
-    step, fitted = KINDS[kind](), _FITTED[KINDS[kind]]
+    step = KINDS[kind]()
+    fitted = _FITTED[KINDS[kind]]
     given: Any = state.get("parameters")
     found: Any = state.get("fitted")
     require(isinstance(given, dict) and isinstance(found, dict), f"the {kind}")

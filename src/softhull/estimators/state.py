@@ -107,7 +107,9 @@ def _check_softmax(fitted: Mapping[str, Any], of_classes: bool) -> None:
 
 def check_linear(estimator: Any, fitted: Mapping[str, Any]) -> None:
     inputs.check_parameters(estimator)
-    array, width, matrix = partial(_array, fitted), _width(fitted), fitted.get("_matrix")
+    array = partial(_array, fitted)
+    width = _width(fitted)
+    matrix = fitted.get("_matrix")
     require(
         matrix is None or (isinstance(matrix, str) and matrix in ("dense", "sparse")), "_matrix"
     )
@@ -152,7 +154,9 @@ def _layout(kind: type[Model], fitted: Mapping[str, Any], classes: int) -> tuple
 
 
 def check(estimator: Any, fitted: Mapping[str, Any]) -> None:
-    kind, array, number = estimator._model_type, partial(_array, fitted), partial(_number, fitted)
+    kind = estimator._model_type
+    array = partial(_array, fitted)
+    number = partial(_number, fitted)
     inputs.check_parameters(estimator)
     require(isinstance(fitted.get("_kernel"), tuple) and len(fitted["_kernel"]) == 3, "_kernel")
     argument, degree, coef0 = fitted["_kernel"]
@@ -168,7 +172,8 @@ def check(estimator: Any, fitted: Mapping[str, Any]) -> None:
     array("intercept_", (sums,))
     array("_costs", (sums,), None)
     array("dual_coef_", (lines, count), sparse=True)
-    support, sizes = array("support_", (count,), np.int32), array("n_support_", (groups,), np.int32)
+    support = array("support_", (count,), np.int32)
+    sizes = array("n_support_", (groups,), np.int32)
     require(sizes.min() >= 0 and sizes.sum() == count, "n_support_")
     require(support.min(initial=0) >= 0, "support_")
     require(_parts(fitted) == max(sums, 1), "certificate_")

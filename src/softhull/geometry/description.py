@@ -75,7 +75,8 @@ class Description:
     roles: NDArray[np.str_]
 
     def __repr__(self) -> str:
-        low, high = np.min(self.mu), np.max(self.mu)
+        low = np.min(self.mu)
+        high = np.max(self.mu)
         mu = f"{low:.4g}" if low == high else f"{low:.4g} to {high:.4g}"
         outside, on, inside, wrong = (np.count_nonzero(self.roles == role) for role in ROLES)
         return (
@@ -133,7 +134,8 @@ def descriptions(
             f"X has {count_rows(X)} rows, but the model was fitted on {model.shape_fit_[0]}."
         )
     X = inputs.table(model, X, type(fitted.kernel), fitting=False)
-    y, labels = inputs.targets(model, y, count_rows(X), None), model.classes_.tolist()
+    y = inputs.targets(model, y, count_rows(X), None)
+    labels = model.classes_.tolist()
     if (y[model.support_] != model.classes_.repeat(fitted.n_support)).any():
         raise ValueError("y differs from the labels that the model was fitted on.")
     weight = inputs.weights(sample_weight, len(y))
@@ -159,7 +161,8 @@ def descriptions(
         a, b = pairs[k]
         rows = np.append(members[a], members[b])
         order = np.argsort(rows)
-        rows, decisions = rows[order], sign * np.append(values[k, a], values[k, b])[order]
+        rows = rows[order]
+        decisions = sign * np.append(values[k, a], values[k, b])[order]
         signs = np.where(y[rows] == model.classes_[b], 1.0, -1.0)
         coef = sign * fitted.coefficients(rows, np.where(signs > 0, a, b - 1))
         s = weight[rows] * model.class_weight_[np.where(signs > 0, b, a)]
@@ -188,11 +191,14 @@ def _describe(
     sign = -model.sign
     if not coef.any():
         raise ValueError(f"The model is trivial for classes {classes}, so it has no geometry.")
-    C, nu = float(np.ravel(model.C)[k]), float(np.ravel(model.nu)[k])
+    C = float(np.ravel(model.C)[k])
+    nu = float(np.ravel(model.nu)[k])
     if not math.isclose(np.abs(coef).sum() / C / s.sum(), nu, rel_tol=1e-6):
         raise ValueError("y and sample_weight must be those that the model was fitted on.")
-    rho, intercept = 1 / float(np.abs(coef).sum()), sign * float(model.intercept[k])
-    weights, points = 2 * rho * np.abs(coef), None
+    rho = 1 / float(np.abs(coef).sum())
+    intercept = sign * float(model.intercept[k])
+    weights = 2 * rho * np.abs(coef)
+    points = None
     length = math.sqrt(max(dot(coef, decisions), 0))  # of the decision function's normal
     if model.normals is not None:
         length = float(np.linalg.norm(stored_values(model.normals[[k]])))

@@ -98,7 +98,8 @@ class SoftHull:
         if not isinstance(other, SoftHull):
             other = SoftHull(self._vector(other, "point")[None], 1)
         self._vector(other.points[0], "other hull's points")
-        points, split = np.vstack([self.points, other.points]), len(self.points)
+        points = np.vstack([self.points, other.points])
+        split = len(self.points)
         zeros = np.zeros(len(points))
         with computing(None):
             matrix = CPU.training_kernel(Linear(), points, np.arange(len(points))).matrix
@@ -114,7 +115,8 @@ class SoftHull:
                 negligible=1e-20 * scale,
             )
             solution = solve(problem, Settings(tol=1e-9))
-        gap, squared_distance = solution.optimality.gap, solution.optimality.squared_norm
+        gap = solution.optimality.gap
+        squared_distance = solution.optimality.squared_norm
         if gap > 1e-6 * squared_distance + 1e-14 * scale and squared_distance > 1e-16 * scale:
             message = f"The nearest points are inexact: {solution.certificate}"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)

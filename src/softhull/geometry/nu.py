@@ -111,7 +111,8 @@ def _range(
     def job(
         _: int, part: Subproblem, matrix: KernelMatrix, settings: Settings
     ) -> tuple[Any, NuRange]:
-        found, high = bracket(matrix, part, settings, resolution, effort), most_nu(part)
+        found = bracket(matrix, part, settings, resolution, effort)
+        high = most_nu(part)
         low = found.separate if found.separate < high * (1 - 1e-7) else high
         return part.labels, NuRange(low, high, (min(found.overlapping, low), low), found.resolution)
 
@@ -165,7 +166,8 @@ def nu_path(
     **parameters
         Those of NuSVC, such as kernel, gamma and class_weight.
     """
-    template, automatic = _template(NuSVC, parameters), isinstance(nus, int | np.integer)
+    template = _template(NuSVC, parameters)
+    automatic = isinstance(nus, int | np.integer)
     values = np.array(nus, np.float64, ndmin=1)
     if (
         values.ndim != 1
@@ -177,7 +179,8 @@ def nu_path(
     measured: dict[object, list[list[float]]] = {}
 
     def measure(solved: Solved, function: DecisionFunction) -> None:
-        part, size = solved.subproblem, np.abs(solved.solution.beta)
+        part = solved.subproblem
+        size = np.abs(solved.solution.beta)
         short = (size == part.weight) & (part.y * solved.decisions() < 1 - template.tol)
         distance = 2 * max(solved.solution.optimality.squared_norm, 0) ** 0.5 / float(size.sum())
         shares = [float(part.weight[rows].sum() / part.weight.sum()) for rows in (size > 0, short)]

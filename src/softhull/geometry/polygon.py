@@ -36,11 +36,15 @@ class _Undecided(NamedTuple):
         """What is still open for the directions between two normals."""
         if len(self.x) < 64:
             return self
-        x, y = self.x - self.x.mean(), self.y - self.y.mean()
+        x = self.x - self.x.mean()
+        y = self.y - self.y.mean()
         heights = first[0] * x + first[1] * y, second[0] * x + second[1] * y
-        least, most = np.minimum(*heights) - 1e-12, np.maximum(*heights) + 1e-12
-        full, empty = least > self._last_filled(most), most < self._last_filled(least)
-        weight, keep = self.room * full, ~(full | empty)
+        least = np.minimum(*heights) - 1e-12
+        most = np.maximum(*heights) + 1e-12
+        full = least > self._last_filled(most)
+        empty = most < self._last_filled(least)
+        weight = self.room * full
+        keep = ~(full | empty)
         fixed = self._with(weight)
         return _Undecided(
             self.x[keep], self.y[keep], self.room[keep], self.total - weight.sum(), fixed
@@ -64,13 +68,15 @@ def corners(points: Floats, room: Floats, tolerance: float = 1e-13) -> Floats:
     everything = _Undecided(x, y, room[room > 0], 1.0, np.zeros(2))
     axes = np.array([[-1.0, 0], [0, -1], [1, 0], [0, 1]])
     known = [(everything.corner(axis), axis) for axis in axes]
-    found, waiting = [], [(known[k - 1], known[k], everything) for k in (0, 3, 2, 1)]
+    found = []
+    waiting = [(known[k - 1], known[k], everything) for k in (0, 3, 2, 1)]
     while waiting:
         (start, first), (end, second), undecided = waiting.pop()
         normal = np.array([end[1] - start[1], start[0] - end[0]])
         if (length := float(np.hypot(*normal))) <= 1e-13:
             continue
-        normal, undecided = normal / length, undecided.between(first, second)
+        normal = normal / length
+        undecided = undecided.between(first, second)
         middle = undecided.corner(normal), normal
         if dot(normal, middle[0] - start) > tolerance:
             waiting += [(middle, (end, second), undecided), ((start, first), middle, undecided)]

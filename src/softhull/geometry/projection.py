@@ -23,7 +23,8 @@ def on_plane(model: Any, X: Any, description: Description) -> Floats:
     That axis is at right angles to the normal, and a sample of the rows spreads most along it.
     """
     X = inputs.table(model, X, type(model._model.kernel), fitting=False)
-    along, count = description.signed_distance, len(description.rows)
+    along = description.signed_distance
+    count = len(description.rows)
     sample = np.arange(0, count, -(-count // _SAMPLE))
     with computing(model.n_jobs):
         matrix = CPU.training_kernel(model._model.kernel, X, description.rows).matrix

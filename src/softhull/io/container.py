@@ -40,7 +40,8 @@ def write(tree: Any, path: Location) -> None:
 
 def read(path: Location) -> Any:
     with open(path, "rb") as file:
-        head, size = file.read(_HEAD.size), os.fstat(file.fileno()).st_size
+        head = file.read(_HEAD.size)
+        size = os.fstat(file.fileno()).st_size
         if not head or not MAGIC.startswith(head[:8]):
             hint = " For LIBSVM's, use read_libsvm_model." if head.startswith(b"svm_type") else ""
             raise ValueError(f"{path} is not a softhull model file.{hint}")
@@ -57,7 +58,8 @@ def read(path: Location) -> Any:
         if size != (stated := _HEAD.size + tree_size + arrays_size):
             cause = "truncated" if size < stated else "oversized"
             raise ValueError(f"{path} is {cause}: it has {size:,} bytes, and states {stated:,}.")
-        text, arrays = file.read(tree_size), file.read()
+        text = file.read(tree_size)
+        arrays = file.read()
     if zlib.crc32(arrays, zlib.crc32(text)) != checksum or not version:
         raise ValueError(f"{path} is corrupt: its checksum does not match.")
     try:
@@ -129,7 +131,8 @@ class _Decoder:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if size > len(self._left):
             raise ValueError(f"an array of shape {shape} is oversized for the file.")
-        data, self._left = self._left[:size], self._left[size:]
+        data = self._left[:size]
+        self._left = self._left[size:]
         if "U" in dtype and np.frombuffer(data, "<u4").max(initial=0) > 0x10FFFF:
             raise ValueError("an array of text holds something else.")
         return np.frombuffer(data, dtype).reshape(shape).copy()

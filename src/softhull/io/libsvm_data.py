@@ -76,18 +76,22 @@ def read_batches(path: Location) -> Iterator[TextRows]:
     with open_text(path) as file:
         line = 1
         while lines := file.readlines(2**22):
-            rows, line = parse_rows("".join(lines), first_line=line), line + len(lines)
+            rows = parse_rows("".join(lines), first_line=line)
+            line = line + len(lines)
             if len(rows.lines):
                 yield rows
 
 
 def parse_rows(text: str, leading: int = 1, first_line: int = 1) -> TextRows:
     data = text.encode()
-    most_rows, most_pairs = data.count(b"\n") + 1, data.count(b":")
+    most_rows = data.count(b"\n") + 1
+    most_pairs = data.count(b":")
     # A number takes at least two bytes, which bounds the memory whatever `leading` is.
     numbers = np.empty(min(most_rows * leading, len(data) // 2 + 2))
-    values, columns = np.empty(most_pairs), np.empty(most_pairs, np.int32)
-    starts, lines = np.empty(most_rows + 1, np.int64), np.empty(most_rows, np.int64)
+    values = np.empty(most_pairs)
+    columns = np.empty(most_pairs, np.int32)
+    starts = np.empty(most_rows + 1, np.int64)
+    lines = np.empty(most_rows, np.int64)
     fault, offset, count = _core.read_rows(
         data, leading, LARGEST_INDEX, numbers, values, columns, starts, lines
     )
@@ -96,7 +100,8 @@ def parse_rows(text: str, leading: int = 1, first_line: int = 1) -> TextRows:
         cause = _CAUSES[fault].format(repr(word) if word else "the end of the line")
         error = malformed(first_line + data.count(b"\n", 0, offset), cause)
         raise BadLabel(*error.args) if fault == _core.Fault.leading else error
-    values, columns = values[: starts[count]], columns[: starts[count]]
+    values = values[: starts[count]]
+    columns = columns[: starts[count]]
     X = sp.csr_array((values, columns, starts[: count + 1]), (count, columns.max(initial=0) + 1))
     return TextRows(
         numbers[: count * leading].reshape(count, leading), X, lines[:count] + first_line

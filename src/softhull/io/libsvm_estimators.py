@@ -34,7 +34,8 @@ def read_libsvm_model(path: Location) -> Any:
     fewer. It holds no C, nu or epsilon either, so those are the defaults.
     """
     stored = libsvm_model.read(path)
-    kernel, precedence = stored.kernel, {}
+    kernel = stored.kernel
+    precedence = {}
     estimator = _KINDS[stored.svm_type](kernel=kernel.name, **vars(kernel))
     if stored.classifies:
         order = np.argsort(stored.label)
@@ -93,7 +94,8 @@ def _vectors(model: Model, width: int) -> Any:
     if model.kernel.pairwise:
         return sp.csr_array(model.support[:, None] + 1.0)
     first = 1 if model.first_index is None else int(model.first_index)
-    count, found = len(model.support), sp.coo_array(model.support_vectors)
+    count = len(model.support)
+    found = sp.coo_array(model.support_vectors)
     parts: tuple[Any, ...] = found.data, found.row, found.col + first
     # Explicit zeros record the number of features, and that the indices start from 0.
     if count:

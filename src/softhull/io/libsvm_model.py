@@ -55,13 +55,15 @@ class LibsvmModel:
         elif model.libsvm_probability is not None:
             name = "prob_density_marks" if isinstance(model, Detector) else "probA"
             more = {name: model.libsvm_probability}
-        rho, coef = -sign * model.intercept, sign * dense(model.dual_coef)
+        rho = -sign * model.intercept
+        coef = sign * dense(model.dual_coef)
         return cls(svm_type, model.kernel, rho, coef, vectors, **more)
 
     def as_model(self, first_index: int, **more: Any) -> Model:
         """Column 0 of the model's rows has this index."""
         kind: type[Model] = Detector if self.svm_type == "one_class" else Model
-        vectors, support = self.vectors, np.arange(self.vectors.shape[0])
+        vectors = self.vectors
+        support = np.arange(self.vectors.shape[0])
         if self.kernel.pairwise:
             support = vectors.data.astype(np.int64) - first_index
             width = int(support.max(initial=0)) + 1
@@ -102,7 +104,8 @@ class LibsvmModel:
         rank = np.argsort(order)
         vectors = np.argsort(rank[own], kind="stable")
         lines = np.arange(count - 1)[:, None]
-        was, now = own[vectors], rank[own[vectors]]
+        was = own[vectors]
+        now = rank[own[vectors]]
         rival_now = lines + (lines >= now)
         rival_was = order[rival_now]
         flipped = (was < rival_was) != (now < rival_now)
@@ -182,9 +185,12 @@ def _assemble(header: dict[str, list[Any]], body: str, first_line: int) -> Libsv
             raise ValueError(f"The model file has {found} values for {key}, and needs {count}.")
         return np.array(header.get(key, ()), np.int64 if key in _WHOLE else None)
 
-    svm_type, kind = str(*take("svm_type", 1)), KERNEL_TYPES[str(*take("kernel_type", 1))]
-    classes, total = int(*take("nr_class", 1)), int(*take("total_sv", 1))
-    classifies, sums = svm_type in SVM_TYPES[:2], classes * (classes - 1) // 2
+    svm_type = str(*take("svm_type", 1))
+    kind = KERNEL_TYPES[str(*take("kernel_type", 1))]
+    classes = int(*take("nr_class", 1))
+    total = int(*take("total_sv", 1))
+    classifies = svm_type in SVM_TYPES[:2]
+    sums = classes * (classes - 1) // 2
     if classes != 2 and not (classifies and classes):
         raise ValueError(f"The model file has nr_class {classes}, which {svm_type} cannot have.")
     counts = {"rho": sums, **({"label": classes, "nr_sv": classes} if classifies else {})}

@@ -136,10 +136,12 @@ class PreparedPoints:
     """Points in a kernel's frame, with what the kernel needs to know about each."""
 
     def __init__(self, kernel: BuiltInKernel, points: Points) -> None:
-        self.kernel, self.points = kernel, points
+        self.kernel = kernel
+        self.points = points
         self._native: dict[bool, _core.Points64] = {}
         self.size = points.squared_norms if kernel.norm_order == 2 else points.absolute_sums
-        self.bias, self.diagonal = kernel.bias(self.size), kernel.diagonal(self.size)
+        self.bias = kernel.bias(self.size)
+        self.diagonal = kernel.diagonal(self.size)
         self.magnitude: Floats = np.sqrt(kernel.squared_magnitude(self.size))
         # The limit on magnitudes leaves room to multiply kernel values by the coefficients.
         if not (self.magnitude.max(initial=0) < 1e125 and self.size.max(initial=0) < 1e300):

@@ -18,7 +18,8 @@ from softhull.kernels.matrix import Definite
 class Linear(BuiltInKernel):
     """x.z"""
 
-    name = libsvm_name = "linear"
+    name = "linear"
+    libsvm_name = "linear"
     in_sklearn = True
 
     def frame(self, X: Numeric, movable: bool = True) -> Frame:
@@ -46,7 +47,9 @@ class _OfInnerProduct(BuiltInKernel):
 class Polynomial(_OfInnerProduct):
     """(gamma x.z + coef0)^degree"""
 
-    name, libsvm_name, parameters = "poly", "polynomial", ("gamma", "degree", "coef0")
+    name = "poly"
+    libsvm_name = "polynomial"
+    parameters = ("gamma", "degree", "coef0")
 
     @property
     def definite(self) -> Definite:
@@ -74,8 +77,10 @@ class Polynomial(_OfInnerProduct):
 class Sigmoid(_OfInnerProduct):
     """tanh(gamma x.z + coef0)"""
 
-    name = libsvm_name = "sigmoid"
-    shape, parameters = "tanh", ("gamma", "coef0")
+    name = "sigmoid"
+    libsvm_name = "sigmoid"
+    shape = "tanh"
+    parameters = ("gamma", "coef0")
 
     @property
     def definite(self) -> Definite:
@@ -94,7 +99,9 @@ class DistanceKernel(BuiltInKernel):
     The frame scales the rows so that this is 2^(-d / 2), the cheapest form for the core.
     """
 
-    shape, parameters, unit_diagonal = "exp2", ("gamma",), True
+    shape = "exp2"
+    parameters = ("gamma",)
+    unit_diagonal = True
 
     @staticmethod
     @abstractmethod
@@ -133,7 +140,8 @@ class DistanceKernel(BuiltInKernel):
 class RBF(DistanceKernel):
     """exp(-gamma |x - z|^2)"""
 
-    name = libsvm_name = "rbf"
+    name = "rbf"
+    libsvm_name = "rbf"
     in_sklearn = True
     scale_gamma = BuiltInKernel.scale_gamma  # which is scikit-learn's rule
 
@@ -155,7 +163,10 @@ class RBF(DistanceKernel):
 class Laplacian(DistanceKernel):
     """exp(-gamma |x - z|_1)"""
 
-    name, accumulation, norm_order, feature_cost = "laplacian", "manhattan", 1, 2
+    name = "laplacian"
+    accumulation = "manhattan"
+    norm_order = 1
+    feature_cost = 2
 
     @staticmethod
     def distance(xp: ModuleType, x: Array, z: Array) -> Array:
@@ -165,20 +176,28 @@ class Laplacian(DistanceKernel):
 class ChiSquared(DistanceKernel):
     """exp(-gamma sum (x - z)^2 / (x + z)), for x >= 0"""
 
-    name, accumulation, norm_order, feature_cost = "chi2", "chi_squared", 1, 7
-    nonnegative = of_counts = True
+    name = "chi2"
+    accumulation = "chi_squared"
+    norm_order = 1
+    feature_cost = 7
+    nonnegative = True
+    of_counts = True
 
     @staticmethod
     def distance(xp: ModuleType, x: Array, z: Array) -> Array:
-        difference, total = x - z, x + z
+        difference = x - z
+        total = x + z
         return difference * (difference / xp.where(total > 0, total, 1))
 
 
 class Intersection(BuiltInKernel):
     """sum min(x, z), for x >= 0"""
 
-    name, accumulation, norm_order = "intersection", "minimum", 1
-    nonnegative = of_counts = True
+    name = "intersection"
+    accumulation = "minimum"
+    norm_order = 1
+    nonnegative = True
+    of_counts = True
 
     def diagonal(self, size: Floats) -> Floats:
         return size
@@ -194,8 +213,10 @@ class Tanimoto(BuiltInKernel):
     never cancels. The kernel is the series of the powers of x.z / (x.x + z.z), and so is definite.
     """
 
-    name, shape = "tanimoto", "ratio"
-    unit_diagonal = of_counts = True
+    name = "tanimoto"
+    shape = "ratio"
+    unit_diagonal = True
+    of_counts = True
 
     def bias(self, size: Floats) -> Floats:
         return -size

@@ -34,10 +34,13 @@ class CrossMatrix:
 
     def __init__(self, targets: PreparedPoints, sources: PreparedPoints, single: bool) -> None:
         self._head = targets.kernel.formula, targets.native(single)
-        self._sources, self._cost = sources.native(single), targets.entry_cost
+        self._sources = sources.native(single)
+        self._cost = targets.entry_cost
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
-        head, sources, threads = self._head, self._sources, _threads.count()
+        head = self._head
+        sources = self._sources
+        threads = _threads.count()
         if self._cost * len(rows) * len(columns) <= _WORK * (2 if rows is columns else 1):
             _core.block(*head, rows, sources, columns, threads, out, 0)
             return
@@ -56,7 +59,8 @@ class CrossMatrix:
                 _core.mirror(out, strip.start, strip.stop, threads)
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
-        out, threads = np.zeros(len(rows)), _threads.count()
+        out = np.zeros(len(rows))
+        threads = _threads.count()
         for i, j in pieces(len(rows), len(columns), self._cost):
             _core.product(*self._head, rows[i], self._sources, columns[j], threads, coef[j], out[i])
         return out
@@ -64,11 +68,14 @@ class CrossMatrix:
 
 class ComputedMatrix(KernelMatrix):
     def __init__(self, prepared: PreparedPoints, single: bool = False) -> None:
-        self.prepared, self._single = prepared, single
-        self.size, self.cost = prepared.points.count, prepared.entry_cost
+        self.prepared = prepared
+        self._single = single
+        self.size = prepared.points.count
+        self.cost = prepared.entry_cost
         self.definite = prepared.kernel.definite
         self.dtype = np.dtype(np.float32 if single else np.float64)
-        self.diagonal, self.magnitude = prepared.diagonal, prepared.magnitude
+        self.diagonal = prepared.diagonal
+        self.magnitude = prepared.magnitude
 
     @cached_property
     def _cross(self) -> CrossMatrix:
@@ -82,7 +89,8 @@ class ComputedMatrix(KernelMatrix):
             both, at, among = np.intersect1d(rows, columns, return_indices=True)
             if len(both) > 4 * _STRIP:  # Their entries with each other serve twice.
                 rest = np.delete(np.arange(len(columns)), among)
-                others, out = np.delete(np.arange(len(rows)), at), np.empty(len(rows))
+                others = np.delete(np.arange(len(rows)), at)
+                out = np.empty(len(rows))
                 out[at] = times_triangle(upper_strips(self, both), coef[among])
                 out[at] += self._cross.product(both, columns[rest], coef[rest])
                 out[others] = self._cross.product(rows[others], columns, coef)
@@ -105,7 +113,8 @@ class LinearMatrix(ComputedMatrix, LowRankMatrix):
 
     def __init__(self, prepared: PreparedPoints) -> None:
         super().__init__(prepared)
-        self.points, self.rows = prepared.points, np.arange(self.size)
+        self.points = prepared.points
+        self.rows = np.arange(self.size)
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
         return self.points.project(rows, self.points.combine(columns, coef))

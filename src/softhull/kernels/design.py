@@ -15,7 +15,8 @@ from softhull._arrays import Floats, Indices, Matrix, Numeric, Sparse, spans
 _COPIED = 2**17  # values in a strip that is copied to float64, which the second cache can hold
 _WORK = 2e8  # multiply-adds in one call of the core, which Ctrl-C cannot stop
 # A sum over rows is cut into at most so many parts for the threads, each of this many entries.
-_MOST_PARTS, _PART = 8, 2e6
+_MOST_PARTS = 8
+_PART = 2e6
 
 
 class Design:
@@ -25,14 +26,18 @@ class Design:
     gram: Floats | None = None  # the upper triangle of the rows' inner products, if it is kept
 
     def __init__(self, X: Matrix, bias: float = 0.0) -> None:
-        (self.count, width), self.bias = X.shape, bias
-        self.size, self.everything = width + 1, np.arange(X.shape[0])
+        (self.count, width) = X.shape
+        self.bias = bias
+        self.size = width + 1
+        self.everything = np.arange(X.shape[0])
         self.sparse = not isinstance(X, np.ndarray)
         if isinstance(X, np.ndarray):
             self.X: Matrix = (X := np.require(X, requirements=["C", "A"]))
-            self.native, stored = _core.Design(X.reshape(-1), self.count, width, None, None), X.size
+            self.native = _core.Design(X.reshape(-1), self.count, width, None, None)
+            stored = X.size
         else:
-            self.X, stored = X, int(X.indptr[-1])
+            self.X = X
+            stored = int(X.indptr[-1])
             values = np.require(X.data[:stored], requirements=["C", "A"])
             columns = np.require(X.indices[:stored], requirements=["C", "A"])
             self.native = _core.Design(values, *X.shape, columns, X.indptr.astype(np.int64))
@@ -86,7 +91,8 @@ class Design:
     def times(self, weights: Floats, rows: Indices | None = None) -> Floats:
         """X[rows] @ weights, for a C-ordered matrix with no row for the bias."""
         rows = self.everything if rows is None else rows
-        out, each = np.empty((len(rows), weights.shape[1])), (self.filled + 1) * weights.shape[1]
+        out = np.empty((len(rows), weights.shape[1]))
+        each = (self.filled + 1) * weights.shape[1]
         for part in spans(len(rows), max(_WORK / each, 96) * _threads.count()):
             _threads.checkpoint()
             _core.project(self.native, rows[part], weights, _threads.count(), out[part])
@@ -106,7 +112,8 @@ class Design:
         if coef.ndim == 2:
             return np.array([self.combine(column, rows, squares) for column in coef.T])
         used = (coef != 0).nonzero()[0]
-        chosen, coef = used if rows is None else rows[used], coef[used]
+        chosen = used if rows is None else rows[used]
+        coef = coef[used]
 
         def add(part: slice) -> Floats:
             out = np.zeros(self.size)
@@ -123,7 +130,9 @@ class Design:
         """A matrix with the upper triangle of rows' diag(weight) rows, for positive weights."""
 
         def add(part: slice) -> Floats:
-            out, some, roots = np.zeros((self.size,) * 2), rows[part], np.sqrt(weight[part])
+            out = np.zeros((self.size,) * 2)
+            some = rows[part]
+            roots = np.sqrt(weight[part])
             for strip in spans(len(some), max(192, _COPIED / (self.filled + 1))):
                 _threads.checkpoint()
                 _core.add_outer_rows(self.native, self.bias, some[strip], roots[strip], out)
@@ -136,10 +145,12 @@ class Design:
         """A copy of these columns, and the bias."""
         if isinstance(self.X, np.ndarray):
             return Design(self.X.take(columns, axis=1), self.bias)
-        place, starts = np.full(self.size - 1, -1, np.int32), np.empty(self.count + 1, np.int64)
+        place = np.full(self.size - 1, -1, np.int32)
+        starts = np.empty(self.count + 1, np.int64)
         place[columns] = np.arange(len(columns))
         room = int(self._columns[0][columns].sum() + np.diff(self.X.indptr).max())
-        values, found = np.empty(room), np.empty(room, np.int32)
+        values = np.empty(room)
+        found = np.empty(room, np.int32)
         _core.select_columns(self.native, place, values, found, starts)
         return Design(compressed(values, found, starts, len(columns)), self.bias)
 

@@ -32,7 +32,8 @@ from softhull.kernels.frame import columns_in_use, keep_columns, widened
 
 VALUES_PER_BATCH = 2**20  # 8 MB of float64, which the last cache can hold
 # Sparse normals become an array for speed: whole up to 9 MB, and the columns in use up to 134 MB.
-_FEW_WEIGHTS, MOST_WEIGHTS = 1.1e6, 2**24
+_FEW_WEIGHTS = 1.1e6
+MOST_WEIGHTS = 2**24
 _MOST_UNCUT = 2**23  # values of support vectors, which the last cache holds while rows pass them
 _FLOAT32_FROM = 1e7  # multiply-adds; with fewer, its error bound costs more than float32 saves
 
@@ -78,7 +79,8 @@ class Expansion(ABC):
 
 class ComputedExpansion(Expansion):
     def __init__(self, kernel: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse) -> None:
-        self._kernel, self._frame = kernel, kernel.frame(vectors, movable=False)
+        self._kernel = kernel
+        self._frame = kernel.frame(vectors, movable=False)
         self._support = PreparedPoints(kernel, self._frame.place(vectors))
         self._coef: Floats = coef_matrix.data
         self._outputs = coef_matrix.indices.astype(np.int64)
@@ -94,7 +96,8 @@ class ComputedExpansion(Expansion):
         return self._sums(self._prepare(X), np.arange(count_rows(X)), single=False)
 
     def sums_for_labels(self, X: Rows, in_doubt: Doubt) -> Floats:
-        prepared, rows = self._prepare(X), np.arange(count_rows(X))
+        prepared = self._prepare(X)
+        rows = np.arange(count_rows(X))
         if not self._float32_serves(prepared) or self._error is None:
             return self._sums(prepared, rows, single=False)
         sums = self._sums(prepared, rows, single=True)
@@ -105,7 +108,8 @@ class ComputedExpansion(Expansion):
     def votes(self, X: Rows, intercept: Floats, classes: int) -> Floats | None:
         if self._support.points.values.size > _MOST_UNCUT:
             return None
-        prepared, rows = self._prepare(X), np.arange(count_rows(X))
+        prepared = self._prepare(X)
+        rows = np.arange(count_rows(X))
         error = self._error if self._float32_serves(prepared) else None
         wins, open_votes = self._votes(prepared, rows, intercept, classes, error)
         if error is not None:
@@ -126,9 +130,11 @@ class ComputedExpansion(Expansion):
         error: Floats | None = None,
     ) -> Floats:
         """The wins and the open votes. With each sum's `error`, they are found in float32."""
-        single, out = error is not None, np.zeros((2, classes, len(rows)))
+        single = error is not None
+        out = np.zeros((2, classes, len(rows)))
         errors = np.zeros(self._count) if error is None else error, prepared.magnitude
-        terms, threads = (self._coef, self._outputs, self._starts), _threads.count()
+        terms = (self._coef, self._outputs, self._starts)
+        threads = _threads.count()
         sources = self._support.native(single), self._columns
         for part in spans(len(rows), rows_per_call(self._cost * len(self._columns))):
             _threads.checkpoint()
@@ -166,8 +172,10 @@ class ComputedExpansion(Expansion):
         return PreparedPoints(self._kernel, self._frame.place(X))
 
     def _sums(self, prepared: PreparedPoints, rows: Indices, single: bool) -> Floats:
-        targets, sources = prepared.native(single), self._support.native(single)
-        formula, threads = self._kernel.formula, _threads.count()
+        targets = prepared.native(single)
+        sources = self._support.native(single)
+        formula = self._kernel.formula
+        threads = _threads.count()
         out = np.zeros((self._count, len(rows)))
         for i, j in pieces(len(rows), len(self._columns), self._cost):
             entries = formula, targets, rows[i], sources, self._columns[j], threads
@@ -186,9 +194,12 @@ class LinearExpansion(Expansion):
 
     def __init__(self, normals: Matrix, coef_matrix: Sparse | None = None) -> None:
         """With `coef_matrix`, they are the sums that it gives of those sparse rows."""
-        (count, width), self._used, self._place = normals.shape, None, None
+        (count, width) = normals.shape
+        self._used = None
+        self._place = None
         count = count if coef_matrix is None else coef_matrix.shape[1]
-        self.in_place, self.batch = True, max(8, VALUES_PER_BATCH // count)
+        self.in_place = True
+        self.batch = max(8, VALUES_PER_BATCH // count)
         if isinstance(normals, np.ndarray) or count * width <= _FEW_WEIGHTS:
             columns = normals.T if coef_matrix is None else cast(Sparse, normals).T @ coef_matrix
             self._weights: Matrix = np.ascontiguousarray(dense(columns))
@@ -199,13 +210,13 @@ class LinearExpansion(Expansion):
         if coef_matrix is not None:
             self._weights = cast(Sparse, self._weights @ coef_matrix)
         if max(width, count * len(used)) <= MOST_WEIGHTS:
-            self._weights, self._place = (
-                self._weights.toarray(),
-                np.full(width, len(used), np.int32),
-            )
+            self._weights = self._weights.toarray()
+            self._place = np.full(width, len(used), np.int32)
             self._place[used] = np.arange(len(used))
         else:
-            self._weights, self._used, self.in_place = self._weights[:-1], used, False
+            self._weights = self._weights[:-1]
+            self._used = used
+            self.in_place = False
             self.batch = max(8, VALUES_PER_BATCH // (count + 1024))
 
     def sums(self, X: Rows) -> Floats:

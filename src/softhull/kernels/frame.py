@@ -18,7 +18,8 @@ from softhull._arrays import Floats, Indices, Matrix, Numeric, Reals, Sparse, de
 from softhull.kernels.points import Points
 
 _SAMPLE = 63  # rows that decide the centre
-_WIDE, _WIDE_SAMPLE = 5000, 11  # Sorting so many columns could take as long as the fit.
+_WIDE = 5000
+_WIDE_SAMPLE = 11  # Sorting so many columns could take as long as the fit.
 _SPARSE_BELOW = 0.36  # share of nonzeros at which the two layouts are about equally fast
 
 
@@ -34,14 +35,16 @@ class Frame:
 
     @classmethod
     def around(cls, X: Numeric, scale: float, centred: bool, norm_order: int = 2) -> "Frame":
-        (count, width), used = X.shape, None
+        (count, width) = X.shape
+        used = None
         csr = cast(Sparse, X) if sp.issparse(X) else None
         if csr is not None and width > 4 * max(csr.nnz, 256):
             used = columns_in_use(csr)
             X = csr = _lump(csr, used, norm_order)
             width = len(used) + 1
         most = _SAMPLE if csr is not None or width < _WIDE else _WIDE_SAMPLE
-        centre, taken = np.zeros(width), min(count, most)
+        centre = np.zeros(width)
+        taken = min(count, most)
         if count == 0:
             return cls(centre, scale, csr is not None, used, norm_order)
         sample = X[np.arange(taken) * count // taken]
@@ -49,8 +52,10 @@ class Frame:
         elsewhere = 0
         if not isinstance(sample, np.ndarray):
             common = np.flatnonzero(2 * np.bincount(sample.indices) >= taken)
-            elsewhere, sample = sample.nnz, sample[:, common]
-            elsewhere, sample = elsewhere - sample.nnz, sample.toarray()
+            elsewhere = sample.nnz
+            sample = sample[:, common]
+            elsewhere = elsewhere - sample.nnz
+            sample = sample.toarray()
         if centred and not (most == _WIDE_SAMPLE and _surrounds_origin(sample)):
             centre[common] = np.sort(sample, axis=0)[taken // 2]
         stored = elsewhere + np.count_nonzero(sample != centre[common])
@@ -81,7 +86,8 @@ class Frame:
             points = _compress(np.ascontiguousarray(X), self.centre)
         elif self.centre.any():
             # With sorted rows on both sides, SciPy merges them.
-            used, count = np.flatnonzero(self.centre).astype(X.indices.dtype), X.shape[0]
+            used = np.flatnonzero(self.centre).astype(X.indices.dtype)
+            count = X.shape[0]
             starts = len(used) * np.arange(count + 1)
             centres = csr_of(
                 np.tile(self.centre[used], count), np.tile(used, count), starts, X.shape[1]
@@ -111,7 +117,8 @@ class Frame:
 
 def _surrounds_origin(rows: Reals) -> bool:
     """Whether the origin serves as their centre, which may spare a copy of the data."""
-    mean, squares = rows.mean(axis=0, dtype=float), np.einsum("ij,ij", rows, rows, dtype=float)
+    mean = rows.mean(axis=0, dtype=float)
+    squares = np.einsum("ij,ij", rows, rows, dtype=float)
     return bool(len(rows) * dot(mean, mean) < squares / 2)
 
 
@@ -119,7 +126,8 @@ def _compress(X: Reals, centre: Floats) -> Points:
     starts = np.zeros(len(X) + 1, np.int64)
     _core.count_off_centre(X, centre, _threads.count(), starts[1:])
     np.cumsum(starts, out=starts)
-    values, columns = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
+    values = np.empty(starts[-1])
+    columns = np.empty(starts[-1], np.int32)
     _core.compress(X, centre, starts, _threads.count(), values, columns)
     return Points(values, X.shape[0], X.shape[1], columns, starts)
 

@@ -27,10 +27,12 @@ class GramSource:
     """A matrix in the precision that suits small problems."""
 
     def __init__(self, matrix: KernelMatrix) -> None:
-        self.stored, self._exact = matrix, None
+        self.stored = matrix
+        self._exact = None
         costly = matrix.size**2 * matrix.cost > _FLOAT32_FROM and matrix.size > 512
         if isinstance(matrix, ComputedMatrix) and costly and matrix.prepared.fits_float32:
-            prepared, linear = matrix.prepared, isinstance(matrix, LinearMatrix)
+            prepared = matrix.prepared
+            linear = isinstance(matrix, LinearMatrix)
             self.stored = ComputedMatrix(prepared, single=True)
             self._exact = prepared.kernel.formula, prepared.native(False), linear
 

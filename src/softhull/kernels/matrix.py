@@ -122,7 +122,8 @@ class LowRankMatrix(KernelMatrix):
 
     def subset(self, index: Indices, repeats: bool = False) -> "LowRankMatrix":
         part = _LowRankSubmatrix(self, index, repeats)
-        part.points, part.rows = self.points, self.rows[index]
+        part.points = self.points
+        part.rows = self.rows[index]
         return part
 
 
@@ -143,16 +144,24 @@ class Normal(NamedTuple):
 
     def plus(self, columns: Indices, change: Floats) -> "Normal":
         """After this change of the variables."""
-        points, rows = self.matrix.points, self.matrix.rows
+        points = self.matrix.points
+        rows = self.matrix.rows
         return Normal(self.matrix, self.vector + points.combine(rows[columns], change))
 
 
 class Submatrix(KernelMatrix):
     def __init__(self, whole: KernelMatrix, index: Indices, repeats: bool) -> None:
-        self._whole, self._index, self._repeats = whole, index, repeats
-        self.size, self.cost, self.omitted = len(index), whole.cost, whole.omitted
-        self.definite, self.dtype, self.local = whole.definite, whole.dtype, whole.local
-        self.diagonal, self.magnitude = whole.diagonal[index], whole.magnitude[index]
+        self._whole = whole
+        self._index = index
+        self._repeats = repeats
+        self.size = len(index)
+        self.cost = whole.cost
+        self.omitted = whole.omitted
+        self.definite = whole.definite
+        self.dtype = whole.dtype
+        self.local = whole.local
+        self.diagonal = whole.diagonal[index]
+        self.magnitude = whole.magnitude[index]
         self.greatest_magnitude = float(np.maximum.reduce(self.magnitude))
         self.islands = None if whole.islands is None else whole.islands[index]
 
@@ -167,7 +176,8 @@ class Submatrix(KernelMatrix):
         return self._whole.gram(self._index[rows])
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
-        rows, (columns, coef) = self._index[rows], self._terms(columns, coef)
+        rows = self._index[rows]
+        (columns, coef) = self._terms(columns, coef)
         if not self._repeats:
             return self._whole.product(rows, columns, coef)
         wanted = np.zeros(self._whole.size, bool)

@@ -22,14 +22,18 @@ from softhull.kernels.matrix import KernelMatrix
 _OMITTED = 2.0**-6
 # These are tuned. With fewer rows, the leaves are too coarse to repay sorting. With more features,
 # boxes are too loose a bound.
-_LEAST_ROWS, _MOST_FEATURES = 20_000, 128
-_PROBE, _MOST_LARGE = 128, 0.1  # Of so many rows' entries, at most this share may matter,
+_LEAST_ROWS = 20_000
+_MOST_FEATURES = 128
+_PROBE = 128
+_MOST_LARGE = 0.1  # Of so many rows' entries, at most this share may matter,
 _MOST_NEAR = 0.4  # and then at most this share of all entries may lie between near leaves.
-_LEAF_ROWS, _LEAVES = 128, 500  # The table of leaves grows with the square of their number.
+_LEAF_ROWS = 128
+_LEAVES = 500  # The table of leaves grows with the square of their number.
 _ISLANDS_APART = 28  # Leaves of different islands are so far apart, where entries are below 2^-14.
 _LEAST_ENTRIES = 2e6  # in a product that is worth sorting
 # One call of the core takes so many, whatever the threads: a row's terms depend on its panel.
-_CALL_ROWS, _CALL_COLUMNS = 2**16, 2**13
+_CALL_ROWS = 2**16
+_CALL_COLUMNS = 2**13
 
 
 def _farthest(dtype: np.dtype[Any]) -> float:
@@ -43,13 +47,15 @@ class Leaves:
         X = X.toarray() if prepared.points.sparse else X
         # Cuts at the middle of the widest feature keep one-hot categories apart.
         tree = cKDTree(X, max(_LEAF_ROWS, len(X) // _LEAVES), balanced_tree=False)
-        nodes, starts = [tree.tree], []
+        nodes = [tree.tree]
+        starts = []
         for node in nodes:
             if node.split_dim < 0:
                 starts.append(node.start_idx)
             else:
                 nodes += [node.lesser, node.greater]
-        order, starts = tree.indices, sorted(starts)
+        order = tree.indices
+        starts = sorted(starts)
         self.sizes = np.diff([*starts, len(X)])
         self.leaf = np.empty(len(X), np.min_scalar_type(len(starts)))  # which sorts by counting
         self.leaf[order] = np.arange(len(starts)).repeat(self.sizes)
@@ -89,8 +95,10 @@ class NearMatrix(ComputedMatrix):
 
     def __init__(self, prepared: PreparedPoints, leaves: Leaves, single: bool = False) -> None:
         super().__init__(prepared, single)
-        self._leaves, self._near = leaves, leaves.near(self.dtype)
-        self._share, self.islands = leaves.share(self._near), leaves.islands
+        self._leaves = leaves
+        self._near = leaves.near(self.dtype)
+        self._share = leaves.share(self._near)
+        self.islands = leaves.islands
         # Round after round asks for the same rows: a region's, and in between for all.
         self._kept: dict[bool, _Targets] = {}
 
@@ -99,7 +107,8 @@ class NearMatrix(ComputedMatrix):
         if (kept := self._kept.get(most)) and np.array_equal(kept.rows, rows):
             return kept
         order = self._leaves.leaf[rows].argsort(kind="stable")
-        points, bias = self.prepared.points.take(rows[order]), self.prepared.bias[rows[order]]
+        points = self.prepared.points.take(rows[order])
+        bias = self.prepared.bias[rows[order]]
         leaves = self._leaves.leaf[rows[order]].astype(np.int64)
         kept = _Targets(rows.copy(), order, leaves, points.native(bias, self._single))
         self._kept[most] = kept
@@ -108,13 +117,14 @@ class NearMatrix(ComputedMatrix):
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
         if len(rows) * len(columns) < _LEAST_ENTRIES:
             return super().product(rows, columns, coef)
-        targets, sums, each = self._targets(rows), np.zeros(len(rows)), np.arange(len(rows))
+        targets = self._targets(rows)
+        sums = np.zeros(len(rows))
+        each = np.arange(len(rows))
         order = self._leaves.leaf[columns].argsort(kind="stable")
-        columns, coef = columns[order], coef[order]
-        leaves, sources = (
-            self._leaves.leaf[columns].astype(np.int64),
-            self.prepared.native(self._single),
-        )
+        columns = columns[order]
+        coef = coef[order]
+        leaves = self._leaves.leaf[columns].astype(np.int64)
+        sources = self.prepared.native(self._single)
         for j in spans(len(columns), _CALL_COLUMNS):
             for i in spans(len(rows), _CALL_ROWS):
                 _threads.checkpoint()
@@ -134,7 +144,8 @@ class NearMatrix(ComputedMatrix):
 
 def skipping(matrix: ComputedMatrix) -> ComputedMatrix:
     """The same matrix, whose products skip negligible entries if there are enough of them."""
-    prepared, single = matrix.prepared, np.dtype(np.float32)
+    prepared = matrix.prepared
+    single = np.dtype(np.float32)
     suitable = matrix.size >= _LEAST_ROWS and prepared.points.width <= _MOST_FEATURES
     if not (suitable and isinstance(kernel := prepared.kernel, DistanceKernel)):
         return matrix

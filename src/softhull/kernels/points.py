@@ -29,7 +29,8 @@ class Points:
 
     @classmethod
     def compressed(cls, matrix: Sparse) -> "Points":
-        columns, starts = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int64)
+        columns = matrix.indices.astype(np.int32)
+        starts = matrix.indptr.astype(np.int64)
         return cls(matrix.data.astype(np.float64), *matrix.shape, columns, starts)
 
     @property
@@ -57,14 +58,16 @@ class Points:
     def _row_sums(self, terms: Floats) -> Floats:
         if self.starts is None:
             return np.asarray(np.einsum("ij->i", terms.reshape(self.count, self.width)))
-        sums, used = np.zeros(self.count), np.flatnonzero(np.diff(self.starts))
+        sums = np.zeros(self.count)
+        used = np.flatnonzero(np.diff(self.starts))
         sums[used] = np.add.reduceat(terms, self.starts[used])
         return sums
 
     def native(self, bias: Floats, single: bool = False) -> _core.Points64:
         if not single:
             return _core.Points64(self.values, bias, self.width, self.columns, self.starts)
-        values, rounded = np.empty(len(self.values), np.float32), bias.astype(np.float32)
+        values = np.empty(len(self.values), np.float32)
+        rounded = bias.astype(np.float32)
         _threads.in_strips(lambda part: np.copyto(values[part], self.values[part]), len(values), 1)
         return _core.Points32(values, rounded, self.width, self.columns, self.starts)
 

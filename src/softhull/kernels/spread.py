@@ -30,7 +30,8 @@ def variance(X: Numeric, share: Floats) -> float:
 
 def _moments(origin: float, X: Reals) -> Floats:
     """The mean of each row less the origin, and its variance."""
-    out, rows = np.empty((2, len(X))), np.require(X, requirements=["C", "A"])
+    out = np.empty((2, len(X)))
+    rows = np.require(X, requirements=["C", "A"])
     _core.moments(rows, origin, _threads.count(), out)
     return out
 

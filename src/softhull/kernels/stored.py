@@ -16,7 +16,9 @@ class StoredMatrix(KernelMatrix):
     cost = 32.0
 
     def __init__(self, matrix: Reals) -> None:
-        self._matrix, self.size, self.definite = matrix, len(matrix), "trusted"
+        self._matrix = matrix
+        self.size = len(matrix)
+        self.definite = "trusted"
         self.diagonal = matrix.diagonal().astype(np.float64)
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
@@ -42,12 +44,15 @@ class _Kept(Submatrix):
 
 def kept(matrix: KernelMatrix, cache_bytes: float) -> KernelMatrix:
     """For several problems on all rows. A costly kernel is computed once, if it fits the cache."""
-    single, everything = matrix.as_float32(), np.arange(matrix.size)
+    single = matrix.as_float32()
+    everything = np.arange(matrix.size)
     if single is matrix or not is_costly(matrix) or 4 * matrix.size**2 > cache_bytes:
         return matrix
     twin = StoredMatrix(single.block(everything, everything))
-    twin.dtype, twin.definite = single.dtype, single.definite
-    twin.diagonal, twin.magnitude = single.diagonal, single.magnitude
+    twin.dtype = single.dtype
+    twin.definite = single.definite
+    twin.diagonal = single.diagonal
+    twin.magnitude = single.magnitude
     return _Kept(matrix, twin)
 
 
@@ -63,14 +68,21 @@ class CachedMatrix(KernelMatrix):
     """
 
     def __init__(self, source: KernelMatrix, rows: Indices, capacity: int) -> None:
-        self._source, self._rows = source, rows
-        self.size, self.cost = source.size, source.cost
-        self.definite, self.dtype, self.diagonal = source.definite, source.dtype, source.diagonal
-        self._position, self._slot = np.full(self.size, -1), np.full(self.size, -1)
+        self._source = source
+        self._rows = rows
+        self.size = source.size
+        self.cost = source.cost
+        self.definite = source.definite
+        self.dtype = source.dtype
+        self.diagonal = source.diagonal
+        self._position = np.full(self.size, -1)
+        self._slot = np.full(self.size, -1)
         self._position[rows] = np.arange(len(rows))
         self._matrix = np.empty((min(capacity, len(rows)), len(rows)), self.dtype)
-        self._owner, self._next = np.full(len(self._matrix), -1), 0
-        self.holds_most, self._capacity = 2 * capacity >= len(rows), capacity
+        self._owner = np.full(len(self._matrix), -1)
+        self._next = 0
+        self.holds_most = 2 * capacity >= len(rows)
+        self._capacity = capacity
 
     def completed(self) -> KernelMatrix:
         """One triangle takes half the work and memory of all columns."""
@@ -90,18 +102,23 @@ class CachedMatrix(KernelMatrix):
         out[missing, : len(rows)] = self._source.block(rows, columns[missing])
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
-        across, kept = self._position[rows], self._slot[columns] >= 0
+        across = self._position[rows]
+        kept = self._slot[columns] >= 0
         out = _product(self._matrix, across, self._slot[columns[kept]], coef[kept])
-        columns, coef = columns[~kept], coef[~kept]
+        columns = columns[~kept]
+        coef = coef[~kept]
         while len(columns):
             slots = np.arange(self._next, min(self._next + len(columns), len(self._matrix)))
-            new, former = columns[: len(slots)], self._owner[slots]
+            new = columns[: len(slots)]
+            former = self._owner[slots]
             self._slot[former[former >= 0]] = -1
-            self._slot[new], self._owner[slots] = slots, new
+            self._slot[new] = slots
+            self._owner[slots] = new
             self._source.fill(self._rows, new, self._matrix[slots[0] : slots[-1] + 1])
             out += _product(self._matrix, across, slots, coef[: len(slots)])
             self._next = int(slots[-1] + 1) % len(self._matrix)
-            columns, coef = columns[len(slots) :], coef[len(slots) :]
+            columns = columns[len(slots) :]
+            coef = coef[len(slots) :]
         return out
 
 

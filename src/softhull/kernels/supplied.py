@@ -32,7 +32,8 @@ class SuppliedKernel(Kernel, ABC):
 
 
 class Precomputed(SuppliedKernel):
-    name = libsvm_name = "precomputed"
+    name = "precomputed"
+    libsvm_name = "precomputed"
     pairwise = True
 
     def matrix(self, X: Rows, rows: Indices, cache_bytes: float) -> KernelMatrix:
@@ -68,7 +69,8 @@ class FunctionKernel(SuppliedKernel):
 
     def __call__(self, A: Rows, B: Rows) -> Floats:
         """function(A, B) as a checked array."""
-        (A, across), (B, down) = _in_order_of_labels(A), _in_order_of_labels(B)
+        (A, across) = _in_order_of_labels(A)
+        (B, down) = _in_order_of_labels(B)
         try:
             found = self.function(A, B)
         except KeyError:  # B[j] is a position in a whole pandas object, but a label in part of one.
@@ -119,8 +121,11 @@ class _FunctionMatrix(KernelMatrix):
     thread_safe = False
 
     def __init__(self, kernel: FunctionKernel, X: Rows) -> None:
-        self._kernel, self._X = kernel, X
-        self.size, self.definite, self.diagonal = count_rows(X), "trusted", kernel.diagonal(X)
+        self._kernel = kernel
+        self._X = X
+        self.size = count_rows(X)
+        self.definite = "trusted"
+        self.diagonal = kernel.diagonal(X)
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         across = take_rows(self._X, rows)
@@ -139,7 +144,8 @@ class _PrecomputedExpansion(Expansion):
     """X holds the kernel values of new rows with all training rows."""
 
     def __init__(self, support: Indices, coef_matrix: Sparse) -> None:
-        self._support, self._by_sum = support, coef_matrix.T.tocsr()
+        self._support = support
+        self._by_sum = coef_matrix.T.tocsr()
         self.batch = max(1, VALUES_PER_BATCH // sum(coef_matrix.shape))
 
     def sums(self, X: Rows) -> Floats:
@@ -153,7 +159,8 @@ class _FunctionExpansion(_PrecomputedExpansion):
         self, kernel: FunctionKernel, kept: Rows, support: Indices, coef_matrix: Sparse
     ) -> None:
         super().__init__(support, coef_matrix)
-        self._kernel, self._kept = kernel, kept
+        self._kernel = kernel
+        self._kept = kept
         self.batch = max(1, _ENTRIES_PER_CALL // (count_rows(kept) + coef_matrix.shape[1]))
 
     def sums(self, X: Rows) -> Floats:

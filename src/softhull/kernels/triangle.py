@@ -19,13 +19,15 @@ def upper_strips(matrix: KernelMatrix, rows: Indices) -> Iterator[Reals]:
 
 def times_triangle(strips: Iterable[Reals], coef: Floats, wanted: Indices | None = None) -> Floats:
     """The whole matrix times `coef`, which is right for the ascending `wanted` rows at least."""
-    out, start = np.zeros(len(coef)), 0
+    out = np.zeros(len(coef))
+    start = 0
     wanted = np.arange(len(coef)) if wanted is None else wanted
     for strip in strips:
         stop = start + len(strip)
         within, after = np.split(wanted, wanted.searchsorted([start, stop]))[1:]
         out[within] += Design(strip).times(coef[start:, None], within - start)[:, 0]
-        used, mirrored = np.flatnonzero(coef[start:stop]), np.empty(len(after))
+        used = np.flatnonzero(coef[start:stop])
+        mirrored = np.empty(len(after))
         own = coef[start + used]
         _core.stored_product(strip, after - start, used, _threads.count(), own, mirrored)
         out[after] += mirrored
@@ -39,25 +41,33 @@ class TriangleMatrix(KernelMatrix):
     holds_most = True
 
     def __init__(self, source: KernelMatrix, rows: Indices) -> None:
-        self.size, self.cost = source.size, source.cost
-        self.definite, self.dtype, self.diagonal = source.definite, source.dtype, source.diagonal
-        self._rows, self._strips = rows, list(upper_strips(source, rows))
+        self.size = source.size
+        self.cost = source.cost
+        self.definite = source.definite
+        self.dtype = source.dtype
+        self.diagonal = source.diagonal
+        self._rows = rows
+        self._strips = list(upper_strips(source, rows))
 
     def holds(self, rows: Indices) -> bool:
         return bool(np.isin(rows, self._rows).all())
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
         assert rows is columns
-        places, threads = self._rows.searchsorted(rows), _threads.count()
+        places = self._rows.searchsorted(rows)
+        threads = _threads.count()
         ends = places.searchsorted(STRIP * np.arange(len(self._strips) + 1))
         for k, strip in enumerate(self._strips):
-            first, last, own = ends[k], ends[k + 1], places[ends[k] :] - STRIP * k
+            first = ends[k]
+            last = ends[k + 1]
+            own = places[ends[k] :] - STRIP * k
             part = np.empty((last - first, len(own)), self.dtype)
             _core.stored_block(strip, own, own[: last - first], threads, part)
             out[first:last, first : len(rows)] = part
             _core.mirror(out, int(first), int(last), threads)
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
-        every, wanted = np.zeros(len(self._rows)), self._rows.searchsorted(rows)
+        every = np.zeros(len(self._rows))
+        wanted = self._rows.searchsorted(rows)
         every[self._rows.searchsorted(columns)] = coef
         return times_triangle(self._strips, every, wanted)[wanted]

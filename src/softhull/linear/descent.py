@@ -22,22 +22,28 @@ _REDUCTION = 1e-2  # Once a round has cut the gap this far, rows that it dropped
 class DualDescent(Method):
     def __init__(self, x: Design, loss: Loss, start: Start) -> None:
         super().__init__(x, loss, None)
-        self.beta, self._depth = np.zeros(loss.shape), _FIRST_DEPTH * loss.scale
-        self._rounds, beta = 0, start.beta
+        self.beta = np.zeros(loss.shape)
+        self._depth = _FIRST_DEPTH * loss.scale
+        self._rounds = 0
+        beta = start.beta
         self.entry_work *= 1 + 2 * (self.beta.ndim > 1)  # for the projection and the spread weights
         if beta is None and start.w is not None:
             softness = 0 if loss.ridge else self._depth
             beta = loss.times_cost(loss.share(self._values(start.w), self.beta, softness)[0])
         if beta is not None and (beta := loss.feasible(beta)).any():
             # Of the points between zero and this one, start from the best.
-            w, (linear, quadratic) = self._combine(beta), loss.conjugate(beta)
+            w = self._combine(beta)
+            (linear, quadratic) = loss.conjugate(beta)
             factor = min(max(linear / (dot(w, w) + 2 * quadratic or 1.0), 0.0), 1.0)
-            self.beta, self.w = np.ascontiguousarray(factor * beta), factor * w
+            self.beta = np.ascontiguousarray(factor * beta)
+            self.w = factor * w
             self.f = self._values(self.w)
         self._judge()
 
     def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
-        x, before, self._rounds = self.x, self.bounds, self._rounds + 1
+        x = self.x
+        before = self.bounds
+        self._rounds = self._rounds + 1
         working, run = self.loss.sweeper(x, self.f, self.beta, self.w, self._depth)
         goal = max(_AIM * goal, _REDUCTION * before.gap)
         entries = max(_ROUND * x.count * (x.filled + 24), _LEAST_ROUND)

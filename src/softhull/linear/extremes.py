@@ -132,12 +132,16 @@ def _combined(
     factor: float,
 ) -> Solution:
     """The better weights and bound of the two. The other had `factor` times the costs."""
-    w, f, primal = best.w, best.f, best.certificate.primal
+    w = best.w
+    f = best.f
+    primal = best.certificate.primal
     for share in _LENGTHENINGS:
         longer: Floats = other.w * (1 + share)
         values = x.values(longer)
         if (reached := objective(loss, l1, longer, values)) < primal:
-            w, f, primal = longer, values, reached
+            w = longer
+            f = values
+            primal = reached
     dual = best.certificate.dual
     assert other.last.beta is not None
     for beta in other.last.beta, loss.feasible(other.last.beta / factor):

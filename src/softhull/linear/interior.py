@@ -18,7 +18,8 @@ from softhull.linear.losses import IntervalLoss, Loss, centred
 from softhull.linear.method import Method
 from softhull.linear.systems import Systems, direct_work
 
-_USUAL_STEPS, _MOST_STEPS = 25, 200
+_USUAL_STEPS = 25
+_MOST_STEPS = 200
 _TO_BOUNDARY = 0.99  # the share of the way to the nearest bound that a step may go, as is usual
 
 
@@ -32,7 +33,8 @@ class _Pieces:
     """The weights p and slacks z of a loss's pieces, a row for each piece."""
 
     def __init__(self, loss: Loss, f: Floats) -> None:
-        self.loss, pieces = loss, loss.pieces(f)
+        self.loss = loss
+        pieces = loss.pieces(f)
         self.p = np.full(pieces.shape, loss.scale if loss.ridge else 1 / len(pieces))
         self.z = np.abs(pieces.max(axis=0) - pieces) + loss.scale
 
@@ -70,7 +72,8 @@ class _Pieces:
         self.target = (each - self._dp * self._dz) / self.p
 
     def step(self, length: float) -> None:
-        self.p, self.z = self.p + length * self._dp, self.z + length * self._dz
+        self.p = self.p + length * self._dp
+        self.z = self.z + length * self._dz
         if not self.loss.ridge:
             self.p /= self.p.sum(axis=0)
 
@@ -78,7 +81,9 @@ class _Pieces:
 class InteriorPoint(Method):
     def __init__(self, x: Design, loss: Loss, l1: bool = False) -> None:
         super().__init__(x, loss, None)
-        self._systems, self._steps, self._inner = Systems(x, loss), 0, self.w
+        self._systems = Systems(x, loss)
+        self._steps = 0
+        self._inner = self.w
         self._parts = [_Pieces(loss, self.f)]
         if l1:
             penalty = IntervalLoss(np.ones(x.size), self.w, self.w, squared=False)
@@ -86,8 +91,10 @@ class InteriorPoint(Method):
         self._appraise()
 
     def _appraise(self) -> None:
-        (rows, *penalty), w = self._parts, self._inner
-        self.beta, self.w = self.loss.feasible(rows.beta()), w
+        (rows, *penalty) = self._parts
+        w = self._inner
+        self.beta = self.loss.feasible(rows.beta())
+        self.w = w
         self.f = self._inner_f = self._values(w)
         if not penalty:
             self._judge()
@@ -99,7 +106,9 @@ class InteriorPoint(Method):
         self._judge_l1()
 
     def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
-        x, parts, w = self.x, self._parts, self._inner
+        x = self.x
+        parts = self._parts
+        w = self._inner
         curvature, *diagonal = (
             part.prepare(f) for part, f in zip(parts, (self._inner_f, w), strict=False)
         )
@@ -113,7 +122,8 @@ class InteriorPoint(Method):
             fastest = max(part.aim(g) for part, g in zip(parts, (x.values(d), d), strict=False))
             return d, _TO_BOUNDARY / max(fastest, _TO_BOUNDARY)
 
-        now, length = sum(part.complementarity() for part in parts), direction()[1]
+        now = sum(part.complementarity() for part in parts)
+        length = direction()[1]
         reached = sum(part.complementarity(length) for part in parts)
         for part in parts:
             part.correct((reached / (now or 1.0)) ** 3 * now / len(parts))

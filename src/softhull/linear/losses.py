@@ -37,7 +37,8 @@ def cap_on_losses(losses: Floats) -> float:
 
 def centred(values: Floats, weight: Floats | Mask) -> Floats:
     """Each column less its weighted mean. That of a weight which dwarfs the rest stays accurate."""
-    heaviest, top = weight[0], values[0]
+    heaviest = weight[0]
+    top = values[0]
     for own, value in zip(weight[1:], values[1:], strict=True):
         heaviest, top = np.maximum(heaviest, own), np.where(own > heaviest, value, top)
     values = values - top
@@ -187,12 +188,11 @@ class IntervalLoss(Loss):
     def _lines(self) -> tuple[Floats, Floats]:
         """The slopes and offsets of low - f and f - high, where finite, and then of 0."""
         if np.isfinite(self.high - self.low).all():
-            slopes, offsets = (
-                np.outer([-1, 1], np.ones(self.shape)),
-                np.array([self.low, -self.high]),
-            )
+            slopes = np.outer([-1, 1], np.ones(self.shape))
+            offsets = np.array([self.low, -self.high])
         else:
-            slopes, offsets = -np.sign(self.low)[None], np.maximum(self.low, -self.high)[None]
+            slopes = -np.sign(self.low)[None]
+            offsets = np.maximum(self.low, -self.high)[None]
         zero = (0, int(not self.squared)), (0, 0)
         return np.pad(slopes, zero), np.pad(offsets, zero)
 

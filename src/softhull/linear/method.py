@@ -37,10 +37,14 @@ class Method(ABC):
     entry_work = 0.5  # nominal nanoseconds for each entry that a sweep visits
 
     def __init__(self, x: Design, loss: Loss, w: Floats | None) -> None:
-        self.x, self.loss, self.work = x, loss, 0.0  # nominal nanoseconds
-        self.w, self.f = np.zeros((*loss.shape[1:], x.size)), np.zeros(loss.shape)
+        self.x = x
+        self.loss = loss
+        self.work = 0.0  # nominal nanoseconds
+        self.w = np.zeros((*loss.shape[1:], x.size))
+        self.f = np.zeros(loss.shape)
         if w is not None and w.any():
-            self.w, self.f = w.copy(), self._values(w)
+            self.w = w.copy()
+            self.f = self._values(w)
 
     @abstractmethod
     def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:

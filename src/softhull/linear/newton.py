@@ -24,7 +24,8 @@ _USUAL_STEPS = 8, 25  # for a squared loss, and for another
 _HARDENING = 0.2  # the factor on the softness at each new anchor
 _SOLVED = 0.02  # A softened problem is solved once a step gains this share of the rest of the gap.
 _MOST_STIFFNESS = 100  # at first, of a row against the penalty, for the sake of conjugate gradients
-_FLAT, _MOST_TRIES = 0.01, 30  # A line search ends at this share of its first slope.
+_FLAT = 0.01
+_MOST_TRIES = 30  # A line search ends at this share of its first slope.
 _LEAST_SOFTNESS = 1e-9  # of the scale. Shares then keep seven digits.
 
 
@@ -43,8 +44,10 @@ class Newton(Method):
             start = start._replace(w=x.combine(start.beta))
         super().__init__(x, loss, start.w)
         if dot(self.w, self.w) / 2 + loss.total(self.f) > loss.total(0 * self.f):
-            self.w, self.f = 0 * self.w, 0 * self.f
-        self._systems, self._anchor = Systems(x, loss), np.zeros(loss.shape)
+            self.w = 0 * self.w
+            self.f = 0 * self.f
+        self._systems = Systems(x, loss)
+        self._anchor = np.zeros(loss.shape)
         self._softness = 0.0 if loss.ridge else loss.scale
         self._interior_work = interior_work(x, loss)
         if math.isinf(self._interior_work):
@@ -67,9 +70,11 @@ class Newton(Method):
         except Breakdown:
             return False
         self.work += self._systems.work - before
-        change, gain = self._values(d), -dot(self._slip, d)
+        change = self._values(d)
+        gain = -dot(self._slip, d)
         length = self._search(d, change, gain) if gain > 0 else 0.0
-        former, self.w = self.w, self.w + length * d
+        former = self.w
+        self.w = self.w + length * d
         self.f += length * change
         self._respond()
         if self.bounds.gap <= 4 * goal:  # The certificate must not rest on updated values.
@@ -91,9 +96,13 @@ class Newton(Method):
 
     def _search(self, d: Floats, change: Floats, gain: float) -> float:
         """The step of least objective, by Newton's method on its piecewise linear slope."""
-        loss, weighted = self.loss, self.loss.times_cost(change)
-        along, curvature = dot(self.w, d), dot(d, d)
-        low, high, length = 0.0, np.inf, 1.0
+        loss = self.loss
+        weighted = self.loss.times_cost(change)
+        along = dot(self.w, d)
+        curvature = dot(d, d)
+        low = 0.0
+        high = np.inf
+        length = 1.0
         for _ in range(_MOST_TRIES):
             share, free = loss.share(self.f + length * change, self._anchor, self._softness)
             slope = along + length * curvature - dot(share, weighted)

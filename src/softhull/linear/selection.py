@@ -18,17 +18,23 @@ from softhull.linear.method import Method, Start
 from softhull.linear.systems import LARGEST, Systems
 
 # These are all tuned.
-_LEAST_NEW, _GROWTH = 100, 1.0  # Features that may join, and as a share of those in use.
+_LEAST_NEW = 100
+_GROWTH = 1.0  # Features that may join, and as a share of those in use.
 _REDUCTION = 0.01  # of the gap, at which a working set is left
 _AIM = 0.3  # of the goal, since a sweep sees each violation before the later steps add to it
 _JOINING = 5  # times `tol`, by which an unused feature's gradient may exceed the penalty's slope
-_RUNS, _SWEEPS = 6, 10  # An iteration has so many runs of so many sweeps over its working set,
+_RUNS = 6
+_SWEEPS = 10  # An iteration has so many runs of so many sweeps over its working set,
 _HEAVY = 60  # and after each a Newton step on so many of its longest columns.
 _USUAL_SWEEPS = 3000  # in a whole fit, in passes over the working set
-_STEPS, _USUAL_STEPS = 4, 25  # of Newton's in one iteration, and in a whole fit
-_RESCUE, _NEAR = 2, 0.8  # costs of the interior-point method before it runs; a pull that it keeps
-_SUFFICIENT, _HALVINGS = 0.01, 40  # Armijo's share of the predicted fall, and the most tries
-_MOST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-12  # as shares of the curvature that all rows would give
+_STEPS = 4
+_USUAL_STEPS = 25  # of Newton's in one iteration, and in a whole fit
+_RESCUE = 2  # costs of the interior-point method before it runs
+_NEAR = 0.8  # a pull that it keeps
+_SUFFICIENT = 0.01
+_HALVINGS = 40  # Armijo's share of the predicted fall, and the most tries
+_MOST_DAMPING = 1e-2
+_LEAST_DAMPING = 1e-12  # as shares of the curvature that all rows would give
 
 
 class Selection(Method):
@@ -37,7 +43,9 @@ class Selection(Method):
 
     def __init__(self, x: Design, loss: IntervalLoss, start: Start) -> None:
         super().__init__(x, loss, start.w)
-        self._swept, self._damping, self._interior = 0.0, _LEAST_DAMPING, False
+        self._swept = 0.0
+        self._damping = _LEAST_DAMPING
+        self._interior = False
         self._whole = Systems(x, loss)
         if start.w is None and x.bias:
             # The best intercept comes first. Until then, the most frequent features pull hardest.
@@ -52,12 +60,15 @@ class Selection(Method):
         self._pull = self._judge_l1()
 
     def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
-        x, former, columns = self.x, self.w.copy(), self._working_set()
+        x = self.x
+        former = self.w.copy()
+        columns = self._working_set()
         goal = _AIM * max(goal, _REDUCTION * self.bounds.gap)
         whole = x.size <= min(LARGEST, max(2 * len(columns), _LEAST_NEW))
         part = x if whole else x.with_columns(columns)
         chosen = slice(None) if whole else np.append(columns, x.size - 1)
-        w, self.work = self.w[chosen], self.work + x.pass_work(x.count) * (not whole)
+        w = self.w[chosen]
+        self.work = self.work + x.pass_work(x.count) * (not whole)
         beta = None
         if part.size <= LARGEST and (
             self._interior or self.work > _RESCUE * interior_work(part, self.loss)
@@ -70,7 +81,8 @@ class Selection(Method):
             before = self.work
             self._descend(part, w, goal, interrupted)
             self._swept += self.work - before
-        self.w[chosen], self.f = w, part.values(w)
+        self.w[chosen] = w
+        self.f = part.values(w)
         self._appraise(beta)
         return bool((self.w != former).any())
 
@@ -85,8 +97,10 @@ class Selection(Method):
 
     def _descend(self, x: Design, w: Floats, goal: float, interrupted: Callable[[], bool]) -> None:
         """Sweeps in place. Frequent features are nearly collinear, so they take joint steps."""
-        labels, heavy = np.sign(self.loss.low), None
-        features, slack = x.transposed(labels), 1 - labels * self.f
+        labels = np.sign(self.loss.low)
+        heavy = None
+        features = x.transposed(labels)
+        slack = 1 - labels * self.f
         run = partial(_core.primal_sweeps, features.native, self.loss.cost, slack, w)
         entries = _SWEEPS * features.count * (features.filled + 24)
         for _ in range(_RUNS):
@@ -96,7 +110,8 @@ class Selection(Method):
                 return
             if heavy is None:
                 longest = np.sort(np.argsort(-features.squared_norms[:-1])[:_HEAVY])
-                heavy, places = x.with_columns(longest), np.append(longest, -1)
+                heavy = x.with_columns(longest)
+                places = np.append(longest, -1)
                 systems = Systems(heavy, self.loss)
             moved = self._newton(
                 heavy, systems, w[places], labels * (1 - slack), np.inf, interrupted
@@ -107,14 +122,16 @@ class Selection(Method):
     def _interior_point(
         self, x: Design, goal: float, interrupted: Callable[[], bool]
     ) -> tuple[Floats, Floats]:
-        method, self._interior = InteriorPoint(x, self.loss, l1=True), True
+        method = InteriorPoint(x, self.loss, l1=True)
+        self._interior = True
         while method.advance(goal, interrupted) and method.bounds.gap > goal and not interrupted():
             _threads.checkpoint()
         self.work += method.work
         return method.w, method.beta
 
     def _working_set(self) -> Indices:
-        used, pull = self.w[:-1] != 0, np.abs(self._pull[:-1])
+        used = self.w[:-1] != 0
+        pull = np.abs(self._pull[:-1])
         if self._interior:  # which leaves all at nearly their optimal pull, and cannot resume
             used |= (pull > _NEAR) & (pull <= 1)
         violators = np.flatnonzero((pull > 1) & ~used)
@@ -155,7 +172,8 @@ class Selection(Method):
             hessian = hessian + np.triu(hessian, 1).T + np.diag(self._damping * full)
             z, factors = _lasso(hessian, pull.copy(), w.copy(), _REDUCTION * worst)
             d = z - w
-            change, length = x.values(d), 1.0
+            change = x.values(d)
+            length = 1.0
             fall = dot(pull, d) + float((np.abs(w) - np.abs(w + d)).sum())
             self.work += x.scatter_work(np.count_nonzero(free)) + 0.01 * x.size**3 + 2e5
             self.work += factors * 0.01 * x.size**3
@@ -167,7 +185,9 @@ class Selection(Method):
                 length /= 2
             else:
                 break
-            w, f, objective = w + length * d, f + length * change, tried
+            w = w + length * d
+            f = f + length * change
+            objective = tried
             factor = 0.1 if length == 1 else 1.0 if length > 0.2 else 30.0
             self._damping = min(max(factor * self._damping, _LEAST_DAMPING), _MOST_DAMPING)
         return w
@@ -194,7 +214,8 @@ def _lasso(hessian: Floats, pull: Floats, z: Floats, goal: float) -> tuple[Float
                 factor = _linalg.ridged_factor(hessian[np.ix_(used, used)].copy)
             except _linalg.Breakdown:
                 break
-            d, factors = _linalg.solved(factor, pull[used] - np.sign(z[used])), factors + 1
+            d = _linalg.solved(factor, pull[used] - np.sign(z[used]))
+            factors = factors + 1
             reach = np.divide(-z[used], d, out=np.ones(len(d)), where=z[used] * (z[used] + d) < 0)
             d *= (length := reach.min())
             pull -= np.einsum("i,ij->j", d, hessian[used])

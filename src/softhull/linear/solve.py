@@ -22,12 +22,16 @@ from softhull.solver.problem import Settings
 _AIM = 0.5  # of `tol`, so that an audit with its own dual bound agrees
 # A fit goes on to this gap, where all solvers' models agree, while its work stays under so many
 # nominal nanoseconds and it still gains. That is in vain unless the work allows many passes.
-_POLISHED, _POLISH_WORK, _POLISH_PASSES = 1e-15, 5e6, 100
+_POLISHED = 1e-15
+_POLISH_WORK = 5e6
+_POLISH_PASSES = 100
 # A second-order method is the first choice if it costs at most so many passes over the rows, which
 # is what coordinate descent takes at best, plus a time that nobody would notice. Both are tuned.
-_PASSES, _UNNOTICED_WORK = 80, 1e7
+_PASSES = 80
+_UNNOTICED_WORK = 1e7
 # A fit has stalled when so many steps, and as many as it took to get there, cut its gap by a tenth.
-_PATIENCE, _PROGRESS = 300, 0.9
+_PATIENCE = 300
+_PROGRESS = 0.9
 _SETTLING = 2  # further steps for a method that has met the gap, but is unsettled
 _STEPS_GROW_EVERY = 20  # iterations. So max_iter=1000 allows 25,000 steps, far beyond any need.
 
@@ -66,7 +70,8 @@ class _Resumed(Method):
 
     def __init__(self, x: Design, loss: Loss, l1: bool, w: Floats, beta: Floats) -> None:
         super().__init__(x, loss, w)
-        self.beta, self._l1 = loss.feasible(beta), l1
+        self.beta = loss.feasible(beta)
+        self._l1 = l1
         (self._judge_l1 if l1 else self._judge)()
 
     def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
@@ -84,9 +89,15 @@ def run_methods(x: Design, loss: Loss, l1: bool, settings: Settings, start: Star
         method = _Resumed(x, loss, l1, start.w, start.beta)
     # The weights of zero are a model too, and the variables of zero a bound.
     best = loss.total(0 * method.f), 0 * method.w, 0 * method.f
-    dual, earlier_work, steps, iterations, left = 0.0, 0.0, 0, 0, 0
+    dual = 0.0
+    earlier_work = 0.0
+    steps = 0
+    iterations = 0
+    left = 0
     small = settings.polish and _POLISH_PASSES * x.pass_work(x.count) < _POLISH_WORK
-    least_gap, gained_at, reason = math.inf, 0, None
+    least_gap = math.inf
+    gained_at = 0
+    reason = None
     while True:
         _threads.checkpoint()
         primal = method.bounds.primal
@@ -99,7 +110,8 @@ def run_methods(x: Design, loss: Loss, l1: bool, settings: Settings, start: Star
         scale = yardstick(loss, l1, best[1], best[2], best[0])
         relative = max(best[0] - dual, 0.0) / scale
         if relative < _PROGRESS * least_gap:
-            least_gap, gained_at = relative, steps
+            least_gap = relative
+            gained_at = steps
         polishing = small and work < _POLISH_WORK and steps < gained_at + 10
         aim = min(_AIM * settings.tol, _POLISHED if polishing else 1.0)
         unsettled = steps <= gained_at + _SETTLING and method.is_unsettled(settings.tol)
@@ -117,10 +129,12 @@ def run_methods(x: Design, loss: Loss, l1: bool, settings: Settings, start: Star
             settings.progress(math.log(relative) / math.log(settings.tol))
         undone = relative > settings.tol * (1 if steps else _AIM)
         if undone and (successor := method.successor()):
-            method, earlier_work = successor, work
+            method = successor
+            earlier_work = work
         if not left:
             iterations, left = iterations + 1, 1 + iterations // _STEPS_GROW_EVERY
-        steps, left = steps + 1, left - 1
+        steps = steps + 1
+        left = left - 1
         if not method.advance(aim * scale, settings.out_of_time):
             reason = Reason.PRECISION
     certificate = judged(loss, l1, *best[1:], dual, settings.tol, reason or Reason.PRECISION)

@@ -21,8 +21,11 @@ from softhull.linear.losses import Loss
 LARGEST = 2500  # unknowns of a system that is factorised, which then takes 50 MB
 # Conjugate gradients are taken to need so many steps, as they do unless the columns are correlated.
 # They stop at this share of the residual, and at the latest after the last number of steps.
-_USUAL_STEPS, _FORCING, _MOST_STEPS = 150, 0.05, 2000
-_STIFF, _REFINEMENTS = 1e8, 2  # A system of such a trace loses half its digits, and is refined.
+_USUAL_STEPS = 150
+_FORCING = 0.05
+_MOST_STEPS = 2000
+_STIFF = 1e8
+_REFINEMENTS = 2  # A system of such a trace loses half its digits, and is refined.
 _FEW_ROWS = 300  # whose inner products are kept, for every step, class and value of C
 _UNNOTICED_WORK = 1e6  # nominal nanoseconds for a step
 _STALE = 1e-4  # A sum that has fallen to this share of its peak has lost too many digits to update.
@@ -63,7 +66,8 @@ def _inner_products(x: Design, rows: Indices) -> Floats:
     X: Any = x.X
     out = np.full((len(rows),) * 2, x.bias**2)
     if x.sparse:
-        points, every = Points.compressed(X[rows].sorted_indices()), np.arange(len(rows))
+        points = Points.compressed(X[rows].sorted_indices())
+        every = np.arange(len(rows))
         out += LinearMatrix(PreparedPoints(Linear(), points)).block(every, every)
         return out
     for strip in spans(x.size - 1, 1024):
@@ -85,9 +89,12 @@ class Systems:
     """Solves each in the cheapest way, and reuses what it can of the last."""
 
     def __init__(self, x: Design, loss: Loss) -> None:
-        self._x, self._loss, self.work = x, loss, 0.0
+        self._x = x
+        self._loss = loss
+        self.work = 0.0
         self._sum: Floats | None = None  # X' diag(weight) X
-        self._weight, self._peak = np.empty(0), 0.0
+        self._weight = np.empty(0)
+        self._peak = 0.0
         self._gram: tuple[Indices, Floats] | None = None
         self._slowness = 1.0  # of conjugate gradients, against the usual
 
@@ -106,7 +113,8 @@ class Systems:
         self, curvature: Floats, diagonal: Floats | None = None
     ) -> Callable[[Floats], Floats]:
         """The function from g to d. A `diagonal` takes the identity's place."""
-        x, rows = self._x, _curved(curvature)
+        x = self._x
+        rows = _curved(curvature)
         by_weights, by_rows, _ = _costs(x, self._loss, len(rows))
         stiff = curvature.ndim == 1 and dot(curvature, x.squared_norms) > _STIFF
         by_rows = max(by_rows, _UNNOTICED_WORK * stiff)  # The other factor keeps more digits.
@@ -137,20 +145,26 @@ class Systems:
 
     def scatter(self, weight: Floats) -> Floats:
         """X' diag(weight) X, from the last one where few rows have changed."""
-        x, size = self._x, dot(weight, self._x.squared_norms)
+        x = self._x
+        size = dot(weight, self._x.squared_norms)
         change = weight if self._sum is None else weight - self._weight
         fewer = np.count_nonzero(change) < np.count_nonzero(weight)
         if self._sum is None or not fewer or size < _STALE * self._peak:
-            self._sum, change, self._peak = np.zeros((x.size, x.size)), weight, 0.0
+            self._sum = np.zeros((x.size, x.size))
+            change = weight
+            self._peak = 0.0
         for sign in (1, -1):
             if len(rows := np.flatnonzero(sign * change > 0)):
                 self._sum += sign * x.scatter(rows, sign * change[rows])
-        self._weight, self._peak = weight, max(self._peak, size)
+        self._weight = weight
+        self._peak = max(self._peak, size)
         return self._sum
 
     def _joint(self, rows: Indices, curvature: Floats) -> Floats:
-        x, (_, classes) = self._x, (curvature := curvature[rows]).shape
-        out, total = np.zeros((classes * x.size,) * 2), curvature.sum(axis=1, keepdims=True)
+        x = self._x
+        (_, classes) = (curvature := curvature[rows]).shape
+        out = np.zeros((classes * x.size,) * 2)
+        total = curvature.sum(axis=1, keepdims=True)
         for strip in spans(len(rows), 192):
             _threads.checkpoint()
             features = np.pad(dense(x.X[rows[strip]]), ((0, 0), (0, 1)), constant_values=x.bias)
@@ -168,7 +182,9 @@ class Systems:
         """Conjugate gradients, scaled by the diagonal."""
         x = self._x
         diagonal = 1 + x.combine(curvature, rows, squares=True)
-        d, residual, direction = np.zeros(g.shape), g.copy(), g / diagonal
+        d = np.zeros(g.shape)
+        residual = g.copy()
+        direction = g / diagonal
         first = size = dot(residual, direction)
         for step in range(1, _MOST_STEPS + 1):
             bent = self._loss.bend(curvature, x.values(direction, rows))

@@ -14,7 +14,8 @@ from softhull.solver.problem import Settings
 
 # A converged fit warns of a gap above this and `tol`. With a violation below the second figure it
 # does not, since the model is then exact for targets that are moved by so little.
-_WIDE, _EXACT = 1e-3, 1e-6
+_WIDE = 1e-3
+_EXACT = 1e-6
 _LEAST_REACH = 1e-13  # Kernel values then differ from 1 only in their last three digits.
 
 _ADVICE = {
@@ -72,7 +73,8 @@ def unfinished_warnings(
 ) -> list[str]:
     """One for each reason, with the figures of its worst case. `unit` names several problems."""
     quoted = parameters | vars(settings) | {"max_iter": settings.max_steps, "remedy": remedy}
-    messages, present = [], certificate.reasons(table)
+    messages = []
+    present = certificate.reasons(table)
     for reason, advice in _ADVICE.items():
         if reason in present:
             worst = certificate.worst(parts := table[table["reason"] == REASONS.index(reason)])
@@ -90,7 +92,9 @@ def convergence_warnings(
 ) -> list[str]:
     """One message for each kind of trouble, with the figures of its worst case."""
     kernel, over_rows, data, settings = training
-    table, remedy, messages = functions.certificates, formulation.remedy, []
+    table = functions.certificates
+    remedy = formulation.remedy
+    messages = []
     if any(function.negative_curvature for function in functions.alone.values()):
         messages.append(_INDEFINITE)
     if table["reason"].any():

@@ -52,7 +52,9 @@ def assemble(
 ) -> Kind:
     """By default, `dual_coef` has a row for each function. `fields` are the kind's own."""
     kernel, (matrix, frame, _), data, _ = training
-    terms, figures, X = functions.terms, functions.figures, data.X
+    terms = functions.terms
+    figures = functions.figures
+    X = data.X
     if layout is None:
         layout = laid_out(terms, terms.function, len(functions), np.zeros(len(data.rows), np.int64))
     support, n_support, dual_coef = data.rows[layout[0]], *layout[1:]
@@ -98,7 +100,8 @@ def _sums_cancel(functions: DecisionFunctions, training: Training) -> bool:
     """Whether normals summed from the support vectors, at the data's own origin, would be worse."""
     _, frame, reach = training.over_rows
     assert frame
-    terms, mass = functions.terms, functions.figures["mass"]
+    terms = functions.terms
+    mass = functions.figures["mass"]
     offset = dot(frame.centre, frame.centre)
     # The centre drops out only as far as the coefficients sum to zero.
     excess = np.abs(np.bincount(terms.function, terms.coef, len(functions)))

@@ -31,15 +31,16 @@ def audit(
         model.kernel, data.X, data.rows, formulation.movable, settings.cache_bytes
     )
     sign, shifts = (model.sign, model.shifts) if isinstance(model, Classifier) else (1, 0.0)
-    intercepts, by_function, parts = (
-        sign * (model.intercept - shifts),
-        model.coef_matrix().T.tocsr(),
-        [],
-    )
+    intercepts = sign * (model.intercept - shifts)
+    by_function = model.coef_matrix().T.tocsr()
+    parts = []
     for k, part in enumerate(data.subproblems):
-        terms, every = slice(*by_function.indptr[k : k + 2]), np.zeros(count_rows(data.X))
+        terms = slice(*by_function.indptr[k : k + 2])
+        every = np.zeros(count_rows(data.X))
         every[model.support[by_function.indices[terms]]] = sign * by_function.data[terms]
-        coef, intercept, normal = every[data.rows[part.rows]], float(intercepts[k]), None
+        coef = every[data.rows[part.rows]]
+        intercept = float(intercepts[k])
+        normal = None
         if part.one_sided:  # whose optimum is zero
             exact = not every.any() and intercept * part.y[0] >= 1
             gap, reason = (0.0, Reason.OPTIMAL) if exact else (math.inf, Reason.VIOLATED)
@@ -74,7 +75,9 @@ def _judge(
     """`vector` is a linear model's normal. `stray` says that other rows have coefficients too."""
     problem = formulation.problem(matrix, part.y, part.weight)
     given, factor = formulation.variables(problem, coef)
-    beta, matrix, normal = problem.snapped(given), problem.matrix, None
+    beta = problem.snapped(given)
+    matrix = problem.matrix
+    normal = None
     allowed = problem.feasible_near(beta)
     if infeasible := stray or np.abs(allowed - beta).sum() > _FEASIBLE_WITHIN * np.abs(beta).sum():
         given = beta = allowed  # The bound on the optimum must come from a feasible point.

@@ -26,10 +26,8 @@ from softhull.solver.problem import Settings
 
 # These are tuned. A lone problem beyond so many variables has little Python to save,
 _LARGEST_ALONE = 512
-_LARGEST_NARROW, _NARROW = (
-    1000,
-    100,
-)  # and a linear one of few features goes faster by their number.
+_LARGEST_NARROW = 1000
+_NARROW = 100  # and a linear one of few features goes faster by their number.
 
 
 class Batches:
@@ -42,8 +40,11 @@ class Batches:
         found: Sequence[DecisionFunctions],
     ) -> None:
         """Clean results go into `found`, which has an item for each formulation."""
-        self._formulations, self._training, self._found = formulations, training, found
-        self._earlier, self._numbers = earlier, numbers
+        self._formulations = formulations
+        self._training = training
+        self._found = found
+        self._earlier = earlier
+        self._numbers = numbers
         self._least_curvature = curvature.least_allowed(training.over_rows.matrix)
         # Where a crawling problem had got to, by formulation and number: coefficients and steps.
         self.unfinished: dict[tuple[int, int], tuple[Floats, int]] = {}
@@ -71,7 +72,8 @@ class Batches:
 
     def _small(self, source: GramSource) -> Mask:
         _, (matrix, _, _), data, settings = self._training
-        parts, first = data.subproblems, self._formulations[0]
+        parts = data.subproblems
+        first = self._formulations[0]
         variables = parts.sizes * first.variables_per_row
         fitting = max(math.sqrt(settings.cache_bytes / source.stored.dtype.itemsize) - 32, 1024)
         largest = min(fitting, _LARGEST_ALONE if len(parts) == 1 else ONE_BLOCK)
@@ -89,11 +91,10 @@ class Batches:
         """Each formulation starts from its own earlier model, or else from the one before it."""
         if settings.out_of_time():
             return
-        started, subproblems = time.perf_counter(), self._training.data.subproblems
-        grams, parts = (
-            chunk.grams(),
-            subproblems.batch(chunk.numbers, self._formulations[0].by_side),
-        )
+        started = time.perf_counter()
+        subproblems = self._training.data.subproblems
+        grams = chunk.grams()
+        parts = subproblems.batch(chunk.numbers, self._formulations[0].by_side)
         start: Floats | None = None
         cost: Floats | float = 1.0
         last: tuple[Problems, Solutions] | None = None
@@ -124,15 +125,18 @@ class Batches:
             self._record(
                 k, parts, solutions, figures, solutions.certificates(problems, settings.tol), clean
             )
-            started, cost = time.perf_counter(), formulation.cost
+            started = time.perf_counter()
+            cost = formulation.cost
             start = solutions.beta if clean.all() else np.nan_to_num(solutions.beta)
 
     def _figures(self, formulation: Formulation, parts: Subproblems, solutions: Solutions) -> Any:
         figures = np.zeros(len(parts.sizes), FIGURES)
         figures["factor"], intercept = formulation.scalings(parts, solutions)
         figures["shift"] = shift = formulation.shifts(parts, solutions, self._training)
-        figures["intercept"], figures["cost"] = intercept + shift + parts.offset, formulation.cost
-        figures["steps"], figures["work"] = solutions.figures["steps"], solutions.figures["work"]
+        figures["intercept"] = intercept + shift + parts.offset
+        figures["cost"] = formulation.cost
+        figures["steps"] = solutions.figures["steps"]
+        figures["work"] = solutions.figures["work"]
         return figures
 
     def _record(
@@ -144,7 +148,8 @@ class Batches:
         table: Any,
         clean: Mask,
     ) -> None:
-        coef, starts = solutions.beta, parts.starts
+        coef = solutions.beta
+        starts = parts.starts
         if len(coef) > len(parts.rows):
             coef = coef.reshape(len(parts.sizes), 2, -1).sum(axis=1).ravel()
         if not clean.all():
@@ -176,7 +181,8 @@ class Batches:
         """As a lone subproblem's. One with a fold that is not clean is struck from `clean`."""
         _, _, data, settings = self._training
         assert isinstance(data, LabelledData) and data.fold is not None
-        fold, loose = data.fold[parts.rows], calibration.loosened(settings, len(data.rows))
+        fold = data.fold[parts.rows]
+        loose = calibration.loosened(settings, len(data.rows))
 
         def decisions(own: Subproblems, found: Solutions) -> Floats:
             factor, intercept = formulation.scalings(own, found)

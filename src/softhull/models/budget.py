@@ -41,7 +41,8 @@ class SlackBudget(CClassification):
         try:
             return _solve_budget(float(self.budget), matrix, part, settings, warm)
         except _Impossible as limits:
-            (least, most, exact), (first, second) = limits.args, part.labels
+            (least, most, exact) = limits.args
+            (first, second) = part.labels
             raise ValueError(
                 f"budget={self.budget} is impossible for classes {first!r} and {second!r}. The "
                 f"possible range is from {f'{least:.6g}' if exact else f'about {least:.4g}'}, the "
@@ -62,7 +63,8 @@ def _solve_budget(
 ) -> Solved:
     """The slack falls as C grows, so bracket the C that spends the budget and close in on it."""
     total = float(part.weight.sum())
-    most, limit = total * most_nu(part), linear_limit(matrix, part, settings)
+    most = total * most_nu(part)
+    limit = linear_limit(matrix, part, settings)
     if limit is not None and not total * limit * (1 - 1e-6) <= budget < most:
         raise _Impossible(total * limit, most, True)
     path = CostPath(matrix, part, settings, warm)

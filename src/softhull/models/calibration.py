@@ -20,7 +20,8 @@ from softhull.solver.problem import Settings
 
 _TOL = 0.02  # of the margin, which is far below the spread of held-out decision values
 _EXACT_UP_TO = 200  # rows; with so few, one held-out value shows in the sigmoid
-_MOST_VALUES, _LEAST_OF_CLASS = 2**22, 10  # that are kept for a softmax, and its rows of a class
+_MOST_VALUES = 2**22
+_LEAST_OF_CLASS = 10  # that are kept for a softmax, and its rows of a class
 
 
 class Refit(NamedTuple):

@@ -13,10 +13,13 @@ from softhull.models.decomposition import Decomposition, OneAgainstOne
 
 # These are tuned. A group of classes is closed once it has so many rows, or so many classes. The
 # tile between two groups then fits the second cache, and wastes few of a vector's lanes.
-_GROUP_ROWS, _GROUP_CLASSES = 600, 48
+_GROUP_ROWS = 600
+_GROUP_CLASSES = 48
 # A chunk is closed at so many variables, squared sizes of problems, or multiply-adds for its
 # tiles. It then takes a few hundredths of a second, which repays its Python and lets Ctrl-C in.
-_VARIABLES, _SQUARES, _MULTIPLY_ADDS = 2**15, 1.6e7, 1e9
+_VARIABLES = 2**15
+_SQUARES = 1.6e7
+_MULTIPLY_ADDS = 1e9
 
 
 class Chunk(NamedTuple):
@@ -27,7 +30,8 @@ class Chunk(NamedTuple):
 def chunks(
     source: GramSource, subproblems: Decomposition, small: Mask, cache_bytes: float
 ) -> list[Chunk]:
-    size, numbers = source.stored.size, small.nonzero()[0]
+    size = source.stored.size
+    numbers = small.nonzero()[0]
     if isinstance(subproblems, OneAgainstOne) and size > _GROUP_ROWS:
         return list(_Tiling(source, subproblems, small, cache_bytes).chunks())
     whole = source.stored.gram(np.arange(size)).reshape(-1)
@@ -45,20 +49,27 @@ class _Tiling:
     def __init__(
         self, source: GramSource, pairing: OneAgainstOne, small: Mask, cache_bytes: float
     ) -> None:
-        self._source, self._pairing, self._small = source, pairing, small
-        self._classes, rows = [list[int]()], 0
-        counts, used = pairing.counts.tolist(), np.bincount(pairing.pairs[:, small].ravel())
+        self._source = source
+        self._pairing = pairing
+        self._small = small
+        self._classes = [list[int]()]
+        rows = 0
+        counts = pairing.counts.tolist()
+        used = np.bincount(pairing.pairs[:, small].ravel())
         for k in used.nonzero()[0].tolist():
             if rows >= _GROUP_ROWS or len(self._classes[-1]) == _GROUP_CLASSES:
-                self._classes, rows = [*self._classes, []], 0
+                self._classes = [*self._classes, []]
+                rows = 0
             self._classes[-1].append(k)
             rows += counts[k]
-        self._rows, self._place = list[Indices](), np.zeros((2, len(counts)), np.int64)
+        self._rows = list[Indices]()
+        self._place = np.zeros((2, len(counts)), np.int64)
         for number, group in enumerate(self._classes):  # Each class has a group, and a place in it.
             runs = [pairing.order[pairing.begins[k] :][: counts[k]] for k in group]
             self._rows.append(np.concatenate(runs))
             sizes = pairing.counts[group]
-            self._place[0, group], self._place[1, group] = number, sizes.cumsum() - sizes
+            self._place[0, group] = number
+            self._place[1, group] = sizes.cumsum() - sizes
         self._widths = np.array([len(rows) for rows in self._rows])
         self._kept: tuple[Reals, Indices] | None = None
         if (self._widths**2).sum() * source.stored.dtype.itemsize <= cache_bytes / 2:
@@ -69,22 +80,29 @@ class _Tiling:
         within = ((g, g) for g in range(count))
         between = ((g, h) for g in range(count) for h in range(g + 1, count))
         for tiles in (within, between):
-            held, numbers, load = list[tuple[int, int]](), list[Indices](), 0.0
+            held = list[tuple[int, int]]()
+            numbers = list[Indices]()
+            load = 0.0
             for g, h in tiles:
                 if len(own := self._pairs_of(g, h)):
-                    held, numbers = [*held, (g, h)], [*numbers, own]
+                    held = [*held, (g, h)]
+                    numbers = [*numbers, own]
                     sizes = self._pairing.sizes[own]
                     work = self._widths[g] * self._widths[h] * self._source.stored.cost * (g != h)
-                    variables, squares = sizes.sum() / _VARIABLES, (sizes * sizes).sum() / _SQUARES
+                    variables = sizes.sum() / _VARIABLES
+                    squares = (sizes * sizes).sum() / _SQUARES
                     load += max(variables, squares, work / _MULTIPLY_ADDS)
                 if load >= 1:
                     yield self._chunk(held, numbers)
-                    held, numbers, load = [], [], 0.0
+                    held = []
+                    numbers = []
+                    load = 0.0
             if held:
                 yield self._chunk(held, numbers)
 
     def _pairs_of(self, g: int, h: int) -> Indices:
-        first, second = np.array(self._classes[g])[:, None], np.array(self._classes[h])
+        first = np.array(self._classes[g])[:, None]
+        second = np.array(self._classes[h])
         numbers = pairs.index(first, second, len(self._pairing.counts))[first < second]
         return np.asarray(numbers[self._small[numbers]])
 
@@ -105,12 +123,12 @@ class _Tiling:
             cross, offsets = self._source.blocks([(self._rows[g], self._rows[h]) for g, h in tiles])
         classes = self._pairing.pairs[:, np.concatenate(numbers)]
         groups, begins = self._place[:, classes]
-        strides, places = self._widths[groups], np.empty((classes.shape[1], 7), np.int64)
-        places[:, 0:4:2], places[:, 1:4:2] = (
-            (own_offsets[groups] + begins * (strides + 1)).T,
-            strides.T,
-        )
+        strides = self._widths[groups]
+        places = np.empty((classes.shape[1], 7), np.int64)
+        places[:, 0:4:2] = (own_offsets[groups] + begins * (strides + 1)).T
+        places[:, 1:4:2] = strides.T
         corners = offsets.repeat([len(own) for own in numbers])
-        places[:, 4], places[:, 5] = corners + begins[1] * strides[0] + begins[0], strides[0]
+        places[:, 4] = corners + begins[1] * strides[0] + begins[0]
+        places[:, 5] = strides[0]
         places[:, 6] = self._pairing.counts[classes[0]]
         return self._source.grams(own, cross, places)

@@ -38,7 +38,8 @@ class Classification(Formulation):
         shifts = super().shifts(parts, solutions, training)
         if self.offset == "margin":
             return shifts
-        (factor, intercept), starts = self.scalings(parts, solutions), parts.starts
+        (factor, intercept) = self.scalings(parts, solutions)
+        starts = parts.starts
         sums = self.problems(parts, training).target - solutions.residual
         for k in np.flatnonzero(solutions.clean):
             own = slice(starts[k], starts[k + 1])
@@ -48,15 +49,19 @@ class Classification(Formulation):
 
     def constant(self, part: Subproblem) -> DecisionFunction:
         """For a subproblem with one class, which needs no loss and no normal."""
-        side, nothing = float(part.y[0]), (part.rows[:0], part.y[:0])
+        side = float(part.y[0])
+        nothing = (part.rows[:0], part.y[:0])
         exact = Certificate(True, 0.0, 0.0, 0.0, 0.0, str(Reason.OPTIMAL))
         return DecisionFunction(self, *nothing, side, 1.0, 0.0, None, exact, 0, 0.0, False)
 
     def decision_function(self, solved: Solved, training: Training) -> DecisionFunction:
-        function, part = super().decision_function(solved, training), solved.subproblem
+        function = super().decision_function(solved, training)
+        part = solved.subproblem
         if function.certificate.reason == Reason.TRIVIAL:
             # Its direction is noise, so it always chooses the heavier class.
-            heavier, rows, coef = float(np.sign(dot(part.y, part.weight))), part.rows, function.coef
+            heavier = float(np.sign(dot(part.y, part.weight)))
+            rows = part.rows
+            coef = function.coef
             function = function._replace(
                 rows=rows[:0], coef=coef[:0], intercept=heavier, normal=None, squared_norm=0.0
             )
@@ -67,7 +72,9 @@ class Classification(Formulation):
         return function
 
     def model(self, functions: DecisionFunctions, training: Training) -> Classifier:
-        data, figures, terms = cast(LabelledData, training.data), functions.figures, functions.terms
+        data = cast(LabelledData, training.data)
+        figures = functions.figures
+        terms = functions.terms
         nu, C = self.nu_and_C(functions, np.add(*data.subproblems.totals))
         sign = -1 if len(figures) == 1 else 1
         calibrated = functions.calibrator.result() if functions.calibrator else Calibration()
@@ -95,7 +102,9 @@ class CClassification(Classification):
     def problem(self, matrix: KernelMatrix, y: Floats, weight: Floats) -> Problem:
         bound, hard = bounds(self.C, weight, matrix, 1.0)
         bound *= y
-        lower, upper, zeros = np.minimum(bound, 0), np.maximum(bound, 0), np.zeros(len(y))
+        lower = np.minimum(bound, 0)
+        upper = np.maximum(bound, 0)
+        zeros = np.zeros(len(y))
         return Problem(matrix, y, lower, upper, zeros, len(y), lambda *_: 1.0, hard_margin=hard)
 
     def suits_batches(self, training: Training) -> bool:

@@ -139,7 +139,8 @@ class AgainstRest(Classifier):
         )
 
     def _in_doubt(self, sums: Floats, sum_error: Floats, row_error: Floats) -> Indices:
-        values, error = sums + self.intercept[:, None], sum_error[:, None] * row_error
+        values = sums + self.intercept[:, None]
+        error = sum_error[:, None] * row_error
         if self.matrix:
             return np.flatnonzero((np.abs(values) <= error).any(axis=0))
         return np.flatnonzero((values + error >= (values - error).max(axis=0)).sum(axis=0) > 1)

@@ -53,13 +53,18 @@ class CostPath:
         settings: Settings,
         warm: WarmStart | None = None,
     ) -> None:
-        self.matrix, self.part, self.settings, self._warm = matrix, part, settings, warm
-        self.work = self._first_work = 0.0
+        self.matrix = matrix
+        self.part = part
+        self.settings = settings
+        self._warm = warm
+        self.work = 0.0
+        self._first_work = 0.0
         self._last: Stage | None = None
 
     def at(self, C: float, **changes: float) -> Stage:
         """Solve for C, with these changes to the settings."""
-        last, part = self._last, self.part
+        last = self._last
+        part = self.part
         settings = replace(self.settings, **changes)  # type: ignore[arg-type]
         if last is None:
             solved = CClassification(C).solve(self.matrix, part, settings, self._warm)
@@ -67,7 +72,8 @@ class CostPath:
             previous = last.solved.solution
             start = previous.beta if last.separated else previous.beta * (C / last.C)
             solved = CClassification(C).solve_at(self.matrix, part, settings, start, previous)
-        solution, mass = solved.solution, float(np.abs(solved.solution.beta).sum())
+        solution = solved.solution
+        mass = float(np.abs(solved.solution.beta).sum())
         self.work += solution.iterate.work
         self._first_work = self._first_work or self.work
         self._last = Stage(
@@ -90,7 +96,8 @@ class CostPath:
         last_work = 0.0
         for _ in range(_MOST_STAGES):
             yield stage
-            left, before = self.patience(fits) - self.work, self.work
+            left = self.patience(fits) - self.work
+            before = self.work
             if stage.separated or left < 1.5 * last_work or self.settings.out_of_time():
                 return
             stage = self.at(_GROWTH * stage.C, max_work=left, **changes)

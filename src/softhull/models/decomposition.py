@@ -54,7 +54,8 @@ class Decomposition(Sequence[Subproblem]):
         return len(self.sizes)
 
     def __getitem__(self, number: int) -> Subproblem:  # type: ignore[override]
-        labels, parts = self.labels(number), self.batch(np.array([number]), by_side=True)
+        labels = self.labels(number)
+        parts = self.batch(np.array([number]), by_side=True)
         return Subproblem(parts.rows, parts.y, parts.weight, float(np.sum(parts.offset)), labels)
 
     def labels(self, number: int) -> tuple[object, ...]:
@@ -71,11 +72,13 @@ class Outputs(Decomposition):
     unit = "outputs"
 
     def __init__(self, y: Floats, weight: Floats) -> None:
-        self._y, self._weight = np.atleast_2d(y.T), weight
+        self._y = np.atleast_2d(y.T)
+        self._weight = weight
         self.sizes = np.full(len(self._y), len(weight))
 
     def batch(self, numbers: Indices, by_side: bool) -> Subproblems:
-        y, rows = self._y[numbers], np.arange(len(numbers) * len(self._weight)) % len(self._weight)
+        y = self._y[numbers]
+        rows = np.arange(len(numbers) * len(self._weight)) % len(self._weight)
         offset = np.median(y, axis=1)
         centred = (y - offset[:, None]).ravel()
         return Subproblems(numbers, self.sizes[numbers], rows, centred, self._weight[rows], offset)
@@ -94,9 +97,13 @@ class OneAgainstOne(OfClasses):
     unit = "pairs"
 
     def __init__(self, y: Indices, classes: Labels, weight: Floats) -> None:
-        self.classes, self._y, self._weight = classes, y, weight
-        self.order, self.counts = y.argsort(kind="stable"), np.bincount(y)  # the rows, by class
-        self.begins, each = self.counts.cumsum() - self.counts, np.arange(len(classes))
+        self.classes = classes
+        self._y = y
+        self._weight = weight
+        self.order = y.argsort(kind="stable")
+        self.counts = np.bincount(y)  # the rows, by class
+        self.begins = self.counts.cumsum() - self.counts
+        each = np.arange(len(classes))
         self.pairs = np.array((each[:, None] < each).nonzero())
         self.sizes = self.counts[self.pairs[0]] + self.counts[self.pairs[1]]
 
@@ -123,8 +130,11 @@ class OneAgainstRest(OfClasses):
 
     def __init__(self, members: Mask, classes: Labels, weight: Floats, factors: Floats) -> None:
         """Each has a row of `members`, and one of `factors` for the rest's weight and its own."""
-        self._members, self._classes, self._weight = members, classes, weight
-        self._factors, self.sizes = factors, np.full(len(members), len(weight))
+        self._members = members
+        self._classes = classes
+        self._weight = weight
+        self._factors = factors
+        self.sizes = np.full(len(members), len(weight))
 
     def labels(self, number: int) -> tuple[object, ...]:
         return self._classes[[number]].tolist()[0], "the rest"
@@ -137,7 +147,8 @@ class OneAgainstRest(OfClasses):
         return np.asarray(np.array(sides) * self._factors.T[::-1])
 
     def batch(self, numbers: Indices, by_side: bool) -> Subproblems:
-        own, factors = self._members[numbers], self._factors[numbers]
+        own = self._members[numbers]
+        factors = self._factors[numbers]
         rows = np.broadcast_to(np.arange(own.shape[1]), own.shape)
         if by_side:
             own = np.take_along_axis(own, rows := np.argsort(~own, axis=1, kind="stable"), axis=1)

@@ -32,7 +32,8 @@ RESOLUTION = 1e-6
 _LINEAR_RESOLUTION = 1e-10  # Explicit features give the distance with no root to halve its digits.
 # A bound of 1e16 times the model's scale leaves float64 no digits for the margin. One of 1e10
 # stands in for it, which leaves six.
-_UNRESOLVABLE, _STAND_IN = 1e6, 1e10
+_UNRESOLVABLE = 1e6
+_STAND_IN = 1e10
 
 
 class Solved(NamedTuple):
@@ -138,13 +139,12 @@ class Formulation(ABC):
         bounded = np.count_nonzero(np.abs(warm.coef) >= (1 - 1e-9) * warm.cost * part.weight)
         if warm.solved and not bounded and self._only_loosens(warm.solved):
             return warm.solved._replace(formulation=self)
-        problem, previous = (
-            self.problem(matrix, part.y, part.weight),
-            warm.solved and warm.solved.solution,
-        )
+        problem = self.problem(matrix, part.y, part.weight)
+        previous = warm.solved and warm.solved.solution
         # Coefficients at the bound follow it, and the free ones mostly balance them. Where few are
         # at the bound, the margin holds the scale instead.
-        ratio, mass = self.cost / warm.cost, float(np.abs(problem.start).sum())
+        ratio = self.cost / warm.cost
+        mass = float(np.abs(problem.start).sum())
         if 2 * bounded < support or not 0 < ratio < math.inf:
             ratio = mass / float(np.abs(warm.coef).sum()) if mass else 1.0
         start = self.spread(ratio * warm.coef)
@@ -172,15 +172,18 @@ class Formulation(ABC):
 
     def _only_loosens(self, solved: Solved) -> bool:
         """Whether this differs from a solved formulation only by a larger C, which is in no sum."""
-        old, converged = solved.formulation, solved.solution.certificate.converged
+        old = solved.formulation
+        converged = solved.solution.certificate.converged
         if not (converged and hasattr(old, "C") and old.cost <= self.cost):
             return False
         return not solved.problem.start.any() and replace(old, C=self.cost) == self  # type: ignore[call-arg]
 
     def decision_function(self, solved: Solved, training: Training) -> DecisionFunction:
-        solution, coef = solved.solution, solved.by_row()
+        solution = solved.solution
+        coef = solved.by_row()
         factor, intercept = solved.formulation.scaling(solved.problem, solution.optimality)
-        support, last_iterate = coef.nonzero()[0], None
+        support = coef.nonzero()[0]
+        last_iterate = None
         if solution.certificate.reason in CUT_SHORT and solution.beta is not solution.iterate.beta:
             used = (last := solved.by_row(last=True)).nonzero()[0]
             last_iterate = training.data.rows[solved.subproblem.rows[used]], factor * last[used]
@@ -238,7 +241,8 @@ def bounds(C: float, weight: Floats, matrix: KernelMatrix, scale: float) -> tupl
 
     A solution that stays clear of the stand-in is also the solution for any larger C.
     """
-    bound, stand_in = C * weight, _STAND_IN * scale
+    bound = C * weight
+    stand_in = _STAND_IN * scale
     largest = np.maximum.reduce(bound)
     if not largest < _UNRESOLVABLE * stand_in:  # Small kernel values need larger variables.
         stand_in /= min(1.0, float(np.abs(matrix.diagonal).max()) or 1.0)

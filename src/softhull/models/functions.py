@@ -65,7 +65,8 @@ class DecisionFunctions:
         mass = np.add.reduce(np.abs(function.coef))
         self.figures[number] = *own, function.formulation.cost, mass, seconds
         self.certificates[number] = certificate.record(function.certificate)
-        self.done[number], self.alone[number] = True, function
+        self.done[number] = True
+        self.alone[number] = function
         self._terms.append(Terms(np.full(len(function.rows), number), function.rows, function.coef))
 
     def put_many(self, numbers: Indices, figures: Any, certificates: Any, terms: Terms) -> None:
@@ -76,7 +77,8 @@ class DecisionFunctions:
 
     @cached_property
     def terms(self) -> Terms:
-        pieces, self._terms = self._terms, []
+        pieces = self._terms
+        self._terms = []
         return (
             pieces[0]
             if len(pieces) == 1

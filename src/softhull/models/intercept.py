@@ -23,7 +23,8 @@ _OF_GAIN = 0.1
 # or this share of the objective itself, which is small where the classes can be parted.
 _OF_OBJECTIVE = 0.5
 _LEAST = 0.01  # of the objective; less is never harm, even where the features gain nothing
-_FEWER, _FEW_ROWS = 0.1, 2  # Labels are better by more than this share, and so many rows.
+_FEWER = 0.1
+_FEW_ROWS = 2  # Labels are better by more than this share, and so many rows.
 _MARGIN = 10.0  # by which a free intercept's scaling exceeds the least that would serve
 
 

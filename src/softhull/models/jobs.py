@@ -24,7 +24,9 @@ def each_problem(
 ) -> list[Result]:
     """Run the job for each index, side by side if `together`."""
     settings = replace(settings, one_of_many=True) if count > MANY else settings
-    report, shares, total = settings.progress, [0.0] * count, 0.0
+    report = settings.progress
+    shares = [0.0] * count
+    total = 0.0
 
     def run(index: int) -> Result:
         if report is None:

@@ -92,13 +92,16 @@ class OneAgainstRest(LinearFormulation):
     """
 
     def loss(self, data: LinearData, index: int) -> Loss:
-        positive, factors = data.column(index), cast(Floats, data.class_weight)
+        positive = data.column(index)
+        factors = cast(Floats, data.class_weight)
         if data.matrix or data.functions == 1:
             other, own = factors[index] if data.matrix else factors
         else:
-            other, own = 1.0, factors[index]
+            other = 1.0
+            own = factors[index]
         cost = self.C * data.weight * np.where(positive, own, other)
-        low, high = np.where(positive, 1.0, -np.inf), np.where(positive, np.inf, -1.0)
+        low = np.where(positive, 1.0, -np.inf)
+        high = np.where(positive, np.inf, -1.0)
         return IntervalLoss(cost, low, high, self.squared)
 
 

@@ -259,7 +259,8 @@ def audit_linear(
     formulation: LinearFormulation, model: LinearModel, data: LinearData, settings: Settings
 ) -> Certificate:
     """A gap needs dual variables, which a linear model does not store, so they are solved for."""
-    x, count = data.design, formulation.problems(data)
+    x = data.design
+    count = formulation.problems(data)
 
     def judge(index: int, own: Settings) -> Certificate:
         loss = formulation.loss(data, index)

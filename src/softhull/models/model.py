@@ -88,10 +88,8 @@ class Model:
     @classmethod
     def imported(cls, **fields: Any) -> Self:
         """A model that another library fitted, and so one without a certificate."""
-        sums, cost = (
-            len(fields["intercept"]),
-            np.abs(dense(fields["dual_coef"])).max(initial=1e-300),
-        )
+        sums = len(fields["intercept"])
+        cost = np.abs(dense(fields["dual_coef"])).max(initial=1e-300)
         fields |= {name: np.asarray(fields[name], np.int32) for name in ("support", "n_support")}
         if isinstance(fields["kernel"], SuppliedKernel):
             fields["support_vectors"] = NO_VECTORS
@@ -157,7 +155,8 @@ class Model:
         return pairs.coef_matrix(dense(self.dual_coef), self.n_support.astype(np.int64))
 
     def summed_normals(self) -> Matrix:
-        vectors, by_function = self.support_vectors, self.coef_matrix().T.tocsr()
+        vectors = self.support_vectors
+        by_function = self.coef_matrix().T.tocsr()
         if isinstance(vectors, np.ndarray):
             return by_function @ vectors
         used = columns_in_use(vectors)  # since SciPy's product takes memory for every column
@@ -230,15 +229,19 @@ class Model:
                 return LinearExpansion(self.support_vectors, self.coef_matrix())
             return CPU.expansion(self.kernel, self.support_vectors, self.coef_matrix())
         if isinstance(self.kernel, SuppliedKernel):
-            kept, support = cast(Rows, self.kept_rows), self.support.astype(np.int64)
+            kept = cast(Rows, self.kept_rows)
+            support = self.support.astype(np.int64)
             return self.kernel.expansion(kept, support, self.coef_matrix())
         kernel = cast(BuiltInKernel, self.kernel)
         return device.expansion(kernel, self.support_vectors, self.coef_matrix())
 
     def _normals_are_faster(self) -> bool:
         """Than kernel values, each of which then enters a sum for each of its coefficients."""
-        vectors, sums, each = self.support_vectors, len(self.intercept), self.dual_coef.shape[0]
-        count, filled = vectors.shape[0], stored_values(vectors).size / max(vectors.shape[0], 1)
+        vectors = self.support_vectors
+        sums = len(self.intercept)
+        each = self.dual_coef.shape[0]
+        count = vectors.shape[0]
+        filled = stored_values(vectors).size / max(vectors.shape[0], 1)
         cheaper = sums * filled <= count * (filled + each)
         width = (
             vectors.shape[1] if isinstance(vectors, np.ndarray) else len(columns_in_use(vectors))

@@ -22,7 +22,8 @@ from softhull.solver.optimality import Optimality, assess
 from softhull.solver.problem import Problem, fill
 
 # The room is twice the greatest move in a sample of so many rows, which covers the rest as a rule.
-_ROOM_SAMPLE, _ROOM_FACTOR = 256, 2
+_ROOM_SAMPLE = 256
+_ROOM_FACTOR = 2
 _MOST_ROOM = 0.5  # of what the tolerance has left, so that an audit's own rounding fits the rest
 
 
@@ -85,10 +86,12 @@ class OneClass(Formulation):
     """The point of one soft hull that is nearest the origin. The variables sum to nu S."""
 
     nu: float
-    movable, remedy = False, "raise nu"
+    movable = False
+    remedy = "raise nu"
 
     def problem(self, matrix: KernelMatrix, y: Floats, weight: Floats) -> Problem:
-        zeros, total = np.zeros(len(weight)), self.nu * float(weight.sum())
+        zeros = np.zeros(len(weight))
+        total = self.nu * float(weight.sum())
         return Problem(
             matrix,
             zeros,
@@ -106,7 +109,9 @@ class OneClass(Formulation):
 
         That room counts as a violation, and takes no more than the tolerance has left.
         """
-        problem, solution, tol = solved.problem, solved.solution, training.settings.tol
+        problem = solved.problem
+        solution = solved.solution
+        tol = training.settings.tol
         multiplier = solution.optimality.multipliers[0]
 
         def with_room(room: float) -> Optimality:
@@ -121,15 +126,18 @@ class OneClass(Formulation):
     def _room(self, solved: Solved, training: Training, most: float) -> float:
         """How far rounding moves the residuals of a sample of the rows on the boundary."""
         kernel, (_, frame, _), data, _ = training
-        problem, solution = solved.problem, solved.solution
+        problem = solved.problem
+        solution = solved.solution
         depth = solution.optimality.multipliers[0] - solution.residual
         near = np.flatnonzero((depth < most) & (solution.beta < problem.upper))
         if not (isinstance(kernel, BuiltInKernel) and frame and len(near)):
             return 0.0
         near = near[np.unique(depth[near], return_index=True)[1]]  # one of each repeated row
-        X, support = cast(Floats, data.X), solution.beta.nonzero()[0]
+        X = cast(Floats, data.X)
+        support = solution.beta.nonzero()[0]
         rows = X[data.rows[near[:: -(-len(near) // _ROOM_SAMPLE)]]]
-        vectors, rounded = X[data.rows[support]], rows.astype(np.float32)
+        vectors = X[data.rows[support]]
+        rounded = rows.astype(np.float32)
         if isinstance(rows, np.ndarray):  # A constant feature must change nothing.
             rounded = np.where(np.ptp(np.vstack([rows, vectors]), axis=0) > 0, rounded, rows)
         if not 0 < np.abs(stored_values(rounded) - stored_values(rows)).max(initial=0) < math.inf:
@@ -163,7 +171,8 @@ class SmallestBall(OneClass):
     def problem(self, matrix: KernelMatrix, y: Floats, weight: Floats) -> Problem:
         problem = super().problem(matrix, y, weight)
         total = float(problem.start.sum())
-        target, scale = total / 2 * matrix.diagonal, 2 / total / total
+        target = total / 2 * matrix.diagonal
+        scale = 2 / total / total
         return replace(problem, target=target, objective_scale=scale, negligible=-math.inf)
 
     def scaling(self, problem: Problem, optimality: Optimality) -> tuple[float, float]:
@@ -171,7 +180,8 @@ class SmallestBall(OneClass):
         return factor, 2 * factor * optimality.multipliers[0]
 
     def model(self, functions: DecisionFunctions, training: Training) -> Ball:
-        function, (matrix, frame, _) = functions.alone[0], training.over_rows
+        function = functions.alone[0]
+        (matrix, frame, _) = training.over_rows
         squared = function.intercept + function.squared_norm  # the radius
         diagonal = float(matrix.diagonal.min()) if training.kernel.pairwise else math.nan
         own: dict[str, Any] = {

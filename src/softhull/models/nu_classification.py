@@ -36,7 +36,8 @@ class NuClassification(Classification):
     """The nearest points of two soft hulls. Each class's variables sum to nu S / 2 in size."""
 
     nu: float
-    remedy, explained = "raise nu", (Reason.TRIVIAL,)
+    remedy = "raise nu"
+    explained = (Reason.TRIVIAL,)
     by_side = True
 
     def check(self, data: TrainingData) -> None:
@@ -52,7 +53,8 @@ class NuClassification(Classification):
 
     def problem(self, matrix: KernelMatrix, y: Floats, weight: Floats) -> Problem:
         split = int(np.count_nonzero(y > 0))
-        first, second = weight[:split], weight[split:]
+        first = weight[:split]
+        second = weight[split:]
         total = float(min(self.nu * weight.sum() / 2, first.sum(), second.sum()))
         return Problem(
             matrix,
@@ -73,9 +75,12 @@ class NuClassification(Classification):
         return factor, factor * sum(optimality.multipliers) / 2
 
     def problems(self, parts: Subproblems, training: Training) -> Problems:
-        far, starts, total = parts.weight * parts.y, parts.starts, self._totals(parts)
+        far = parts.weight * parts.y
+        starts = parts.starts
+        total = self._totals(parts)
         split = np.add.reduceat(parts.y > 0, starts[:-1], dtype=np.int64)
-        box, size = (np.minimum(far, 0), np.maximum(far, 0)), training.over_rows.matrix.diagonal
+        box = (np.minimum(far, 0), np.maximum(far, 0))
+        size = training.over_rows.matrix.diagonal
         least = (RESOLUTION * total) ** 2 * float(np.abs(size).max())
         problems = Problems(starts, parts.rows, np.zeros(len(far)), *box, split, (total, -total))
         return problems._replace(scale=math.nan, objective_scale=total**-2, negligible=least)
@@ -86,7 +91,8 @@ class NuClassification(Classification):
         return np.asarray(np.minimum(self.nu * (first + second) / 2, np.minimum(first, second)))
 
     def scalings(self, parts: Subproblems, solutions: Solutions) -> tuple[Floats, Floats]:
-        (first, second), mass = solutions.figures["multipliers"].T, 2 * self._totals(parts)
+        (first, second) = solutions.figures["multipliers"].T
+        mass = 2 * self._totals(parts)
         factor = 1 / np.maximum((second - first) / 2, solutions.figures["squared_norm"] / mass)
         return factor, factor * (first + second) / 2
 
@@ -130,7 +136,8 @@ class NuClassification(Classification):
         """
         patience = 10 * max(FIT_WORK, matrix.as_float32().block_work(matrix.size, matrix.size))
         solved = super().solve(matrix, part, replace(settings, max_work=patience), warm)
-        first, certificate = solved.solution, solved.solution.certificate
+        first = solved.solution
+        certificate = solved.solution.certificate
         apart = first.optimality.gap < first.optimality.squared_norm or math.isinf(certificate.gap)
         if certificate.reason == Reason.STALLED and first.iterate.work > patience and apart:
             left = replace(settings, max_steps=settings.max_steps - first.iterate.steps)
@@ -147,7 +154,9 @@ class NuClassification(Classification):
         return nus, functions.figures["factor"].copy()
 
     def remarks(self, functions: DecisionFunctions, training: Training) -> list[str]:
-        data, messages, alone = training.data, [], dict(sorted(functions.alone.items()))
+        data = training.data
+        messages = []
+        alone = dict(sorted(functions.alone.items()))
         nus = {k: cast(NuClassification, function.formulation).nu for k, function in alone.items()}
         hopeless = [k for k, f in alone.items() if f.certificate.reason == Reason.TRIVIAL]
         raised = [k for k, nu in nus.items() if nu > self.nu and k not in hopeless]
@@ -194,6 +203,7 @@ def _margin(multipliers: Sequence[float], squared_norm: float, mass: float) -> f
 
 
 def _unresolved(solved: Solved) -> bool:
-    reason, gap = solved.solution.certificate.reason, solved.solution.certificate.gap
+    reason = solved.solution.certificate.reason
+    gap = solved.solution.certificate.gap
     failed = reason in (Reason.STALLED, Reason.PRECISION) and gap > 1e-3
     return math.isfinite(gap) and (failed or reason == Reason.TRIVIAL)

@@ -28,7 +28,8 @@ def largest_nu(first: float, second: float) -> float:
 
 def tightest_limit(subproblems: OfClasses) -> tuple[int, float]:
     """The subproblem with the least such limit, and that limit. One of a single class has none."""
-    lighter, both = subproblems.totals.min(axis=0), subproblems.totals.sum(axis=0)
+    lighter = subproblems.totals.min(axis=0)
+    both = subproblems.totals.sum(axis=0)
     limits = np.where(lighter > 0, 2 * lighter / both, 1)
     return int(limits.argmin()), float(limits.min())
 
@@ -47,7 +48,8 @@ def linear_limit(matrix: KernelMatrix, part: Subproblem, settings: Settings) -> 
     if (points := matrix.points.with_unit_columns(matrix.rows)) is None:
         return None
     even = LinearMatrix(PreparedPoints(Linear(), points))
-    bounded, found = replace(settings, tol=1e-5, progress=None, max_steps=200_000), None
+    bounded = replace(settings, tol=1e-5, progress=None, max_steps=200_000)
+    found = None
     for C in np.array([1e5, 1e8, 1e11]) / part.weight.mean():
         solved = CClassification(float(C)).solve_at(even, part, bounded)
         optimality = solved.solution.optimality
@@ -65,10 +67,12 @@ def separate_above(solved: Solved, tau: float) -> float:
     Along a direction, a hull's edge is the mean over the first t = nu S / 2 of its weight, taken
     from the rows nearest the other class. So t times the excess over tau is convex in t.
     """
-    (values, squared_norm), part = solved.exact_sums(), solved.subproblem
+    (values, squared_norm) = solved.exact_sums()
+    part = solved.subproblem
     sides = []
     for y in (1, -1):
-        depth, weight = y * values[part.y == y], part.weight[part.y == y]
+        depth = y * values[part.y == y]
+        weight = part.weight[part.y == y]
         order = np.argsort(depth)
         sides.append((depth[order], np.cumsum(weight[order])))
     ends = np.union1d(sides[0][1], sides[1][1])

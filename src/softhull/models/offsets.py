@@ -26,7 +26,8 @@ def _fewest_errors(g: Floats, y: Floats, weight: Floats, middle: float) -> float
     g, reach = g[order], float(np.ptp(g)) or 1.0
     # Below all rows the error is the negatives' weight. Passing a row adds its signed weight.
     errors = np.append(0, np.cumsum((weight * y)[order]))
-    below, above = np.append(g[0] - reach, g), np.append(g, g[-1] + reach)
+    below = np.append(g[0] - reach, g)
+    above = np.append(g, g[-1] + reach)
     errors[above - below <= 1e-9 * reach] = math.inf  # rows tied but for rounding cannot be parted
     best = np.flatnonzero(errors <= errors.min() + 1e-12 * weight.sum())
     nearest = best[np.maximum(below[best] - middle, middle - above[best]).argmin()]
@@ -44,6 +45,7 @@ def _gaussian(g: Floats, y: Floats, weight: Floats, middle: float) -> float:
     gap = m_up - m_down
     if not gap > 0 or min(v_up, v_down) <= 1e-18 * gap * gap:
         return middle
-    a, b = 1 / v_down - 1 / v_up, gap / v_up
+    a = 1 / v_down - 1 / v_up
+    b = gap / v_up
     d = math.log(v_down / v_up) + 2 * math.log(p_up / p_down) - gap * b
     return m_down - d / (b + math.sqrt(b * b - a * d)) if b * b > a * d else middle

@@ -36,7 +36,8 @@ def coef_matrix(dual_coef: Floats, n_support: Indices) -> Sparse:
 
 def by_class(to_first: Floats | Mask, to_second: Floats | Mask, classes: int) -> Floats:
     """Each class's total over its pairs. The arrays have a row for each pair."""
-    total, start = np.zeros((classes, to_first.shape[1]), np.result_type(to_first, np.int32)), 0
+    total = np.zeros((classes, to_first.shape[1]), np.result_type(to_first, np.int32))
+    start = 0
     for first in range(classes - 1):
         pairs = slice(start, start + classes - 1 - first)
         total[first] += to_first[pairs].sum(axis=0, dtype=total.dtype)
@@ -68,6 +69,7 @@ def undecided(
 
 def one_against_rest(decisions: Floats, classes: int) -> Floats:
     """Votes, plus less than a third of a vote that grows with the summed decision values."""
-    wins, confidence = decisions >= 0, by_class(decisions, -decisions, classes)
+    wins = decisions >= 0
+    confidence = by_class(decisions, -decisions, classes)
     fraction: Floats = confidence / (3 * (np.abs(confidence) + 1))
     return by_class(wins, ~wins, classes) + fraction

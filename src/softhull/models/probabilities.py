@@ -52,7 +52,9 @@ def fit_sigmoids(held_out: HeldOut, rivals: int) -> tuple[Floats, Floats]:
 
     rows = total((weight > 0).astype(np.float64))
     weight = weight * spread(np.maximum(rows / total(weight), 1))  # a row counts at least once
-    imagined, ones, zeros = 1 / rivals, total(weight * first), total(weight * (1 - first))
+    imagined = 1 / rivals
+    ones = total(weight * first)
+    zeros = total(weight * (1 - first))
     doubt = np.where(first, *(spread(imagined / (n + 2 * imagined)) for n in (ones, zeros)))
     target = np.abs(first - doubt)
     weight /= spread(total(weight))
@@ -67,17 +69,18 @@ def fit_sigmoids(held_out: HeldOut, rivals: int) -> tuple[Floats, Floats]:
         return total(weight * (np.log1p(np.exp(-np.abs(z))) + np.maximum(z, 0) - target * z))
 
     prior = total(weight * target)
-    slope, bias = np.ones(len(sizes)), np.log(prior / (1 - prior))
+    slope = np.ones(len(sizes))
+    bias = np.log(prior / (1 - prior))
     best = loss(slope, bias)
     for _ in range(100):
         p = expit(spread(slope) * f + spread(bias))
-        error, curve = weight * (p - target), weight * p * (1 - p)
-        g_slope, g_bias = total(error * f), total(error)
-        h_slope, h_both, h_bias = (
-            total(curve * f * f) + 1e-12,
-            total(curve * f),
-            total(curve) + 1e-12,
-        )
+        error = weight * (p - target)
+        curve = weight * p * (1 - p)
+        g_slope = total(error * f)
+        g_bias = total(error)
+        h_slope = total(curve * f * f) + 1e-12
+        h_both = total(curve * f)
+        h_bias = total(curve) + 1e-12
         d_slope = (h_both * g_bias - h_bias * g_slope) / (h_slope * h_bias - h_both**2)
         d_slope = np.maximum(d_slope, _LEAST_SLOPE - slope)
         d_bias = -(g_bias + h_both * d_slope) / h_bias
@@ -89,7 +92,9 @@ def fit_sigmoids(held_out: HeldOut, rivals: int) -> tuple[Floats, Floats]:
             if not worse.any():
                 break
             step[worse] /= 2
-        slope, bias, best = slope + step * d_slope, bias + step * d_bias, tried
+        slope = slope + step * d_slope
+        bias = bias + step * d_bias
+        best = tried
     return slope / deviation, bias - slope * mean / deviation
 
 
@@ -152,7 +157,8 @@ def coupled(logits: Floats, classes: int) -> Floats:
         return np.hstack([wins, 1 - wins])
     r = np.zeros((len(wins), classes, classes))
     first, second = np.triu_indices(classes, 1)
-    r[:, first, second], r[:, second, first] = wins, 1 - wins
+    r[:, first, second] = wins
+    r[:, second, first] = 1 - wins
     system = 1 - r * r.transpose(0, 2, 1)
     system[:, range(classes), range(classes)] += (r * r).sum(axis=1)
     _linalg.cholesky(system := np.ascontiguousarray(system))

@@ -26,7 +26,8 @@ from softhull.solver.problem import Problem, Settings, fill
 
 # A first try that turns out to have a tube is a warm start, so neither figure is critical. Few
 # rows, like the linear kernel, are solved quickly either way.
-_LARGE, _FEW_ROWS = 10, 256
+_LARGE = 10
+_FEW_ROWS = 256
 # In a tube of no width, a row's two variables could both grow and cancel at no cost. So it has at
 # least this share of the targets' range.
 _LEAST_TUBE = 1e-13
@@ -41,7 +42,9 @@ class _Regression(Formulation):
     variables_per_row = 2
 
     def _problem(self, matrix: KernelMatrix, y: Floats, bound: Floats, epsilon: float) -> Problem:
-        count, zeros, spread = len(y), np.zeros(len(y)), float(np.ptp(y)) or 1.0
+        count = len(y)
+        zeros = np.zeros(len(y))
+        spread = float(np.ptp(y)) or 1.0
         return Problem(
             matrix.subset(np.tile(np.arange(count), 2), repeats=True),
             np.append(y - epsilon, y + epsilon),
@@ -59,10 +62,12 @@ class _Regression(Formulation):
     def _problems(self, parts: Subproblems, epsilon: float, least_share: float = 0.0) -> Problems:
         """The tube is no narrower than that share of the targets' range."""
         shape = len(parts.sizes), 1, -1
-        y, bound = parts.y.reshape(shape), self.C * parts.weight.reshape(shape)
+        y = parts.y.reshape(shape)
+        bound = self.C * parts.weight.reshape(shape)
         spread = np.ptp(y, axis=2, keepdims=True)
         target = y - _HALVES * np.maximum(epsilon, least_share * spread)
-        rows, far = parts.rows.reshape(shape).repeat(2, axis=1), (bound * _HALVES).ravel()
+        rows = parts.rows.reshape(shape).repeat(2, axis=1)
+        far = (bound * _HALVES).ravel()
         box = np.minimum(far, 0), np.maximum(far, 0)
         layout = 2 * parts.starts, rows.ravel()
         return Problems(*layout, target.ravel(), *box, 2 * parts.sizes, scale=spread.ravel())

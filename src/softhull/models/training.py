@@ -52,7 +52,8 @@ def train(
     earlier = warm_starts or [None] * len(formulations)
     numbers = data.rows if numbers is None else numbers[data.rows]
     if isinstance(data, LinearData):  # whose formulations and models hold weights, and no kernel
-        kinds, starts = cast(Any, formulations), cast(Any, earlier)
+        kinds = cast(Any, formulations)
+        starts = cast(Any, earlier)
         return iter(train_linear(kinds, data, settings, starts, numbers, skip_late))
     for formulation in formulations:
         formulation.check(data)
@@ -78,7 +79,8 @@ def train(
                 if calibrator:
                     calibrator.record_constant(number, part.y[0])
                 continue
-            started, share = time.perf_counter(), share_of(own, k, len(formulations))
+            started = time.perf_counter()
+            share = share_of(own, k, len(formulations))
             warm = warm_start(model, subproblems, number, numbers) if model else None
             warm = warm or (solved and solved.warm_start())
             coef, steps = batches.unfinished.get((k, number), (None, 0))
@@ -99,10 +101,8 @@ def train(
             found[k].put(number, function, time.perf_counter() - started)
 
     def fit(formulation: Formulation, functions: DecisionFunctions) -> Fit[Model]:
-        warnings, figures = (
-            convergence_warnings(formulation, functions, training),
-            functions.figures,
-        )
+        warnings = convergence_warnings(formulation, functions, training)
+        figures = functions.figures
         model = formulation.model(functions, training)
         return Fit(model, warnings, float(figures["work"].max()), float(figures["seconds"].sum()))
 

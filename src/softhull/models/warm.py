@@ -16,18 +16,21 @@ def earlier_coefficients(
     """For each row, and then for each subproblem its cost and the model's function, or else -1."""
     by_pairs = isinstance(model, Classifier) and not isinstance(model, AgainstRest)
     of_pairs = isinstance(subproblems, OneAgainstOne)
-    functions, sign = np.full(len(parts.sizes), -1), 1
+    functions = np.full(len(parts.sizes), -1)
+    sign = 1
     lines = np.zeros(len(parts.rows), np.int64)
     if by_pairs and isinstance(subproblems, OneAgainstOne):
         assert isinstance(model, Classifier)
         place = np.array([model.position.get(label, -1) for label in subproblems.classes.tolist()])
         first, second = place[subproblems.pairs[:, parts.numbers]]
-        known, sign = (first >= 0) & (first < second), model.sign
+        known = (first >= 0) & (first < second)
+        sign = model.sign
         functions[known] = pairs.index(first, second, len(model.classes))[known]
         both = ((side * known).repeat(parts.sizes) for side in (second - 1, first))
         lines = np.where(parts.y > 0, *both)
     elif not (by_pairs or of_pairs) and len(model.intercept) == len(subproblems):
-        functions, lines = parts.numbers, parts.numbers.repeat(parts.sizes)
+        functions = parts.numbers
+        lines = parts.numbers.repeat(parts.sizes)
     if not (functions >= 0).any():
         return np.zeros(len(lines)), np.ones(len(functions)), functions
     coef = model.coefficients(numbers[parts.rows], lines)

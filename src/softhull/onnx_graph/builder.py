@@ -17,7 +17,8 @@ class Graph:
 
     def __init__(self, dtype: DTypeLike, name: Callable[[], str] | None = None) -> None:
         numbers = itertools.count()
-        self.dtype, self.nodes = np.dtype(dtype), list[Any]()
+        self.dtype = np.dtype(dtype)
+        self.nodes = list[Any]()
         self._name = name or (lambda: f"svm/{next(numbers)}")
 
     def node(self, operator: str, *operands: Operand, **attributes: object) -> "Tensor":
@@ -42,7 +43,8 @@ class Graph:
         """
         body = Graph(self.dtype, self._name)
         inputs = [Tensor(body, self._name()) for _ in range(1 + len(sequences))]
-        result, kind = step(body, *inputs), helper.np_dtype_to_tensor_dtype(self.dtype)
+        result = step(body, *inputs)
+        kind = helper.np_dtype_to_tensor_dtype(self.dtype)
         before = [helper.make_tensor_value_info(tensor.name, kind, None) for tensor in inputs]
         after = helper.make_tensor_value_info(result.name, kind, [None, *shape])
         graph = helper.make_graph(body.nodes, self._name(), before, [after])
@@ -69,12 +71,18 @@ class Tensor:
     """The first axis is the rows', whose number is not known."""
 
     def __init__(self, graph: Graph, name: str) -> None:
-        self.graph, self.name = graph, name
+        self.graph = graph
+        self.name = name
 
     __array_ufunc__ = None  # so that NumPy leaves arithmetic with tensors to them
-    __add__, __sub__, __mul__ = _operator("Add"), _operator("Sub"), _operator("Mul")
-    __truediv__, __pow__, __matmul__ = _operator("Div"), _operator("Pow"), _operator("MatMul")
-    __gt__, __lt__ = _operator("Greater"), _operator("Less")
+    __add__ = _operator("Add")
+    __sub__ = _operator("Sub")
+    __mul__ = _operator("Mul")
+    __truediv__ = _operator("Div")
+    __pow__ = _operator("Pow")
+    __matmul__ = _operator("MatMul")
+    __gt__ = _operator("Greater")
+    __lt__ = _operator("Less")
 
     def __abs__(self) -> "Tensor":
         return self.graph.node("Abs", self)

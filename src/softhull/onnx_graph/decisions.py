@@ -79,14 +79,17 @@ def _kernel_values(
     kernel: BuiltInKernel, X: Tensor, Z: Floats, rest: list[tuple[Tensor, int]]
 ) -> tuple[Tensor, Tensor]:
     """K(x, z) and K(x, x). `rest` has the further columns of X, in which all of Z is zero."""
-    graph, xp = X.graph, cast(ModuleType, X.graph)
+    graph = X.graph
+    xp = cast(ModuleType, X.graph)
     own, *more = (kernel.term(xp, x, x).sum(n) for x, n in [(X, Z.shape[1]), *rest])
     if kernel.accumulation == INNER_PRODUCT:
         size = (X * X).sum(Z.shape[1])
         size = size + (rest[0][0] * rest[0][0]).sum(rest[0][1]) if rest else size
         at_zero, at_one = kernel.bias(np.arange(2.0))  # Every bias is linear in the size.
-        bias, others = size * (at_one - at_zero) + at_zero, kernel.bias((Z * Z).sum(axis=1))
-        total, own = X @ Z.T + bias + others, size + bias + bias
+        bias = size * (at_one - at_zero) + at_zero
+        others = kernel.bias((Z * Z).sum(axis=1))
+        total = X @ Z.T + bias + others
+        own = size + bias + bias
         values = kernel.apply_shape(xp, total, (bias, others))
         return values, kernel.apply_shape(xp, own, (bias, bias))
 
@@ -103,10 +106,12 @@ def _kernel_values(
 
 def _pair_sums(values: Tensor, dual_coef: Floats, n_support: NDArray[np.int32]) -> Tensor:
     """With many classes, each one's vectors give a partial sum against each other class."""
-    classes, ends = len(n_support), np.cumsum(n_support)
+    classes = len(n_support)
+    ends = np.cumsum(n_support)
     members = np.split(np.arange(ends[-1]), ends[:-1])
     head, *tail = (values.take(own) @ dual_coef[:, own].T for own in members)
-    parts, (first, second) = head.beside(tail), np.triu_indices(classes, 1)
+    parts = head.beside(tail)
+    (first, second) = np.triu_indices(classes, 1)
     return parts.take(first * (classes - 1) + second - 1) + parts.take(
         second * (classes - 1) + first
     )

@@ -78,7 +78,8 @@ def _outputs(
 
 
 def _needed(nodes: list[Any], results: list[str]) -> list[Any]:
-    wanted, kept = set(results), []
+    wanted = set(results)
+    kept = []
     for node in reversed(nodes):
         if node.output[0] in wanted:
             wanted.update(node.input)
@@ -131,7 +132,10 @@ def _check(
         most = int(
             np.clip(256 * _CHECKED_VALUES / (vectors * max(filled, width / 16)), 32, _CHECKED_ROWS)
         )
-        rows, changed, moves, exact = np.arange(0, count, -(-count // most)), 0, [], []
+        rows = np.arange(0, count, -(-count // most))
+        changed = 0
+        moves = []
+        exact = []
         for part in spans(
             len(rows), _CHECKED_VALUES / max(vectors, width, 2 * len(model.intercept))
         ):

@@ -40,7 +40,8 @@ def outputs(model: Model, decisions: Tensor, style: Style) -> dict[str, Output]:
         return {"variable": Output(decisions, [len(model.intercept)])}
     if isinstance(model, AgainstRest):
         return by_function(model, decisions, style)
-    count, for_first = len(model.classes), decisions * model.sign
+    count = len(model.classes)
+    for_first = decisions * model.sign
     # Each class meets the others in turn, as the first of the pair where `side` is +1.
     own, other = np.nonzero(1 - np.eye(count))
     pair = pairs.index(np.minimum(own, other), np.maximum(own, other), count).reshape(count, -1)
@@ -51,7 +52,8 @@ def outputs(model: Model, decisions: Tensor, style: Style) -> dict[str, Output]:
         return (to_first.take(pair) * side + in_all * (side < 0)).sum(count - 1).reshaped(count)
 
     votes = by_class((for_first > 0).astype(graph.dtype), 1)
-    confidence, wins = by_class(for_first, 0), graph.where(for_first < 0, 0, 1)
+    confidence = by_class(for_first, 0)
+    wins = graph.where(for_first < 0, 0, 1)
     class_scores = by_class(wins, 1) + confidence / ((abs(confidence) + 1) * 3)
     order = np.arange(count) if model.precedence is None else model.precedence
     tally = class_scores if style.break_ties and count > 2 else votes
@@ -77,7 +79,8 @@ def by_function(
     model: LinearModel | AgainstRest, decisions: Tensor, style: Style
 ) -> dict[str, Output]:
     """For a model with a function for each class, label or output."""
-    graph, count = decisions.graph, len(model.intercept)
+    graph = decisions.graph
+    count = len(model.intercept)
     if model.classes is None:
         return {"variable": Output(decisions, [count])}
     binary = count == 1 and not model.matrix
@@ -124,11 +127,13 @@ def _as_onnx_labels(classes: Labels) -> Labels:
 
 def _probabilities(model: Classifier, for_first: Tensor) -> Tensor:
     """As `probabilities.coupled`. ONNX has no solver, so a scan eliminates the unknowns."""
-    graph, count = for_first.graph, len(model.classes)
+    graph = for_first.graph
+    count = len(model.classes)
     wins = _sigmoid(for_first * -model.prob_a - model.prob_b)
     if count == 2:
         return wins * [1, -1] + [0, 1]
-    (i, j), identity = np.indices((count, count)), np.eye(count)
+    (i, j) = np.indices((count, count))
+    identity = np.eye(count)
     pair = np.where(i == j, 0, pairs.index(np.minimum(i, j), np.maximum(i, j), count))
     r = wins.take(pair) * np.sign(j - i) + (i > j)
     lost = graph.node("Transpose", r, perm=[0, 2, 1])

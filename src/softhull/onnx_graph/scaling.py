@@ -21,7 +21,8 @@ def scaled(scalings: Sequence[Scaling], source: str, target: str, dtype: DTypeLi
             X = (X - scaling.centre) / scaling.scale
             X = graph.node("Clip", X, *scaling.bounds) if scaling.bounds else X
             continue
-        sizes, axis = X * X if scaling.order == 2 else abs(X), graph.constant([1])
+        sizes = X * X if scaling.order == 2 else abs(X)
+        axis = graph.constant([1])
         length = graph.node("ReduceSum" if scaling.order <= 2 else "ReduceMax", sizes, axis)
         length = graph.node("Sqrt", length) if scaling.order == 2 else length
         X = X / graph.where(length > 0, length, 1)

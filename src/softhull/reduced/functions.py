@@ -24,11 +24,10 @@ from softhull.solver.certificate import Certificate, Reason
 from softhull.solver.problem import Settings
 
 # A function with at most so many rows for each vector, or in all, has their coordinates held.
-_HELD, _FEW = 6, 3000
-_THINNING, _LEAST_STAGE = (
-    8,
-    50,
-)  # Each earlier stage has an eighth, down to 50 rows for each vector.
+_HELD = 6
+_FEW = 3000
+_THINNING = 8
+_LEAST_STAGE = 50  # Each earlier stage has an eighth, down to 50 rows for each vector.
 _STAGE_TOL = 0.02
 _PLACED_ON = 200_000  # rows, which decide an offset
 
@@ -69,7 +68,8 @@ def task(data: TrainingData, number: int) -> tuple[Any, Any, Floats]:
     else:
         pair = _pair(len(data.classes), number)
         own = own if len(data.classes) == 2 else np.flatnonzero(np.isin(data.y, pair))
-        first, factors = data.y[own] == pair[0], data.class_weight[data.y[own]]
+        first = data.y[own] == pair[0]
+        factors = data.class_weight[data.y[own]]
     factors *= data.sample_weight[own]
     return own, np.where(first, np.int8(1), np.int8(-1)), factors
 
@@ -77,7 +77,8 @@ def task(data: TrainingData, number: int) -> tuple[Any, Any, Floats]:
 def _pair(classes: int, number: int) -> tuple[int, int]:
     first = 0
     while number >= classes - 1 - first:
-        number, first = number - (classes - 1 - first), first + 1
+        number = number - (classes - 1 - first)
+        first = first + 1
     return first, first + 1 + number
 
 
@@ -85,8 +86,10 @@ def hinges(
     formulation: Formulation, data: TrainingData, number: int, C: float, nu: float
 ) -> Hinges:
     """`C` and `nu` are read only for a nu-SVC, which C scales so that its margin is about 1."""
-    (own, y, weight), given = task(data, number), vars(formulation)
-    rows, nu = data.rows[own], given.get("nu", 0.0) if math.isnan(nu) else nu * ("nu" in given)
+    (own, y, weight) = task(data, number)
+    given = vars(formulation)
+    rows = data.rows[own]
+    nu = given.get("nu", 0.0) if math.isnan(nu) else nu * ("nu" in given)
     cost = weight * given.get("C", C)
     if isinstance(formulation, Classification):
         return Hinges(
@@ -107,14 +110,13 @@ def fitted(
     """`start` is the exact model's projection on the span."""
     loss = hinges(formulation, data, number, start.C, math.nan)
     if len(loss.sign) == 1 and loss.sign.min() == loss.sign.max():  # a label that all or none have
-        exact, side = (
-            Certificate(True, 0.0, 0.0, 0.0, 0.0, str(Reason.OPTIMAL)),
-            float(loss.sign[0, 0]),
-        )
+        exact = Certificate(True, 0.0, 0.0, 0.0, 0.0, str(Reason.OPTIMAL))
+        side = float(loss.sign[0, 0])
         return Function(0 * start.coef, side, exact)
     if len(loss.rows) <= max(_HELD * span.basis.size, _FEW):
         return _on_coordinates(formulation, span, data, number, settings)
-    solution, remarks = in_stages(span, loss, start, settings), tuple[str, ...]()
+    solution = in_stages(span, loss, start, settings)
+    remarks = tuple[str, ...]()
     if solution.certificate.reason == Reason.TRIVIAL:
         del solution
         remarks = (
@@ -129,10 +131,8 @@ def fitted(
     margin = level if loss.pull and level > 0 else 1.0
     certificate = in_solver_s_scale(certificate, loss)
     f /= margin
-    nu, C = (
-        loss.nu or float(alpha.sum() / loss.cost.sum()),
-        vars(formulation).get("C", start.C) / margin,
-    )
+    nu = loss.nu or float(alpha.sum() / loss.cost.sum())
+    C = vars(formulation).get("C", start.C) / margin
     function = Function(
         coef / margin, intercept / margin, certificate, steps, nu, C, remarks=remarks
     )
@@ -147,7 +147,8 @@ def in_solver_s_scale(certificate: Certificate, loss: Hinges) -> Certificate:
 
 def in_stages(span: Span, loss: Hinges, start: Function, settings: Settings) -> newton.Solution:
     """A sample's solution is close to that of all rows, and far cheaper."""
-    count, point = len(loss.rows), Point(start.coef, start.intercept, 1.0)
+    count = len(loss.rows)
+    point = Point(start.coef, start.intercept, 1.0)
     if loss.pull < 0:
         some = loss.sample(10_000)
         f = span.times(some.rows, point.coef) + point.intercept
@@ -178,10 +179,12 @@ def _on_coordinates(
 ) -> Function:
     """In an orthonormal basis of the span, the restricted problem is one with the linear kernel."""
     own, y, weight = task(data, number)
-    X, every = span.features(data.rows[own]), np.arange(len(y))
+    X = span.features(data.rows[own])
+    every = np.arange(len(y))
     part = TrainingData(X, every, y, weight)
     if isinstance(data, LabelledData):
-        plain, second = data.sample_weight[own], (y < 0).astype(np.int64)
+        plain = data.sample_weight[own]
+        second = (y < 0).astype(np.int64)
         factors = np.array([weight[k] / plain[k] for k in (second.argmin(), second.argmax())])
         names = np.array(data.subproblems.labels(number), object)
         part = LabelledData(X, every, second, weight / factors[second], names, factors)

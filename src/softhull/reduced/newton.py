@@ -21,13 +21,17 @@ from softhull.reduced.span import Span
 from softhull.solver.certificate import Certificate, Reason
 from softhull.solver.problem import Settings
 
-_FIRST_SOFTNESS, _HARDENING, _LEAST_SOFTNESS = 0.3, 0.3, 1e-7  # of the decision values' scale
+_FIRST_SOFTNESS = 0.3
+_HARDENING = 0.3
+_LEAST_SOFTNESS = 1e-7  # of the decision values' scale
 _SOLVED = 0.05  # A softened problem is solved once a step gains this share of the rest of the gap.
-_PATIENCE, _PROGRESS = 60, 0.9  # So many steps that do not cut the gap by a tenth are a stall.
+_PATIENCE = 60
+_PROGRESS = 0.9  # So many steps that do not cut the gap by a tenth are a stall.
 _NEAR_MARGIN = 0.9  # Further from 1, a longer point has no chance of being the better.
 _BLOCKED = 0.3  # of Newton's step
 _COLLAPSE = 1e-4  # of its first value: the margin of hulls that overlap
-_FLAT, _MOST_TRIES = 0.02, 40  # A line search ends at this share of its first slope.
+_FLAT = 0.02
+_MOST_TRIES = 40  # A line search ends at this share of its first slope.
 
 
 class Point(NamedTuple):
@@ -58,9 +62,13 @@ def solve(span: Span, loss: Hinges, start: Point, settings: Settings) -> Solutio
     """`tol` bounds the relative duality gap."""
     method = _Newton(span, loss, start)
     cap = loss.cap()
-    primal, best, surplus = math.inf, start, 0.0
+    primal = math.inf
+    best = start
+    surplus = 0.0
     dual = -math.inf
-    least_gap, gained_at, steps = math.inf, 0, 0
+    least_gap = math.inf
+    gained_at = 0
+    steps = 0
     while True:
         reached, multiple = method.best_multiple()
         if reached < primal:
@@ -70,7 +78,8 @@ def solve(span: Span, loss: Hinges, start: Point, settings: Settings) -> Solutio
         dual = max(dual, method.dual)
         gap = relative_gap(primal, dual, surplus)
         if gap < _PROGRESS * least_gap:
-            least_gap, gained_at = gap, steps
+            least_gap = gap
+            gained_at = steps
         if gap <= settings.tol:
             reason = Reason.OPTIMAL
         elif loss.pull > 0 and abs(method.point.level) < _COLLAPSE * start.level:
@@ -101,11 +110,16 @@ def solve(span: Span, loss: Hinges, start: Point, settings: Settings) -> Solutio
 
 class _Newton:
     def __init__(self, span: Span, loss: Hinges, start: Point) -> None:
-        self.span, self.loss, self.point = span, loss, start
-        self.f, size = self.values(start), span.basis.size
-        self.alpha, self._anchor = np.zeros(loss.sign.shape), np.zeros(loss.sign.shape, np.float32)
+        self.span = span
+        self.loss = loss
+        self.point = start
+        self.f = self.values(start)
+        size = span.basis.size
+        self.alpha = np.zeros(loss.sign.shape)
+        self._anchor = np.zeros(loss.sign.shape, np.float32)
         # For each sign, the sum of alpha times each row of K.
-        self._sums, self._mass = np.zeros((2, size)), loss.mass
+        self._sums = np.zeros((2, size))
+        self._mass = loss.mass
         if loss.pull:
             self._most_sums = np.zeros((2, size))  # where every share is 1
             added = [self._add(self._most_sums, part, loss.cost[part]) for part in self._chunks()]
@@ -165,8 +179,12 @@ class _Newton:
 
     def _respond(self) -> None:
         """Renew the dual variables, the gradient and both bounds."""
-        loss, (coef, _, level) = self.loss, self.point
-        totals, linear, most_linear, paired = np.zeros(2), np.zeros(2), np.zeros(2), 0.0
+        loss = self.loss
+        (coef, _, level) = self.point
+        totals = np.zeros(2)
+        linear = np.zeros(2)
+        most_linear = np.zeros(2)
+        paired = 0.0
         for part in self._chunks():
             alpha = self._share(part).clip(0, 1) * loss.cost[part]
             self._add(self._sums, part, alpha - self.alpha[:, part])
@@ -186,10 +204,12 @@ class _Newton:
         self._gradient = np.append(penalty - self._sums[0] + self._sums[1], ends)
 
         # A feasible point has equal totals. Each side is moved towards 0, or towards its bounds.
-        sums, goal = self._sums.copy(), self._mass / 2 if loss.pull else totals.min()
+        sums = self._sums.copy()
+        goal = self._mass / 2 if loss.pull else totals.min()
         for k in range(2):
             if totals[k] > goal:
-                sums[k], linear[k] = sums[k] * goal / totals[k], linear[k] * goal / totals[k]
+                sums[k] = sums[k] * goal / totals[k]
+                linear[k] = linear[k] * goal / totals[k]
             elif loss.pull and self._most[k] > totals[k]:
                 way = min((goal - totals[k]) / (self._most[k] - totals[k]), 1)
                 sums[k] += way * (self._most_sums[k] - sums[k])
@@ -199,10 +219,8 @@ class _Newton:
 
     def advance(self) -> None:
         direction = -_linalg.solved(self._hessian_factor(), self._gradient)
-        step, gain = (
-            Point(direction[:-2], *direction[-2:].tolist()),
-            -dot(self._gradient, direction),
-        )
+        step = Point(direction[:-2], *direction[-2:].tolist())
+        gain = -dot(self._gradient, direction)
         change = self.values(step)
         length = self._search(step, change, gain)
         change *= length
@@ -221,10 +239,12 @@ class _Newton:
             bounds = self.primal, self.dual
             np.divide(self.alpha, self.loss.cost, out=self._anchor, casting="same_kind")
             self._soften(_HARDENING * self._softness)
-            self.primal, self.dual = bounds[0], max(bounds[1], self.dual)
+            self.primal = bounds[0]
+            self.dual = max(bounds[1], self.dual)
 
     def _hessian_factor(self) -> Floats:
-        loss, basis = self.loss, self.span.basis
+        loss = self.loss
+        basis = self.span.basis
         free = [np.flatnonzero((alpha > 0) & (alpha < loss.cost)) for alpha in self.alpha]
         curvature = self._curvature.of(free)
 
@@ -242,7 +262,9 @@ class _Newton:
         loss = self.loss
         bent = _linalg.product(self.span.basis.gram, step.coef[:, None])[:, 0]
         along = dot(self.point.coef, bent) - loss.pull * self._mass * step.level
-        low, high, length = 0.0, math.inf, 1.0
+        low = 0.0
+        high = math.inf
+        length = 1.0
         for _ in range(_MOST_TRIES):
             curvature = dot(step.coef, bent)
             slope = along + length * curvature

@@ -21,17 +21,21 @@ from softhull.solver.problem import Settings
 
 _MOST_NORMALS = 64  # More are mixed at random into so many, which keeps the gains about the same.
 _CANDIDATES = 6  # for each vector, or as many as four strips hold
-_SHORTLIST, _BATCH = 192, 48  # So many are picked from so many before all gains are renewed.
+_SHORTLIST = 192
+_BATCH = 48  # So many are picked from so many before all gains are renewed.
 # A vector must have this share of its squared length outside the span of the earlier ones. The
 # Gram matrix's factor then keeps half the digits.
 _NEW = 1e-8
 # Moving takes Adam's steps, at first of this length in the kernel's own unit. A ridge keeps vectors
 # from meeting, where their coefficients would grow and cancel.
-_STEP, _MOST_STEPS, _RIDGE = 0.2, 12, 1e-6
+_STEP = 0.2
+_MOST_STEPS = 12
+_RIDGE = 1e-6
 _ENOUGH = 0.01  # of the squared lengths; if less is left outside the span, nothing is moved
 # The loss's curvature at a row, in units of coefficient / spread of values. It counts for at most
 # so many vectors, since it gains less with more, and costs their number squared.
-_CURVATURE, _FEW = 2.0, 256
+_CURVATURE = 2.0
+_FEW = 256
 
 
 class Normals(NamedTuple):
@@ -55,7 +59,8 @@ class Normals(NamedTuple):
 
 def candidates(model: Model, wanted: int) -> Matrix:
     """The support vectors, or a sample. The linear kernel's normals are vectors themselves."""
-    vectors, most = model.support_vectors, max(_CANDIDATES * wanted, 4 * STRIP // wanted)
+    vectors = model.support_vectors
+    most = max(_CANDIDATES * wanted, 4 * STRIP // wanted)
     if vectors.shape[0] > most:
         sizes = abs(sp.csr_array(model.coef_matrix()))
         shares = sizes @ (1 / np.maximum(sizes.sum(axis=0), 1e-300))  # of each function's mass
@@ -75,8 +80,10 @@ def greedy(normals: Normals, pool: Matrix, wanted: int) -> Indices:
         normals.kernel, pool, every := np.arange(pool.shape[0]), False
     ).matrix
     # What is left, outside the span, of each candidate's squared length and of its normals' values.
-    length, values = matrix.diagonal.copy(), np.ascontiguousarray(normals.at(pool).T)
-    least, chosen = np.maximum(_NEW * matrix.magnitude**2, 1e-280), list[int]()
+    length = matrix.diagonal.copy()
+    values = np.ascontiguousarray(normals.at(pool).T)
+    least = np.maximum(_NEW * matrix.magnitude**2, 1e-280)
+    chosen = list[int]()
     factor = np.empty((min(wanted, len(every)), len(every)))
     while (done := len(chosen)) < len(factor):
         _threads.checkpoint()
@@ -126,14 +133,17 @@ def moved(normals: Normals, start: Matrix, settings: Settings) -> Matrix:
     if not kernel.has_slope or frame.used is not None or np.prod(start.shape) > 16 * STRIP:
         return start
     values = normals.at(normals.vectors)
-    length, curvature = dot(values, normals.coef), 0.0
+    length = dot(values, normals.coef)
+    curvature = 0.0
     values = values - values.mean(axis=0)  # The offset serves for their mean.
     if (count := start.shape[0]) <= _FEW and count * len(values) <= 2 * STRIP and values.any():
         curvature = _CURVATURE * np.abs(normals.coef).mean() / values.std()
     enough = (1 - _ENOUGH) * length + curvature * dot(values, values)
-    Z, best = dense(start).copy(), (-math.inf, dense(start))
+    Z = dense(start).copy()
+    best = (-math.inf, dense(start))
     free = frame.centre != Z if frame.sparse else True
-    momentum, size = np.zeros(Z.shape), np.zeros((len(Z), 1))
+    momentum = np.zeros(Z.shape)
+    size = np.zeros((len(Z), 1))
     unit = kernel.unit_length(Z)
     for step in range(_MOST_STEPS):
         captured, gradient = _captured(normals, Z, frame.centre, values, curvature)
@@ -163,16 +173,19 @@ def _captured(
         _linalg.add_product(rows, rows, gram, curvature)
         values = _linalg.product(block, normals.coef + curvature * targets)
     else:
-        block, values = None, normals.at(Z)
+        block = None
+        values = normals.at(Z)
     own = _linalg.solved_columns(_linalg.ridged_factor(gram.copy), values)
     left = normals.coef
     if curvature:
         left = left + curvature * (targets - _linalg.product(rows.T, own))
-    gradient, pull = np.zeros(Z.shape), np.zeros(len(Z))
+    gradient = np.zeros(Z.shape)
+    pull = np.zeros(len(Z))
     for vectors, coef, known in (normals.vectors, left, block), (Z, -own, basis.gram):
         for part in spans(vectors.shape[0], STRIP / len(Z)):
             _threads.checkpoint()
-            X, weight = dense(vectors[part]), _linalg.product(coef[part].T, own.T)
+            X = dense(vectors[part])
+            weight = _linalg.product(coef[part].T, own.T)
             weight *= normals.kernel.slope(basis.block(X) if known is None else known[part], X, Z)
             _linalg.add_product(weight, X - centre, gradient)
             pull += weight.sum(axis=0)

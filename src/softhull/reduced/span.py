@@ -29,7 +29,9 @@ class Basis:
     """Vectors z_j, whose images K(z_j, .) span the models."""
 
     def __init__(self, kernel: BuiltInKernel, vectors: Matrix) -> None:
-        self.kernel, self.vectors, self.size = kernel, vectors, vectors.shape[0]
+        self.kernel = kernel
+        self.vectors = vectors
+        self.size = vectors.shape[0]
         self._frame = kernel.frame(vectors, movable=False)
         self.prepared = PreparedPoints(kernel, self._frame.place(vectors))
 
@@ -39,7 +41,8 @@ class Basis:
     def block(self, X: Matrix, spare: int = 0) -> Floats:
         """A row of kernel values for each row of X, and so many more columns."""
         rows = PreparedPoints(self.kernel, self._frame.place(X))
-        out, every = np.empty((X.shape[0], self.size + spare)), np.arange(self.size)
+        out = np.empty((X.shape[0], self.size + spare))
+        every = np.arange(self.size)
         CrossMatrix(self.prepared, rows, single=False).fill(every, np.arange(len(out)), out)
         return out
 
@@ -62,7 +65,8 @@ class Span:
     """Products with the matrix K(X[rows], vectors). The rows ascend, and may lie on a cluster."""
 
     def __init__(self, basis: Basis, X: Numeric, device: Device) -> None:
-        self.basis, self._X = basis, X
+        self.basis = basis
+        self._X = X
         self._held: tuple[Indices, Floats] | None = None
         self._device = CPU if isinstance(X, RemoteRows) else device
 
@@ -119,7 +123,8 @@ def _times(basis: Basis, device: Device, coef: Floats, X: Matrix, rows: Indices)
 def _transposed_times(
     basis: Basis, device: Device, X: Matrix, rows: Indices, coef: Floats
 ) -> Floats:
-    out, expansion = np.zeros((coef.shape[1], basis.size)), device.expansion
+    out = np.zeros((coef.shape[1], basis.size))
+    expansion = device.expansion
     for part, strip in _strips(X, rows, 4):
         out += expansion(basis.kernel, strip, sp.csr_array(coef[part])).sums(basis.vectors)
     return out

@@ -32,7 +32,10 @@ from softhull.solver.problem import Settings
 
 # The exact fit takes so many rows for each vector, within these bounds, and of each class no fewer
 # than the last figure. Its tolerance matters little, since it only guides the choice.
-_PILOT_ROWS, _LEAST_PILOT, _MOST_PILOT, _LEAST_OF_CLASS = 25, 3000, 50_000, 100
+_PILOT_ROWS = 25
+_LEAST_PILOT = 3000
+_MOST_PILOT = 50_000
+_LEAST_OF_CLASS = 100
 _PILOT_TOL = 0.02
 _ENOUGH_HELD_OUT = 2000  # rows, after which calibration takes no further fold
 
@@ -187,10 +190,8 @@ def _pilot(
     model: Model = fit.model
     if not len(model.support):  # Every function is a constant, which any vector serves.
         vector = cast(Any, data.X)[data.rows[:1]].astype(np.float64)
-        coef, sizes = (
-            np.zeros((model.dual_coef.shape[0], 1)),
-            model.n_support + (np.arange(len(model.n_support)) == 0),
-        )
+        coef = np.zeros((model.dual_coef.shape[0], 1))
+        sizes = model.n_support + (np.arange(len(model.n_support)) == 0)
         model = replace(
             model,
             support=data.rows[:1].astype(np.int32),
@@ -266,13 +267,12 @@ def _projected(exact: Model, basis: Basis) -> list[Function]:
 
 def _functions(model: Model, coef: Floats) -> list[Function]:
     """The model's, with these coefficients."""
-    count, certificate = len(model.intercept), model.certificate
+    count = len(model.intercept)
+    certificate = model.certificate
     if not isinstance(model, Classifier):
         return [Function(coef[k], float(model.intercept[k]), certificate) for k in range(count)]
-    sign, (nu, C) = (
-        model.sign,
-        (np.broadcast_to(value, count).tolist() for value in (model.nu, model.C)),
-    )
+    sign = model.sign
+    (nu, C) = (np.broadcast_to(value, count).tolist() for value in (model.nu, model.C))
     return [
         Function(
             sign * coef[k],

@@ -70,7 +70,8 @@ def search_without_labels(
 
 def _stages(data: Data, stratified: bool) -> Iterator[Data]:
     """Nested subsamples, and then all rows. They thin the splits, and so respect any groups."""
-    count, size = count_rows(data.X), _EXPLORE_ON
+    count = count_rows(data.X)
+    size = _EXPLORE_ON
     if count >= 2 * size:
         rank = np.random.default_rng(0).random(count)
         if stratified and not inputs.has_columns(
@@ -90,7 +91,8 @@ class _Climb:
     best: Point
 
     def __init__(self, trials: Trials, lattice: Lattice) -> None:
-        self.trials, self.lattice = trials, lattice
+        self.trials = trials
+        self.lattice = lattice
         self._index: dict[Point, int] = {}
         self._folds = list(trials.every_fold)
         self._patience = 1  # a factor on the work that a fit may take
@@ -172,7 +174,8 @@ class _Climb:
 
     def _race(self, points: list[Point]) -> None:
         """Score fold by fold, and drop those that trail the best by more than the noise."""
-        folds, done = self._folds, 0
+        folds = self._folds
+        done = 0
         while points and done < len(folds):
             more = folds[done : done + max(1, len(folds) // 5)]
             self._run(points, more)
@@ -183,7 +186,8 @@ class _Climb:
                 self.best = point
 
     def _has_a_chance(self, point: Point, done: int) -> bool:
-        own, best = self._scores(point), self._scores(self.best)
+        own = self._scores(point)
+        best = self._scores(self.best)
         if np.isnan(own[:done]).any() or np.isnan(best).any():
             return not np.isnan(own[:done]).any()
         # To win, it must make up its deficit on the folds that are left.

@@ -45,15 +45,17 @@ class Lattice:
         fixed: frozenset[str],
     ) -> None:
         """`folds` gives the data of each SVM that is fitted on a fold."""
-        self._svm, self._prefix, self._folds, self._count = svm, prefix, folds, count
+        self._svm = svm
+        self._prefix = prefix
+        self._folds = folds
+        self._count = count
         self.has_width = False  # whether the first axis is the gamma of a kernel that decays
-        fold, fixed = (
-            folds(0)[0],
-            fixed | ({"gamma", "C", "epsilon", "nu"} - svm.get_params().keys()),
-        )
+        fold = folds(0)[0]
+        fixed = fixed | ({"gamma", "C", "epsilon", "nu"} - svm.get_params().keys())
         self.axes: list[Axis] = []
         probe = clone(svm)
-        probe.verbose, probe.device = False, "cpu"
+        probe.verbose = False
+        probe.device = "cpu"
         if "gamma" in svm._kernel_type().parameters and "gamma" not in fixed:
             typical, local = _distances(probe, fold)
             probe.gamma = _power_of_two(1 / typical)
@@ -130,7 +132,8 @@ def _distances(svm: Any, fold: Fold) -> tuple[float, float]:
     For kernels of inner products, both are the median squared length.
     """
     with svm._training(fold.X, fold.y, fold.weight) as (kernel, data, _, device):
-        count, X = len(data.rows), data.X
+        count = len(data.rows)
+        X = data.X
         few, many = (np.arange(0, count, -(-count // n)) for n in (200, 4000))
         if isinstance(kernel, DistanceKernel):  # A gamma of their own size gives distances back.
             unit = kernel.mean_distance(X[data.rows[many]], np.full(len(many), 1 / len(many)))

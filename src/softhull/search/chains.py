@@ -111,15 +111,15 @@ def run_chain(
 def _run_together(
     models: Sequence[Any], fold: Fold, earlier: Sequence[Model | None], rules: Rules
 ) -> list[Outcome]:
-    started, template = time.perf_counter(), copy.copy(models[0])
-    template.n_jobs, template.verbose = _threads.count(), False
+    started = time.perf_counter()
+    template = copy.copy(models[0])
+    template.n_jobs = _threads.count()
+    template.verbose = False
     outcomes = [Outcome({})] * len(models)
     with template._training(fold.X, fold.y, fold.weight) as (kernel, data, settings, device):
         settings = rules.limited(settings, len(data.rows))
-        formulations, setup = (
-            [model._formulation() for model in models],
-            time.perf_counter() - started,
-        )
+        formulations = [model._formulation() for model in models]
+        setup = time.perf_counter() - started
         fits = train(
             formulations, kernel, data, settings, device, earlier, fold.numbers, skip_late=True
         )
@@ -127,10 +127,8 @@ def _run_together(
             if rules.cut_off(fit):
                 continue
             own = {name: vars(models[k])[name] for name in PATH.keys() & vars(models[k])}
-            started, scores = (
-                time.perf_counter(),
-                _scores(template._showing(fit.model, **own), fold, rules),
-            )
+            started = time.perf_counter()
+            scores = _scores(template._showing(fit.model, **own), fold, rules)
             outcomes[k] = Outcome(
                 scores,
                 setup / len(models) + fit.seconds,
@@ -144,7 +142,8 @@ def _run_together(
 
 
 def _run_own_fit(model: Any, fold: Fold, rules: Rules) -> Outcome:
-    started, model = time.perf_counter(), clone(model)
+    started = time.perf_counter()
+    model = clone(model)
     token = supervision.set(watched := Supervision(rules.limited, _threads.count(), []))
     try:
         model.fit(fold.X, *([] if fold.y is None else [fold.y]), **fold.params)

@@ -87,7 +87,8 @@ class _Tap(BaseEstimator):
     """Takes an estimator's place, to see what its wrappers would pass to it."""
 
     def __init__(self, inner: Any) -> None:
-        self.inner, self.seen_ = inner, list[tuple[Any, Any, dict[str, Any]]]()
+        self.inner = inner
+        self.seen_ = list[tuple[Any, Any, dict[str, Any]]]()
 
     def __sklearn_clone__(self) -> Self:
         return self
@@ -123,7 +124,8 @@ def prepare(estimator: Any, data: Data, number: int, parts: list[str], whole: bo
 
     With `whole` the scorer gets the wrappers and untransformed rows, and otherwise the SVM alone.
     """
-    (train, test), (last, prefix) = data.splits[number], final_step(estimator)
+    (train, test) = data.splits[number]
+    (last, prefix) = final_step(estimator)
     front = _tapped(estimator, prefix, tap := _Tap(last))
     whole = whole or changes_targets(estimator)
     X, y = data.rows(estimator, train, train)

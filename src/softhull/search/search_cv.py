@@ -97,10 +97,16 @@ class SearchCV(PickledByPublicName, Search):
         n_jobs: int | None = None,
         verbose: bool | int = False,
     ) -> None:
-        self.estimator, self.param_grid, self.cv, self.scoring = estimator, param_grid, cv, scoring
-        self.refit, self.error_score = refit, error_score
-        self.return_train_score, self.max_time = return_train_score, max_time
-        self.n_jobs, self.verbose = n_jobs, verbose
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.cv = cv
+        self.scoring = scoring
+        self.refit = refit
+        self.error_score = error_score
+        self.return_train_score = return_train_score
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -116,7 +122,8 @@ class SearchCV(PickledByPublicName, Search):
         check_parameters(self)
         deadline = time.monotonic() + (self.max_time or math.inf)
         scorer, each, metric = self._scorers()
-        data, standard = self._data(X, y, params), type(get_scorer("accuracy"))
+        data = self._data(X, y, params)
+        standard = type(get_scorer("accuracy"))
         custom = self.scoring is not None and not all(
             isinstance(one, standard) for one in (each.values() if each else [scorer])
         )
@@ -149,7 +156,8 @@ class SearchCV(PickledByPublicName, Search):
                 found["best_score_"] = score
             found |= {"best_index_": best, "best_params_": results["params"][best]}
         if self.refit:
-            started, model = time.perf_counter(), clone(self.estimator)
+            started = time.perf_counter()
+            model = clone(self.estimator)
             model.set_params(**clone(found["best_params_"], safe=False))
             with (
                 task := root.subcontext(task_name="refit-with-best-params")
@@ -258,7 +266,8 @@ class SearchCV(PickledByPublicName, Search):
         example = next((o.scores["test"] for o in trials.outcomes.values() if o.scores), None)
         if trials.rules.metrics:
             example = dict.fromkeys(trials.rules.metrics)
-        several, records = isinstance(example, dict), []
+        several = isinstance(example, dict)
+        records = []
         for place in itertools.product(range(len(trials.params)), trials.every_fold):
             outcome = trials.outcomes.get(place, Outcome({}))
             record = {"fit_time": outcome.fit_time, "score_time": outcome.score_time}

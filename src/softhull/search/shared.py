@@ -57,7 +57,8 @@ def across_folds(
     svm: Any, data: Data, rows: Indices, folds: Sequence[Fold], splits: Sequence[Any]
 ) -> list[Callable[[], Fold]]:
     """The folds for kernel="precomputed", all on one matrix of these untransformed rows."""
-    X, ones = inputs.training_rows(clone(svm), data.X, CPU), np.ones(len(rows))
+    X = inputs.training_rows(clone(svm), data.X, CPU)
+    ones = np.ones(len(rows))
     gamma = 1.0 if svm.gamma == "scale" else None  # which this kernel then does not use
     kernel = inputs.kernel_for(svm, TrainingData(X, rows, ones, ones), gamma)
     matrix = _matrix(svm, kernel, X, rows)
@@ -70,7 +71,8 @@ def across_folds(
 
 def within_fold(svm: Any, fold: Fold) -> Fold:
     """A fold for kernel="precomputed", where the rows or gamma are the fold's own."""
-    svm, test = clone(svm), fold.scored["test"]
+    svm = clone(svm)
+    test = fold.scored["test"]
     X = inputs.table(svm, fold.X, kernel_type(svm.kernel), fitting=True)
     kernel = inputs.kernel_for(svm, svm._data(X, fold.y, inputs.weights(fold.weight, X.shape[0])))
     both = X, inputs.table(svm, test.X, type(kernel), fitting=False)
@@ -85,7 +87,8 @@ def within_fold(svm: Any, fold: Fold) -> Fold:
 
 
 def _matrix(svm: Any, kernel: Kernel, X: Any, rows: Indices) -> Reals:
-    everything, movable = np.arange(len(rows)), svm._formulation().movable
+    everything = np.arange(len(rows))
+    movable = svm._formulation().movable
     return CPU.training_kernel(kernel, X, rows, movable).matrix.block(everything, everything)
 
 

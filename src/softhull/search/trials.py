@@ -58,8 +58,12 @@ class Trials:
         metric: str | None,
         watch: Watcher,
     ) -> None:
-        self.estimator, self.data, self.rules = estimator, data, rules
-        self._parts, self._metric, self._watch = parts, metric, watch
+        self.estimator = estimator
+        self.data = data
+        self.rules = rules
+        self._parts = parts
+        self._metric = metric
+        self._watch = watch
         self.params: list[Params] = []
         self.outcomes: dict[tuple[int, int], Outcome] = {}  # by candidate and fold
         self.every_fold = range(len(data.splits))
@@ -187,7 +191,8 @@ class Trials:
         if candidate.pairwise:
             return make()
         if candidate.front != self._front:
-            self._front, self._folds = candidate.front, {}
+            self._front = candidate.front
+            self._folds = {}
         if number not in self._folds:
             self._folds[number] = make()
         return self._folds[number]
@@ -226,7 +231,8 @@ class Trials:
 
     def _run_on_own_matrix(self, chain: Chain) -> bool:
         """Run a chain on its fold's stored matrix, if that would serve several fits."""
-        svm, fold = self._candidates[chain.members[0]].svm, self._folds[chain.number]
+        svm = self._candidates[chain.members[0]].svm
+        fold = self._folds[chain.number]
         if self.rules.custom or fold.wrappers is not None or len(chain.members) < 3:
             return False
         count = count_rows(fold.X) + count_rows(fold.scored["test"].X)
@@ -242,7 +248,8 @@ class Trials:
     def _run_chains(
         self, chains: list[Chain], folds: Sequence[Callable[[], Fold]], precomputed: bool = False
     ) -> None:
-        config, jobs = sklearn.get_config(), []
+        config = sklearn.get_config()
+        jobs = []
         for chain, fold in zip(chains, folds, strict=True):
             models = self._models(chain)
             for model in models if precomputed else ():
@@ -286,7 +293,8 @@ class Trials:
 
     def _starts(self, chain: Chain) -> list[Model | None]:
         """For the first fit: its own on another fold, or else an easier one on this fold."""
-        first, starts = chain.members[0], [None] * (len(chain.members) - 1)
+        first = chain.members[0]
+        starts = [None] * (len(chain.members) - 1)
         kin = [
             i for i, c in enumerate(self._candidates) if c.chain == self._candidates[first].chain
         ]

@@ -15,10 +15,13 @@ _FITS_TO_COME = 25  # A search with no grid does not know its length, so its bar
 class Watcher:
     def __init__(self, search: Any, context: Any, progress: Callable[..., None] | None) -> None:
         """`context` is the callbacks' context of the search."""
-        self._search, self._context, self._progress = search, context, progress
+        self._search = search
+        self._context = context
+        self._progress = progress
         self._called = search._has_callbacks()
         self._running: dict[tuple[int, int], Any] = {}
-        self._lock, self._ids = threading.Lock(), itertools.count()
+        self._lock = threading.Lock()
+        self._ids = itertools.count()
 
     def begin(self, trials: Trials, index: int, number: int) -> None:
         if self._called:
@@ -35,13 +38,15 @@ class Watcher:
                 task = self._running.pop((index, number))
                 task.call_on_fit_task_end(**self._training_rows(trials, number, "end"))
         if self._progress:
-            table, done = trials.table(), len(trials.outcomes)
+            table = trials.table()
+            done = len(trials.outcomes)
             best = np.fmax.reduce(table.mean(axis=1))
             total = done + _FITS_TO_COME if self._search.param_grid is None else table.size
             self._progress(done / total, "" if np.isnan(best) else f": best score {best:.4f}")
 
     def _training_rows(self, trials: Trials, number: int, hook: str) -> dict[str, Any]:
-        data, train = trials.data, trials.data.splits[number][0]
+        data = trials.data
+        train = trials.data.splits[number][0]
         X, y = data.rows(trials.estimator, train, train)
         metadata = (given := data.for_callbacks[hook]) and data.arguments(given, train)
         return {"estimator": self._search, "X": X, "y": y, "metadata": metadata}

@@ -22,7 +22,8 @@ def _opened(estimator: Any) -> list[tuple[Any, str]]:
         if isinstance(estimator, Pipeline):
             name, estimator = estimator.steps[-1]
         elif isinstance(estimator, TransformedTargetRegressor):
-            name, estimator = "regressor", estimator.regressor
+            name = "regressor"
+            estimator = estimator.regressor
         else:
             return layers
         layers.append((estimator, name))

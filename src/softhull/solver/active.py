@@ -21,7 +21,8 @@ FRACTION = 0.1  # At this share of its violation a working set is left, as the r
 KEEP = 0.5  # The next working set takes over at most this share.
 # If under this share of a working set moves, its violators are neighbours whom a few steps serve.
 # The next is then filled up to the second share with variables from everywhere.
-CROWDED, SPREAD = 0.1, 0.75
+CROWDED = 0.1
+SPREAD = 0.75
 _MOST_MOVE = 0.9  # If this share of the first working set moves, most columns will be needed.
 SHRINK_TO = 0.75  # Shrinking must leave no more than this share, to repay the gathering.
 
@@ -67,8 +68,11 @@ class ActiveSet:
         variables: Indices | None = None,
         parked: Sequence[Parked] = (),
     ) -> None:
-        self.iterate, problem, self.parked = iterate, iterate.problem, parked
-        self.matrix, self.all = matrix, variables is None
+        self.iterate = iterate
+        problem = iterate.problem
+        self.parked = parked
+        self.matrix = matrix
+        self.all = variables is None
         self.variables = problem.everything if variables is None else variables
         self.state = iterate.beta, problem.lower, problem.upper, iterate.residual, problem.split
         if variables is not None:
@@ -91,7 +95,8 @@ class ActiveSet:
 
     def _working_set(self, turn: int) -> Indices:
         """The worst violators, and free variables of the last set, which prevent zigzagging."""
-        last, beta = self.recent, self.beta[self.recent]
+        last = self.recent
+        beta = self.beta[self.recent]
         kept = last[(beta > self.lower[last]) & (beta < self.upper[last])][
             : int(WORKING_SET * KEEP)
         ]
@@ -114,12 +119,16 @@ class ActiveSet:
         iterate = self.iterate
         if self.gram is None:
             chosen = self._working_set(iterate.steps)
-            gram, goal, fraction = self.matrix.gram(self.variables[chosen]), goal / 2, FRACTION
+            gram = self.matrix.gram(self.variables[chosen])
+            goal = goal / 2
+            fraction = FRACTION
             iterate.work += self.matrix.block_work(len(chosen), len(chosen))
         else:
             chosen = iterate.problem.everything[: self.count]
-            gram, fraction = self.gram, 0.0
-        before, first = self.beta[chosen], not iterate.steps
+            gram = self.gram
+            fraction = 0.0
+        before = self.beta[chosen]
+        first = not iterate.steps
         pair_steps(iterate, gram, chosen, self.state, goal, fraction, most)
         change = self.beta[chosen] - before
         within = change.nonzero()[0]
@@ -133,7 +142,8 @@ class ActiveSet:
         beta, lower, upper, _, split = self.state
         ahead = self.iterate.momentum.push(self.variables, beta, lower, upper, split)
         moved = (ahead != beta).nonzero()[0]
-        change, beta[moved] = ahead[moved] - beta[moved], ahead[moved]
+        change = ahead[moved] - beta[moved]
+        beta[moved] = ahead[moved]
         return self._follow(moved, change)
 
     def _follow(self, moved: Indices, change: Floats) -> Move:
@@ -143,7 +153,8 @@ class ActiveSet:
             update = self.matrix.product(self.variables, self.variables[moved], change)
             iterate.work += self.matrix.product_work(len(update), len(moved))
         else:
-            update, rows = np.empty(self.count), iterate.problem.everything[: self.count]
+            update = np.empty(self.count)
+            rows = iterate.problem.everything[: self.count]
             _core.stored_product(self.gram, rows, moved, _threads.count(), change, update)
         if iterate.momentum:
             # A change d lowers the objective by d . (r - K d / 2).
@@ -177,12 +188,15 @@ class ActiveSet:
 
     def with_store(self, settings: Settings) -> "ActiveSet":
         """Keep the Gram matrix of a set that is one block, and the columns of a costly kernel."""
-        iterate, count, matrix = self.iterate, self.count, self.iterate.matrix
+        iterate = self.iterate
+        count = self.count
+        matrix = self.iterate.matrix
         capacity = int(settings.cache_bytes / (count * matrix.dtype.itemsize))
         if self.gram is not None:
             return self
         if count <= (largest_block(iterate) if capacity >= count else WORKING_SET):
-            self.gram, self.matrix = self.matrix.gram(self.variables), matrix
+            self.gram = self.matrix.gram(self.variables)
+            self.matrix = matrix
             iterate.work += matrix.block_work(count, count)
             if self.all:
                 iterate.shared.grams[matrix.dtype] = self.gram

@@ -52,7 +52,8 @@ class Solutions(NamedTuple):
     def certificates(self, problems: Problems, tol: float) -> Any:
         """A `certificate.TABLE`, which holds for the clean ones."""
         table = np.zeros(len(self.clean), certificate.TABLE)
-        gap, objective = self.figures["gap"], self.figures["objective"]
+        gap = self.figures["gap"]
+        objective = self.figures["objective"]
         table["dual"] = -objective * problems.objective_scale
         table["primal"] = (gap - objective) * problems.objective_scale
         table["gap"] = self.relative_gap
@@ -76,11 +77,15 @@ def solve_batch(
 
     `previous` has the same target, and `start` as its variables.
     """
-    count, size = len(problems.split), len(problems.rows)
+    count = len(problems.split)
+    size = len(problems.rows)
     beta = np.zeros(size) if start is None else start.copy()
     residual = previous.residual.copy() if previous else np.empty(size)
-    terms, figures = np.empty((count, 5)), np.empty((count, FIGURES.itemsize // 8))
-    (terms[:, 0], terms[:, 1]), terms[:, 2], terms[:, 3] = problems.sums, problems.scale, growth
+    terms = np.empty((count, 5))
+    figures = np.empty((count, FIGURES.itemsize // 8))
+    (terms[:, 0], terms[:, 1]) = problems.sums
+    terms[:, 2] = problems.scale
+    terms[:, 3] = growth
     terms[:, 4] = previous.clean if previous else False
     negligible = stopping.NEGLIGIBLE if settings.polish else _TOLERABLE
     aims = (
@@ -98,7 +103,8 @@ def solve_batch(
     clean = np.isfinite(figures.sum(axis=1)) & (found["finished"] > 0)
     scale = found["tolerance"] / settings.tol
     quiet = found["noise"] < np.minimum(found["tolerance"] / stopping.NEGLIGIBLE, _NOISE * scale)
-    gap, objective = found["gap"], found["objective"]
+    gap = found["gap"]
+    objective = found["objective"]
     relative_gap = gap / np.maximum(np.maximum(abs(objective), abs(gap - objective)), 1e-300)
     clean &= quiet & (found["squared_norm"] > problems.negligible)
     clean &= relative_gap <= (settings.tol if settings.polish else np.inf)

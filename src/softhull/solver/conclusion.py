@@ -13,7 +13,8 @@ from softhull.solver.optimality import CLEARANCE, Optimality, assess, best_multi
 from softhull.solver.problem import Problem
 
 # A model shrinks by this factor at a time, until it is within the second share of the constant.
-_SHRINKAGE, _AS_GOOD = 0.3, 1e-4
+_SHRINKAGE = 0.3
+_AS_GOOD = 1e-4
 
 
 class Candidate(NamedTuple):

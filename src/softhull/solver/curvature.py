@@ -23,7 +23,8 @@ def is_negative(matrix: KernelMatrix, beta: Floats, least_curvature: float) -> b
     """Whether the pair steps, or a sample that favours support vectors, show negative curvature."""
     if matrix.definite == "proven":
         return False
-    support, others = np.flatnonzero(beta), np.flatnonzero(beta == 0)
+    support = np.flatnonzero(beta)
+    others = np.flatnonzero(beta == 0)
     support = support[:: math.ceil(2 * len(support) / _SAMPLE) or 1]
     sample = np.append(support, others[:: math.ceil(len(others) / (_SAMPLE - len(support))) or 1])
     block = matrix.block(sample, sample).astype(np.float64)

@@ -17,7 +17,9 @@ _LEAST_PIVOT = 0.01
 
 def pivoted_cholesky(matrix: KernelMatrix, most: int, settings: Settings) -> Floats | None:
     """V', if `most` rows of it are enough."""
-    everything, left, rank = np.arange(matrix.size), matrix.diagonal.copy(), 0
+    everything = np.arange(matrix.size)
+    left = matrix.diagonal.copy()
+    rank = 0
     factor = np.empty((most, matrix.size))
     # What is left of the diagonal errs by this much for each row taken off, as a random walk.
     noise = 4 * EPSILON * matrix.magnitude**2
@@ -45,7 +47,8 @@ def pivoted_cholesky(matrix: KernelMatrix, most: int, settings: Settings) -> Flo
             return None
         factor[rank : rank + len(pivots)] = new = both[:, len(pivots) :]
         left -= np.einsum("ij,ij->j", new, new)
-        left[pivots], rank = 0, rank + len(pivots)
+        left[pivots] = 0
+        rank = rank + len(pivots)
 
 
 def _remainder(matrix: KernelMatrix, factor: Floats, rows: Indices, columns: Indices) -> Floats:

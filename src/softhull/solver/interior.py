@@ -22,11 +22,14 @@ MOST_STEPS = 150  # six times what a usual problem takes
 _TO_BOUNDARY = 0.995  # the share of the way to the nearest bound that a step may go, as is usual
 # The weights W are capped so that V'WV stays within 1e12 of the identity beside it, which then
 # keeps four digits. The cap may bend the gradient by no more than the second share.
-_DAMPING, _MOST_BENDING = 1e-12, 1e-4
+_DAMPING = 1e-12
+_MOST_BENDING = 1e-4
 # The method ends at this relative complementarity, which leaves five digits for rounding. Under a
 # huge C the normal is a small part of the objective and settles last, so the objective counts for
 # at most _NORMAL_WEIGHT times |w|^2, though for no less than float64 can resolve.
-_CLOSE_ENOUGH, _NORMAL_WEIGHT, _LEAST_SHARE = 1e-11, 1e5, 1e-7
+_CLOSE_ENOUGH = 1e-11
+_NORMAL_WEIGHT = 1e5
+_LEAST_SHARE = 1e-7
 _REPAIRS = 3  # Newton steps after rounding, which each meet new bounds or refine the last
 
 
@@ -37,15 +40,19 @@ class _Path:
     """A point near the central path, advanced by Mehrotra's predictor and corrector."""
 
     def __init__(self, newton: NewtonSystem, lower: Floats, upper: Floats, beta: Floats) -> None:
-        self.newton, self.lower, self.upper = newton, lower, upper
+        self.newton = newton
+        self.lower = lower
+        self.upper = upper
         # The distances to the bounds are kept apart, since near a bound they would cancel.
-        self.below, self.above = beta - lower, upper - beta
+        self.below = beta - lower
+        self.above = upper - beta
         self.u = np.zeros(newton.size + len(newton.groups))
         pull = float(np.abs(newton.target).max())
         norms = newton.diagonal
         if not pull:
             pull = float(norms.mean() * np.abs(beta).mean()) or 1.0
-        self.s, self.z = np.full(len(beta), pull), np.full(len(beta), pull)
+        self.s = np.full(len(beta), pull)
+        self.z = np.full(len(beta), pull)
         self._damping = min(
             _DAMPING * float(norms.mean()), _MOST_BENDING * pull / float((upper - lower).max())
         )
@@ -64,14 +71,20 @@ class _Path:
         return weight
 
     def advance(self) -> None:
-        below, above, s, z, beta = self.below, self.above, self.s, self.z, self.beta
+        below = self.below
+        above = self.above
+        s = self.s
+        z = self.z
+        beta = self.beta
         self.newton.factorise(self.weight)
         gradient = self.newton.fitted(self.u) - self.newton.target
 
         def direction(low: Floats | float, high: Floats | float) -> tuple[Floats, ...]:
             du, db = self.newton.step(self.u, beta, low - high - gradient)
-            shrink_below, shrink_above = db / below, db / above
-            ds, dz = low - s * (1 + shrink_below), high - z * (1 - shrink_above)
+            shrink_below = db / below
+            shrink_above = db / above
+            ds = low - s * (1 + shrink_below)
+            dz = high - z * (1 - shrink_above)
             fastest = max(-shrink_below.min(), shrink_above.max(), -(ds / s).min(), -(dz / z).min())
             if not np.isfinite(fastest):
                 raise Breakdown
@@ -83,8 +96,11 @@ class _Path:
         # Mehrotra's centring: aim for the cube of the share that the predictor would leave.
         aim = (reached / now) ** 3 * now / (2 * len(s))
         du, db, ds, dz, t = direction((aim - db * ds) / below, (aim + db * dz) / above)
-        self.u, self.s, self.z = self.u + t * du, s + t * ds, z + t * dz
-        self.below, self.above = below + t * db, above - t * db
+        self.u = self.u + t * du
+        self.s = s + t * ds
+        self.z = z + t * dz
+        self.below = below + t * db
+        self.above = above - t * db
 
 
 def interior_point(
@@ -105,7 +121,8 @@ def interior_point(
         return beta, None, 0
     newton = systems(beta, moving)
     path = _Path(newton, problem.lower[moving], problem.upper[moving], beta[moving])
-    steps, closeness = 0, 1.0
+    steps = 0
+    closeness = 1.0
     while steps < MOST_STEPS and closeness > _CLOSE_ENOUGH:
         _threads.checkpoint()
         try:
@@ -113,8 +130,10 @@ def interior_point(
         except Breakdown:
             break
         steps += 1
-        beta[moving], normal = path.beta, path.u[: newton.size]
-        squared_norm, complementarity = newton.squared_norm(normal, beta), path.complementarity
+        beta[moving] = path.beta
+        normal = path.u[: newton.size]
+        squared_norm = newton.squared_norm(normal, beta)
+        complementarity = path.complementarity
         # Where the model is clearly trivial, no variable tends to a bound to be rounded to.
         if interrupted() or max(squared_norm, complementarity) < problem.negligible / 100:
             return problem.feasible_near(beta), normal, steps
@@ -133,16 +152,19 @@ def _rounded(
     at_lower = (path.below / scale < path.s / pull) & (path.below < path.above)
     at_upper = (path.above / scale < path.z / pull) & (path.above <= path.below)
     beta[moving] = np.where(at_lower, path.lower, np.where(at_upper, path.upper, path.beta))
-    weight, u = np.zeros(len(beta)), path.u
+    weight = np.zeros(len(beta))
+    u = path.u
     weight[moving] = path.weight
-    factorised, path_size = None, path.newton.size
+    factorised = None
+    path_size = path.newton.size
     del path.newton  # which frees its factor
     for _ in range(_REPAIRS):
         free = moving & (beta > problem.lower) & (beta < problem.upper)
         if not free.any():
             break
         if factorised is None or (free != factorised).any():
-            newton, factorised = systems(beta, free), free
+            newton = systems(beta, free)
+            factorised = free
             try:
                 newton.factorise(weight[free])
             except Breakdown:

@@ -21,7 +21,8 @@ HEADROOM = 4.0  # which every allowance keeps over the worst measured error
 # with a thousand rows of a thousand features. A probe of the rows of greatest magnitude and of
 # evenly spread ones, a quarter of that at most, then shows first how large the errors really are.
 _PROBE_FROM = 1e6
-_PROBE_LARGEST, _PROBE_SPREAD = 64, 192
+_PROBE_LARGEST = 64
+_PROBE_SPREAD = 192
 
 
 @dataclass
@@ -56,7 +57,8 @@ class Iterate:
         self.shared: SharedWork = previous.shared if previous else SharedWork()
         self.steps = 0
         self.work = 0.0  # nominal nanoseconds
-        self.least_curvature = self._first_violation = 0.0
+        self.least_curvature = 0.0
+        self._first_violation = 0.0
         self.move_to(problem.start if start is None else start, previous=previous)
 
     @property
@@ -74,16 +76,22 @@ class Iterate:
         self.beta = beta.copy()
         self.momentum: Momentum | None = None  # once pair steps are seen to crawl
         # Exact residuals are recomputed from those of this base point.
-        self._base, self._base_residual = np.zeros(len(beta)), problem.target
+        self._base = np.zeros(len(beta))
+        self._base_residual = problem.target
         self._base_normal = normal
         if normal:
-            self._base, self._base_residual = beta.copy(), problem.target - normal.sums()
+            self._base = beta.copy()
+            self._base_residual = problem.target - normal.sums()
         # A residual's error is its row's magnitude times the rounding since it was last computed.
-        self._rounding, self._rounding_when_exact = 0.0, np.zeros(len(beta))
-        origin, residual = self._base, self._base_residual
+        self._rounding = 0.0
+        self._rounding_when_exact = np.zeros(len(beta))
+        origin = self._base
+        residual = self._base_residual
         nearer = previous and np.count_nonzero(beta != previous.beta) < np.count_nonzero(beta)
         if previous and nearer and previous._base_normal is None:
-            origin, residual, self._rounding = previous.beta, previous.residual, previous._rounding
+            origin = previous.beta
+            residual = previous.residual
+            self._rounding = previous._rounding
             if problem.target is not previous.problem.target:
                 residual = residual + (problem.target - previous.problem.target)
         self.residual = residual.copy()
@@ -109,10 +117,12 @@ class Iterate:
 
     def refresh(self) -> None:
         """Recompute all residuals in float64, and go on in the present precision."""
-        matrix, everything = self.problem.matrix, self.problem.everything
+        matrix = self.problem.matrix
+        everything = self.problem.everything
         moved, change = self._change_from(self._base)
         self.residual[:] = self._base_residual - matrix.product(everything, moved, change)
-        self._rounding, self._rounding_when_exact = 0.0, np.zeros(len(everything))
+        self._rounding = 0.0
+        self._rounding_when_exact = np.zeros(len(everything))
         self.work += matrix.product_work(len(everything), len(moved))
 
     def normal(self) -> Normal | None:
@@ -127,7 +137,8 @@ class Iterate:
         """
         problem = self.problem
         self.leave_float32()
-        verified, self.counted = False, (0.0, 0.0)
+        verified = False
+        self.counted = (0.0, 0.0)
         while self.error > negligible:
             doubt = (self._rounding - self._rounding_when_exact) * self.matrix.magnitude * SAFETY
             margin = np.empty(len(doubt))
@@ -151,8 +162,10 @@ class Iterate:
                 rows, *self._change_from(self._base)
             )
             excess = HEADROOM * float((np.abs(exact - self.residual[rows]) / doubt[rows]).max())
-            self.residual[rows], self._rounding_when_exact[rows] = exact, self._rounding
-            verified, self._measured = True, self._measured or probing
+            self.residual[rows] = exact
+            self._rounding_when_exact[rows] = self._rounding
+            verified = True
+            self._measured = self._measured or probing
             if excess <= 1 and not probing:
                 break
             # The other estimates are brought into line with what was measured.

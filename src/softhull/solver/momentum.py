@@ -28,7 +28,8 @@ class Momentum:
         """End a sweep, and return the point from which to start the next."""
         self._sweeps = self._sweeps + 1 if self.gain > 0 else 0
         move = (beta - self._last[variables]) * ((beta > lower) & (beta < upper))
-        self._last[variables], self.gain = beta, 0.0
+        self._last[variables] = beta
+        self.gain = 0.0
         ahead = beta + self._sweeps / (self._sweeps + 3) * move
         np.minimum(np.maximum(ahead, lower), upper, out=ahead)
         for group in (slice(0, split), slice(split, None)):

@@ -26,7 +26,8 @@ class NewtonSystem(ABC):
         self.rows, self._place = np.unique(row_of[moving], return_inverse=True)
         split = int(np.count_nonzero(moving[: problem.split]))
         self.groups = [slice(0, split), slice(split, None)][: len(problem.groups)]
-        self.target, self.diagonal = problem.target[moving], problem.matrix.diagonal[moving]
+        self.target = problem.target[moving]
+        self.diagonal = problem.matrix.diagonal[moving]
         held = np.where(moving, 0, beta)
         self._wanted = np.array([problem.start[g].sum() - held[g].sum() for g in problem.groups])
 
@@ -71,7 +72,8 @@ class LowRankSystem(NewtonSystem):
         self, points: Points, problem: Problem, row_of: Indices, beta: Floats, moving: Mask
     ) -> None:
         super().__init__(problem, row_of, beta, moving)
-        self._points, self.size = points, points.width
+        self._points = points
+        self.size = points.width
         self._held = points.combine(row_of[~moving], beta[~moving])
 
     def values(self, v: Floats) -> Floats:
@@ -81,13 +83,15 @@ class LowRankSystem(NewtonSystem):
         return dot(v, v)
 
     def factorise(self, weight: Floats) -> None:
-        rank, matrix = self.size, np.zeros((self.size + len(self.groups),) * 2)
+        rank = self.size
+        matrix = np.zeros((self.size + len(self.groups),) * 2)
         matrix[:rank, :rank] = self._points.scatter(self.rows, self._by_row(weight))
         matrix[range(rank), range(rank)] += 1
         for k, group in enumerate(self.groups, rank):
             matrix[:rank, k] = self._points.combine(self.rows, self._by_row(weight, group))
             matrix[k, k] = weight[group].sum() or 1.0
-        self._weight, self._factor = weight, _linalg.ridged_factor(matrix.copy)
+        self._weight = weight
+        self._factor = _linalg.ridged_factor(matrix.copy)
 
     def step(self, u: Floats, beta: Floats, pull: Floats) -> tuple[Floats, Floats]:
         aimed = beta + self._weight * pull
@@ -108,7 +112,9 @@ class DenseSystem(NewtonSystem):
         self, matrix: KernelMatrix, problem: Problem, row_of: Indices, beta: Floats, moving: Mask
     ) -> None:
         super().__init__(problem, row_of, beta, moving)
-        self._matrix, self._row_of, self.size = matrix, row_of, matrix.size
+        self._matrix = matrix
+        self._row_of = row_of
+        self.size = matrix.size
         self._held = np.bincount(row_of, np.where(moving, 0, beta), self.size)
 
     def values(self, v: Floats) -> Floats:
@@ -123,9 +129,11 @@ class DenseSystem(NewtonSystem):
             matrix[np.diag_indices(len(matrix))] += 1 / self._total
             return matrix
 
-        self._weight, self._total = weight, self._by_row(weight)
+        self._weight = weight
+        self._total = self._by_row(weight)
         self._factor = self._from = np.empty(0)  # which frees the last factor first
-        self._factor, self._to_multipliers = _linalg.ridged_factor(system), []
+        self._factor = _linalg.ridged_factor(system)
+        self._to_multipliers = []
         for group in self.groups:
             indicator = np.zeros(len(weight))
             indicator[group] = 1
@@ -133,7 +141,8 @@ class DenseSystem(NewtonSystem):
 
     def _response(self, pull: Floats, unmet: Floats | float) -> tuple[Floats, Floats]:
         """The changes of the moving variables and of their rows' values, with no change of L."""
-        place, share = self._place, self._weight / self._total[self._place]
+        place = self._place
+        share = self._weight / self._total[self._place]
         mean = self._by_row(share * pull)
         net = _linalg.solved(self._factor, mean - unmet)
         # A row's variables also move against each other, which must add nothing to their sum.
@@ -152,7 +161,8 @@ class DenseSystem(NewtonSystem):
             _linalg.ridged_factor(slopes.copy), self._sums(beta + change) - self._wanted
         )
         for multiplier, (response, their) in zip(multipliers, self._to_multipliers, strict=True):
-            change, values = change - multiplier * response, values - multiplier * their
+            change = change - multiplier * response
+            values = values - multiplier * their
         dv = self._unmet.copy()
         dv[self.rows] = values
         return np.append(dv, multipliers), change

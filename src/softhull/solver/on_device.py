@@ -11,7 +11,8 @@ from softhull.solver.problem import Settings
 
 
 def active_set(iterate: Iterate, among: Indices | None) -> "ActiveSet | DeviceSet":
-    problem, matrix = iterate.problem, iterate.matrix
+    problem = iterate.problem
+    matrix = iterate.matrix
     if not matrix.local and among is None and len(iterate.beta) > active.largest_block(iterate):
         state = iterate.beta, problem.lower, problem.upper, iterate.residual, problem.split
         if residuals := matrix.residuals(Variables(problem.everything, *state)):
@@ -25,9 +26,13 @@ class DeviceSet:
     gram = None
 
     def __init__(self, iterate: Iterate, residuals: Residuals) -> None:
-        self.iterate, self._residuals, self.count = iterate, residuals, len(iterate.beta)
+        self.iterate = iterate
+        self._residuals = residuals
+        self.count = len(iterate.beta)
         self.parked: list[Floats] = []  # beta at each shrinking
-        self._kept, self._spread, self._pushing = np.empty(0, np.int64), 0, False
+        self._kept = np.empty(0, np.int64)
+        self._spread = 0
+        self._pushing = False
         self._last: Survey | None = None
 
     @property
@@ -51,22 +56,22 @@ class DeviceSet:
         """Only beta is needed before the end."""
 
     def round(self, goal: float, most: int) -> Move:
-        iterate, problem, (chosen, residual, gram, *_) = (
-            self.iterate,
-            self.iterate.problem,
-            self._survey,
-        )
-        beta, lower, upper = iterate.beta[chosen], problem.lower[chosen], problem.upper[chosen]
+        iterate = self.iterate
+        problem = self.iterate.problem
+        (chosen, residual, gram, *_) = self._survey
+        beta = iterate.beta[chosen]
+        lower = problem.lower[chosen]
+        upper = problem.upper[chosen]
         state = beta, lower, upper, residual, int(chosen.searchsorted(problem.split))
         active.pair_steps(
             iterate, gram, np.arange(len(chosen)), state, goal / 2, active.FRACTION, most
         )
-        change, iterate.beta[chosen] = beta - iterate.beta[chosen], beta
-        moved, change = chosen[change != 0], change[change != 0]
-        crowded, free = (
-            len(moved) < active.CROWDED * len(chosen),
-            chosen[(beta > lower) & (beta < upper)],
-        )
+        change = beta - iterate.beta[chosen]
+        iterate.beta[chosen] = beta
+        moved = chosen[change != 0]
+        change = change[change != 0]
+        crowded = len(moved) < active.CROWDED * len(chosen)
+        free = chosen[(beta > lower) & (beta < upper)]
         old = self._kept[np.isin(self._kept, free)]
         self._kept = np.append(np.setdiff1d(free, old), old)[: int(WORKING_SET * active.KEEP)]
         self._spread = crowded * (int(WORKING_SET * active.SPREAD) - len(self._kept))
@@ -75,7 +80,8 @@ class DeviceSet:
         self._residuals.update(moved, iterate.beta[moved], self._kept)
         iterate.work += iterate.matrix.block_work(len(chosen), len(chosen))
         iterate.work += iterate.matrix.product_work(self.count, len(moved))
-        self._last, self._pushing = None, False
+        self._last = None
+        self._pushing = False
         return moved, change
 
     def push(self) -> Move:
@@ -85,11 +91,14 @@ class DeviceSet:
 
     def _pushed(self, moved: Indices, change: Floats) -> Move:
         """That move and the push together. Only free variables are pushed, and none is parked."""
-        problem, beta, momentum = self.iterate.problem, self.iterate.beta, self.iterate.momentum
+        problem = self.iterate.problem
+        beta = self.iterate.beta
+        momentum = self.iterate.momentum
         assert momentum
         free = np.flatnonzero((beta > problem.lower) & (beta < problem.upper))
         box = problem.lower[free], problem.upper[free], int(free.searchsorted(problem.split))
-        ahead, total = momentum.push(free, beta[free], *box), np.zeros(len(beta))
+        ahead = momentum.push(free, beta[free], *box)
+        total = np.zeros(len(beta))
         momentum.note(beta)
         total[moved] = change
         total[free] += ahead - beta[free]
@@ -109,7 +118,8 @@ class DeviceSet:
         return self if large else self._on_host().with_store(settings)
 
     def _on_host(self) -> ActiveSet:
-        iterate, parked = self.iterate, []
+        iterate = self.iterate
+        parked = []
         iterate.residual[:], outlasted = self._residuals.finish()
         variables = None
         for count, beta in enumerate(self.parked):

@@ -19,7 +19,8 @@ FINEST = 1e-12  # The tolerance is no less than this share of the scale, or 4,50
 # The KKT conditions are met by luck if the noise exceeds both this many tolerances and this share
 # of the decision values' range. Both were chosen from 12,000 random problems, where they parted
 # the models that were garbage from those whose noise was only a pessimistic estimate.
-_SWAMPING_TOLERANCES, _SWAMPING_SHARE = 100, 1e-3
+_SWAMPING_TOLERANCES = 100
+_SWAMPING_SHARE = 1e-3
 # An inclusive multiplier stands this many times the noise clear of the rows, so that a later
 # prediction, which sums in another order, still finds them inside.
 CLEARANCE = 8
@@ -74,7 +75,8 @@ class Optimality(NamedTuple):
     ) -> Certificate:
         if reason == Reason.OPTIMAL and not convex:
             reason = Reason.INDEFINITE
-        dual, swamped = -self.objective * problem.objective_scale, self.rounding_dominated
+        dual = -self.objective * problem.objective_scale
+        swamped = self.rounding_dominated
         violation = self.noise if swamped else self.violation
         return Certificate(
             converged=reason == Reason.OPTIMAL,
@@ -99,7 +101,8 @@ def assess(
     With `normal`, the model is that vector w, from which `residual` was computed. The gap then has
     the further term |w - V' beta|^2 / 2.
     """
-    matrix, state = problem.matrix, (beta, problem.lower, problem.upper, residual, problem.split)
+    matrix = problem.matrix
+    state = (beta, problem.lower, problem.upper, residual, problem.split)
     extremes = _core.extremes(*state)
     chosen = list(multipliers or _usual_multipliers(problem, beta, residual, extremes))
     # A hard margin charges no loss, so its gap is the complementary slackness.
@@ -123,7 +126,8 @@ def assess(
 
     # tol is absolute, as in LIBSVM, unless the model is smaller than 1 or too large for that.
     scale = max(problem.scale(chosen, residual, squared_norm), 0.0)
-    tolerance, least_size = max(min(tol * scale, max(tol, FINEST * scale)), math.ulp(0)), 0.0
+    tolerance = max(min(tol * scale, max(tol, FINEST * scale)), math.ulp(0))
+    least_size = 0.0
     if problem.inclusive:  # All rows may lie on the boundary, which leaves no scale but rounding.
         loosest = max(tol, FINEST * abs(chosen[0]))
         tolerance = max(tolerance, min(INCLUSIVE_RESOLUTION * noise, loosest))
@@ -131,7 +135,8 @@ def assess(
             size = max(abs(chosen[0]), -least, greatest)
             tolerance = max(tolerance, min(_ROOM_WITHOUT_SCALE * size, tol))
         least_size = _LEAST_OBJECTIVE * noise * float(beta.sum())
-    objective, spread = squared_norm / 2 - linear, greatest - least
+    objective = squared_norm / 2 - linear
+    spread = greatest - least
     gap += normal.squared_slip(beta) / 2 if normal else 0.0
     return Optimality(
         chosen, violation, tolerance, noise, objective, gap, squared_norm, spread, least_size
@@ -164,9 +169,11 @@ def _usual_multipliers(
     for k in [k for k, multiplier in enumerate(multipliers) if math.isnan(multiplier)]:
         b, lower, upper, r = (array[problem.groups[k]] for array in arrays)
         clear = AT_BOUND * np.minimum(upper - lower, np.abs(b).max())
-        rising, falling = upper - b > clear, b - lower > clear
+        rising = upper - b > clear
+        falling = b - lower > clear
         if any(math.isinf(top - bottom) for top, bottom in extremes):
-            rising, falling = rising & (b != 0), falling & (b != 0)
+            rising = rising & (b != 0)
+            falling = falling & (b != 0)
         ends = r[rising].max(initial=-math.inf), r[falling].min(initial=math.inf)
         finite = [float(end) for end in ends if math.isfinite(end)]
         multipliers[k] = sum(finite) / max(len(finite), 1)

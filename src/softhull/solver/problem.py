@@ -79,7 +79,8 @@ class Problem:
         """A point in the box, brought to the groups' sums where the residuals favour it most."""
         beta = beta.copy()
         for group in self.groups:
-            own, order = beta[group], np.argsort(residual[group], kind="stable")
+            own = beta[group]
+            order = np.argsort(residual[group], kind="stable")
             lack = float(self.start[group].sum() - own.sum())
             if lack > 0:
                 own += fill(self.upper[group] - own, lack, order[::-1])
@@ -94,8 +95,10 @@ def bring_to_sum(beta: Floats, lower: Floats, upper: Floats, wanted: float) -> N
     defect = wanted - float(total(beta))
     if abs(defect) <= EPSILON * total(np.abs(beta)):
         return
-    up, down = upper - beta, beta - lower
-    room, share = up if defect > 0 else down, np.minimum(up, down)
+    up = upper - beta
+    down = beta - lower
+    room = up if defect > 0 else down
+    share = np.minimum(up, down)
     if total(share) < abs(defect):
         share = room * (beta != 0)
     if (available := total(share)) >= abs(defect):

@@ -29,11 +29,15 @@ _STALE = 0.01  # At this share of their worst error, float32 residuals would beg
 def _regions(islands: Indices) -> Indices:
     """The number of each variable's."""
     sizes = np.bincount(islands)
-    region, number, held = np.empty(len(sizes), np.int64), 0, 0
+    region = np.empty(len(sizes), np.int64)
+    number = 0
+    held = 0
     for island in np.argsort(-sizes, kind="stable"):
-        region[island], held = number, held + sizes[island]
+        region[island] = number
+        held = held + sizes[island]
         if held >= _REGION:
-            number, held = number + 1, 0
+            number = number + 1
+            held = 0
     return region[islands]
 
 
@@ -47,7 +51,8 @@ def has_regions(iterate: Iterate, settings: Settings) -> bool:
 
 def sweep_regions(iterate: Iterate, limits: Limits, settings: Settings) -> bool:
     """A `Method`, which visits each region once."""
-    problem, steps = iterate.problem, iterate.steps
+    problem = iterate.problem
+    steps = iterate.steps
     state = iterate.beta, problem.lower, problem.upper, iterate.residual, problem.split
 
     def violation() -> float:
@@ -60,7 +65,8 @@ def sweep_regions(iterate: Iterate, limits: Limits, settings: Settings) -> bool:
     iterate.report(first, limits.violation, settings)
     own = limits._replace(violation=max(limits.violation, _FRACTION * first))
     assert iterate.matrix.islands is not None
-    regions, visitors = _regions(iterate.matrix.islands), np.empty(_VISITORS, np.int64)
+    regions = _regions(iterate.matrix.islands)
+    visitors = np.empty(_VISITORS, np.int64)
     for number in range(regions.max() + 1):
         members = regions == number
         members[visitors[: _core.select(*state, regions[:0], visitors)]] = True
@@ -69,11 +75,13 @@ def sweep_regions(iterate: Iterate, limits: Limits, settings: Settings) -> bool:
 
 
 def _solve_region(iterate: Iterate, among: Indices, limits: Limits, settings: Settings) -> None:
-    beta, residual = iterate.beta[among], iterate.residual[among]
+    beta = iterate.beta[among]
+    residual = iterate.residual[among]
     iterate.momentum = None  # which was gathered in another region
     block_smo(iterate, limits, settings, among)
     change = iterate.beta[among] - beta
-    moved, everything = change.nonzero()[0], iterate.problem.everything
+    moved = change.nonzero()[0]
+    everything = iterate.problem.everything
     iterate.residual[among] = residual
     iterate.residual -= iterate.matrix.product(everything, among[moved], change[moved])
     iterate.work += iterate.matrix.product_work(len(everything), len(moved))

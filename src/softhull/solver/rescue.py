@@ -20,7 +20,8 @@ LARGEST_RANK = 2500  # Its system is 50 MB, and each thread's share of the sum a
 _USUAL_STEPS = 22  # They hardly grow with the problem's size, as is usual for such methods.
 # The method is the first choice from so many variables on, since fewer fit one cheap block, and if
 # it costs less for each than pair steps usually do, in nominal nanoseconds. Both are tuned.
-_FIRST_CHOICE_FROM, _FIRST_CHOICE_COST = 1000, 5e4
+_FIRST_CHOICE_FROM = 1000
+_FIRST_CHOICE_COST = 5e4
 _ALWAYS_AFFORDABLE = 100  # features, which are used as they are even if they outnumber the rows
 _LEAST_MEMORY = 2**24  # bytes for a factor, so that a tiny cache_size does not bar the rescue
 # The method's normal is kept if its squared distance from V' beta is below this share of the
@@ -48,7 +49,8 @@ def _dense_cost(matrix: KernelMatrix, variables: int) -> float:
 
 def direct_cost(iterate: Iterate) -> float:
     """The method's cost, if the rank is known to be so low that it is the first choice."""
-    count, matrix = len(iterate.beta), iterate.problem.matrix
+    count = len(iterate.beta)
+    matrix = iterate.problem.matrix
     points = matrix.points if isinstance(matrix, LowRankMatrix) else iterate.shared.factor
     if points is None or (count < _FIRST_CHOICE_FROM and isinstance(matrix, LowRankMatrix)):
         return math.inf
@@ -58,11 +60,14 @@ def direct_cost(iterate: Iterate) -> float:
 
 def try_interior_point(iterate: Iterate, limits: Limits, settings: Settings) -> bool:
     """A `Method`, which runs to the optimum or not at all. It needs a low rank, or few rows."""
-    problem, budget = iterate.problem, limits.work - iterate.work
+    problem = iterate.problem
+    budget = limits.work - iterate.work
     if problem.matrix.definite == "no" or limits.steps - iterate.steps < 2 * MOST_STEPS:
         return False
-    (matrix, row_of), count = problem.matrix.distinct(), len(iterate.beta)
-    memory, whole = max(settings.cache_bytes, _LEAST_MEMORY), problem.matrix
+    (matrix, row_of) = problem.matrix.distinct()
+    count = len(iterate.beta)
+    memory = max(settings.cache_bytes, _LEAST_MEMORY)
+    whole = problem.matrix
     widest = min(LARGEST_RANK, max(count, _ALWAYS_AFFORDABLE))
     linear = whole if isinstance(whole, LowRankMatrix) and whole.points.width <= widest else None
     cost = _dense_cost(matrix, count) if 8 * matrix.size**2 <= memory else math.inf
@@ -82,7 +87,9 @@ def try_interior_point(iterate: Iterate, limits: Limits, settings: Settings) -> 
 
 def _adopt(iterate: Iterate, settings: Settings, beta: Floats, normal: Normal | None) -> bool:
     """Move to the method's answer, unless rounding or the clock has left it the worse one."""
-    problem, former, cut_short = iterate.problem, iterate.beta, settings.out_of_time()
+    problem = iterate.problem
+    former = iterate.beta
+    cut_short = settings.out_of_time()
     if normal and not cut_short:
         size = dot(normal.vector, normal.vector) + abs(dot(problem.target, beta))
         normal = None if normal.squared_slip(beta) > _MOST_SLIP * size else normal
@@ -106,7 +113,8 @@ def _factor(
     iterate: Iterate, matrix: KernelMatrix, budget: float, settings: Settings
 ) -> Points | None:
     """V with K = V V', if its rank is within the memory and the budget."""
-    count, shared = matrix.size, iterate.shared
+    count = matrix.size
+    shared = iterate.shared
     rank = most = int(
         min(count, LARGEST_RANK, max(settings.cache_bytes, _LEAST_MEMORY) / (8 * count))
     )

@@ -37,8 +37,11 @@ def block_smo(
     active = active_set(iterate, among)
     magnitude = iterate.problem.matrix.magnitude
     resolution = _RESOLUTION * iterate.epsilon * float(np.add.reduce(magnitude)) / len(magnitude)
-    accumulated, rounds, unhindered = 0.0, 0, True
-    first, unpushed = active.violation(), 0  # rounds since momentum's last push
+    accumulated = 0.0
+    rounds = 0
+    unhindered = True
+    first = active.violation()
+    unpushed = 0  # rounds since momentum's last push
     while iterate.steps < until:
         _threads.checkpoint()
         violation = active.violation() if rounds else first
@@ -57,7 +60,8 @@ def block_smo(
         active = active.with_store(settings)
         if swept and iterate.steps + most < until:
             pushed = iterate.problem.matrix.rounding(*active.push())
-            accumulated, unpushed = math.hypot(accumulated, pushed), 0
+            accumulated = math.hypot(accumulated, pushed)
+            unpushed = 0
         allowed = iterate.steps + most
         moved, change = active.round(enough, most)
         if not len(moved) and not swept:
@@ -65,7 +69,8 @@ def block_smo(
             break
         accumulated = math.hypot(accumulated, iterate.problem.matrix.rounding(moved, change))
         solved = not len(moved) or (active.gram is not None and iterate.steps < allowed)
-        rounds, unpushed = rounds + 1, 0 if solved else unpushed + 1
+        rounds = rounds + 1
+        unpushed = 0 if solved else unpushed + 1
     active.finish()
     iterate.note_rounding(accumulated)
     return unhindered and rounds > 0
@@ -74,7 +79,8 @@ def block_smo(
 def _steps_in_round(iterate: Iterate, active: ActiveSet | DeviceSet) -> float:
     """Rounds are long until pair steps are seen to crawl. Then momentum begins."""
     if not iterate.momentum:
-        excess, count = iterate.steps - _LEAST_ROUND, active.count
+        excess = iterate.steps - _LEAST_ROUND
+        count = active.count
         crawling = excess >= 0 and excess >= _CRAWL * active.support()
         crawling = crawling and iterate.matrix.definite != "no"
         if not crawling or (active.gram is None and active.free() < _LEAST_FREE * count):

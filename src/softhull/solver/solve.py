@@ -21,13 +21,19 @@ from softhull.solver.subsample import subsample_start
 # When pair steps crawl, the interior-point method may cost four times their work so far, which
 # bounds the loss where it does not help. On top come nominal nanoseconds that nobody would notice,
 # or, as the last resort, that anybody would wait.
-_RESCUE_FACTOR, _UNNOTICED_WORK, _LAST_RESORT_WORK = 4, 1e7, 1e9
+_RESCUE_FACTOR = 4
+_UNNOTICED_WORK = 1e7
+_LAST_RESORT_WORK = 1e9
 # Steps on a large problem are costly, so they are seen to crawl before their window is over: when
 # the work of so many passes over the whole matrix, and no less than this, leaves such a wide gap.
-_PASSES, _LEAST_WAIT, _FAR = 3, 1e8, 0.1
+_PASSES = 3
+_LEAST_WAIT = 1e8
+_FAR = 0.1
 # These are tuned on mid-size fits. One that crawls gains over this share of its objective when its
 # work doubles.
-_UNSETTLED, _WORK_PER_HALVING, _MOST_HALVINGS = 0.25, 3, 16
+_UNSETTLED = 0.25
+_WORK_PER_HALVING = 3
+_MOST_HALVINGS = 16
 _SMALL = 1800  # variables, up to which the interior-point method's time is mostly Python's
 
 
@@ -65,8 +71,11 @@ def _solve_sample(problem: Problem, settings: Settings) -> tuple[Iterate, float]
 
 class _Solver:
     def __init__(self, iterate: Iterate, settings: Settings, warm: bool) -> None:
-        self.iterate, self.problem, self.settings = iterate, iterate.problem, settings
-        self.policy, self.warm = StoppingPolicy(iterate, settings), warm
+        self.iterate = iterate
+        self.problem = iterate.problem
+        self.settings = settings
+        self.policy = StoppingPolicy(iterate, settings)
+        self.warm = warm
         self.main: Method = sweep_regions if has_regions(iterate, settings) else block_smo
         self.reserve: Method | None = try_interior_point  # which runs at most once
         self.best: tuple[float, Floats | None] = math.inf, None  # by its primal objective
@@ -84,7 +93,8 @@ class _Solver:
             self.reserve_at = max(_PASSES * iterate.matrix.block_work(rows, rows), _LEAST_WAIT)
 
     def run(self) -> Solution:
-        iterate, policy = self.iterate, self.policy
+        iterate = self.iterate
+        policy = self.policy
         while True:
             point = iterate.beta, iterate.residual, iterate.normal()
             last = conclusion.judged(self.problem, self.settings.tol, *point)
@@ -98,7 +108,8 @@ class _Solver:
 
     def _normal_is_noisy(self, optimality: Optimality) -> bool:
         """Whether V' beta cancels so far that the reserve's own normal would be more accurate."""
-        linear, settings = isinstance(self.problem.matrix, LowRankMatrix), self.settings
+        linear = isinstance(self.problem.matrix, LowRankMatrix)
+        settings = self.settings
         noisy = NEGLIGIBLE * optimality.noise > optimality.tolerance
         return linear and noisy and optimality.met and settings.polish and not self.policy.gave_up
 
@@ -109,7 +120,8 @@ class _Solver:
                 self.best = primal, self.iterate.beta.copy()
 
     def _advance(self, optimality: Optimality) -> None:
-        iterate, policy = self.iterate, self.policy
+        iterate = self.iterate
+        policy = self.policy
         if iterate.work > self.reserve_at:
             far = not self.first_choice and optimality.relative_gap > _FAR
             self.reserve_at = 2 * iterate.work if far else math.inf
@@ -135,7 +147,8 @@ class _Solver:
         Each factor of two that is left of the violation then takes a few times the work so far.
         The violation itself jumps about under momentum, so it is no guide to progress.
         """
-        gain, self.objective = self.objective - optimality.objective, optimality.objective
+        gain = self.objective - optimality.objective
+        self.objective = optimality.objective
         if not gain > _UNSETTLED * abs(self.objective) or self.policy.is_swamped(optimality):
             return 0.0
         halvings = math.log2(max(optimality.violation / optimality.tolerance, 1))
@@ -150,7 +163,9 @@ class _Solver:
         return ran
 
     def _conclude(self, last: conclusion.Candidate) -> Solution:
-        problem, iterate, settings = self.problem, self.iterate, self.settings
+        problem = self.problem
+        iterate = self.iterate
+        settings = self.settings
         reason = last.optimality.reason(problem, last.beta, self.policy.gave_up or Reason.VIOLATED)
         if last.optimality.met and not last.optimality.rounding_dominated:
             model = conclusion.stretched(problem, settings.tol, last)

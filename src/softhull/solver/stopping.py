@@ -19,14 +19,17 @@ from softhull.solver.problem import Settings
 
 # So few variables are solved to this share of the tolerance, where all solvers' models agree. Pair
 # steps converge linearly, so that takes about three times the steps, each of under a microsecond.
-TINY, TINY_SHARE = 256, 1e-7
+TINY = 256
+TINY_SHARE = 1e-7
 _POLISH_STEPS = 50_000  # Polishing may double the steps and add these, about 0.03 s.
 # A window has a fixed number of steps and so many for each variable. The first suffices for a fit
 # that does not crawl, and the longest takes a few seconds on a large problem.
-FIRST_WINDOW, _LONGEST_WINDOW = (5000, 20), (1_000_000, 200)
+FIRST_WINDOW = (5000, 20)
+_LONGEST_WINDOW = (1_000_000, 200)
 # A fit has stalled when so many of the longest windows in a row leave more than this share of both
 # the gap and the violation. At that pace three more digits would take sixty windows.
-_MOST_IDLE_WINDOWS, _PROGRESS = 3, 0.7
+_MOST_IDLE_WINDOWS = 3
+_PROGRESS = 0.7
 # Noise is a pessimistic figure, but no fit is certified with this many tolerances of it unless its
 # decision values are huge. Such a fit gets no patience: its first idle window ends it.
 _SWAMPED = 1000
@@ -37,21 +40,28 @@ NEGLIGIBLE = 100.0  # An error of one part in so many of the aim cannot change t
 
 class StoppingPolicy:
     def __init__(self, iterate: Iterate, settings: Settings) -> None:
-        self._iterate, self._settings, count = iterate, settings, len(iterate.beta)
+        self._iterate = iterate
+        self._settings = settings
+        count = len(iterate.beta)
         self.gave_up: Reason | None = None
-        self._aim = self._violation = 0.0
+        self._aim = 0.0
+        self._violation = 0.0
         self._polish_until = math.inf if settings.polish else 0.0
         self._window_ends = FIRST_WINDOW[0] + FIRST_WINDOW[1] * count
         self._longest_window = max(_LONGEST_WINDOW[0], _LONGEST_WINDOW[1] * count)
         self._least_gap = self._least_violation = math.inf
-        self._idle_windows = self._setbacks = 0
+        self._idle_windows = 0
+        self._setbacks = 0
         self._bound_noise: float | None = None
 
     def should_stop(self, optimality: Optimality) -> bool:
-        iterate, settings = self._iterate, self._settings
-        self._aim, self._violation = self._aim_for(optimality), optimality.violation
+        iterate = self._iterate
+        settings = self._settings
+        self._aim = self._aim_for(optimality)
+        self._violation = optimality.violation
         if math.isinf(self._least_gap):
-            self._least_gap, self._least_violation = optimality.gap, optimality.violation
+            self._least_gap = optimality.gap
+            self._least_violation = optimality.violation
         if iterate.steps >= settings.max_steps:
             self.gave_up = Reason.MAX_ITER
         elif not iterate.feasible or (iterate.steps and settings.out_of_time()):
@@ -69,7 +79,9 @@ class StoppingPolicy:
         The tolerance alone would pass a large gap when C is large, and any direction at all when
         C is so small that the decision values hardly differ.
         """
-        iterate, tol, aim = self._iterate, self._settings.tol, optimality.tolerance
+        iterate = self._iterate
+        tol = self._settings.tol
+        aim = optimality.tolerance
         if met := optimality.met:
             self._polish_until = min(self._polish_until, 2 * iterate.steps + _POLISH_STEPS)
         if iterate.steps >= self._polish_until:
@@ -107,7 +119,8 @@ class StoppingPolicy:
         inclusive multiplier: it lies at one end of the violation and not in its middle, which
         about doubles the gap.
         """
-        iterate, settings = self._iterate, self._settings
+        iterate = self._iterate
+        settings = self._settings
         finer = settings.polish and (len(iterate.beta) <= ONE_BLOCK or iterate.problem.inclusive)
         polished = self._polish_until if optimality.met else math.inf
         steps = min(self._window_ends, settings.max_steps, polished)
@@ -129,12 +142,15 @@ class StoppingPolicy:
 
     def open_window(self, optimality: Optimality, rescued: bool, rescue_left: bool) -> None:
         """Judge the window that is over, unless another method has since `rescued` the fit."""
-        steps, gap, violation = self._iterate.steps, optimality.gap, optimality.violation
+        steps = self._iterate.steps
+        gap = optimality.gap
+        violation = optimality.violation
         self._window_ends = steps + min(steps, self._longest_window)
         idle = not (
             gap < _PROGRESS * self._least_gap or violation < _PROGRESS * self._least_violation
         )
-        swamped, problem = self.is_swamped(optimality), self._iterate.problem
+        swamped = self.is_swamped(optimality)
+        problem = self._iterate.problem
         if swamped and problem.starts_constant:  # whose scale is known from the start
             # The gap is then mostly rounding, and only a falling violation shows progress. Nor is
             # that of use while the rounding exceeds the model's whole scale.

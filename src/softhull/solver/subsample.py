@@ -83,8 +83,11 @@ def _guess(
     settings: Settings,
 ) -> Floats:
     """From the subsample's solution in `runs`, to which that of the band is added."""
-    coef, small, matrix = runs[0].beta, runs[0].problem, problem.matrix.as_float32()
-    support, free = coef.nonzero()[0], np.count_nonzero((coef > small.lower) & (coef < small.upper))
+    coef = runs[0].beta
+    small = runs[0].problem
+    matrix = problem.matrix.as_float32()
+    support = coef.nonzero()[0]
+    free = np.count_nonzero((coef > small.lower) & (coef < small.upper))
     if not free < _MOST_FREE * len(support):
         if problem.matrix.islands is None or not problem.starts_constant:
             return problem.start
@@ -134,9 +137,11 @@ def _part(problem: Problem, variables: Indices, target: Floats, beta: Floats) ->
 
 def _at_bounds(problem: Problem, residual: Floats) -> tuple[Floats, Floats]:
     """The feasible corner that these residuals ask for, and their distances from a multiplier."""
-    beta, distance = problem.lower.copy(), np.empty(len(residual))
+    beta = problem.lower.copy()
+    distance = np.empty(len(residual))
     for group in problem.groups:
-        room, own = (problem.upper - problem.lower)[group], residual[group]
+        room = (problem.upper - problem.lower)[group]
+        own = residual[group]
         raised = fill(room, float((problem.start - problem.lower)[group].sum()), np.argsort(-own))
         beta[group] += raised
         distance[group] = np.abs(own - own[raised > 0].min(initial=own.max()))

@@ -187,7 +187,8 @@ class Cells:
     def categories(self) -> tuple[list[str], Indices]:
         """Each category as it is most often spelled, in order; and each row's, or -1 for a gap."""
         words, codes = self._factors
-        counts, keys = np.bincount(codes + 1, minlength=1)[1:], list(map(category_key, words))
+        counts = np.bincount(codes + 1, minlength=1)[1:]
+        keys = list(map(category_key, words))
         spelled = {keys[k]: tidy(words[k]) for k in np.argsort(-counts, kind="stable")[::-1]}
         position = {name: k for k, name in enumerate(sorted(spelled))}
         rows = self.by_row((position[name] for name in keys), -1).astype(np.int64)

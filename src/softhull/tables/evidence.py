@@ -21,7 +21,8 @@ class Suspects(NamedTuple):
 
 def suspects(study: Study, clock: Clock, most: int = 15) -> Suspects:
     """The rows that a model fitted without them contradicts most firmly."""
-    data, parts = study.data, list[tuple[Any, ...]]()
+    data = study.data
+    parts = list[tuple[Any, ...]]()
     for kept, held in study.split.checks:
         if parts and clock.is_up():
             break
@@ -41,7 +42,8 @@ def _doubts(model: Pipeline, X: Matrix, y: Any) -> tuple[Any, Floats]:
     if not hasattr(model, "classes_"):
         return predicted, np.abs(predicted - y)
     # How firmly the row's own class loses to the winner, if the model knows that class.
-    svm, doubt = inner_svm(model[1]), np.zeros(len(y))
+    svm = inner_svm(model[1])
+    doubt = np.zeros(len(y))
     if not len(wrong := np.flatnonzero((predicted != y) & np.isin(y, svm.classes_))):
         return predicted, doubt
     sides = np.sort([svm.classes_.searchsorted(side[wrong]) for side in (y, predicted)], axis=0)

@@ -39,7 +39,8 @@ def write_libsvm(
     if not features:
         write_libsvm_model(estimator, path)
         return facts
-    lines, meanings = ["x", "-1 1"], list[str]()
+    lines = ["x", "-1 1"]
+    meanings = list[str]()
     for feature in features:
         for k, output in enumerate(feature.outputs()):
             scaled = feature.kind != "category" and not k
@@ -62,7 +63,9 @@ def onnx_preprocessing(
     from onnx import TensorProto, helper
 
     refuse_text(features, "The ONNX export")
-    nodes, inputs, parts = list[Any](), [], []
+    nodes = list[Any]()
+    inputs = []
+    parts = []
 
     def apply(operator: str, *sources: str, **attributes: Any) -> str:
         name = f"table/{len(nodes)}"

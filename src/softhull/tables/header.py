@@ -14,7 +14,8 @@ _COLUMNS_SEEN = 100  # in judging whether a row is data
 
 def position(rows: list[list[str]], wanted: Sequence[str]) -> int:
     """Of the rows that name the most wanted columns, the first that is about as full as any."""
-    keys, filled = set(map(key, wanted)), [sum(map(bool, map(str.strip, row))) for row in rows]
+    keys = set(map(key, wanted))
+    filled = [sum(map(bool, map(str.strip, row))) for row in rows]
     hits = np.zeros(len(rows))
     for k, cells in enumerate(rows):
         hits[k] = len(keys.intersection(map(key, cells)))
@@ -53,7 +54,8 @@ def check(rows: list[list[str]], start: int, places: list[str], wanted: Sequence
     width = len(rows[start])
     seen = sorted({*range(min(width, _COLUMNS_SEEN)), width - 1})  # The last is often the target.
     rows = [[cells[k] for k in seen if k < len(cells)] for cells in rows]
-    head, below = rows[start], [cells for cells in rows[start + 1 :] if cells != rows[start]]
+    head = rows[start]
+    below = [cells for cells in rows[start + 1 :] if cells != rows[start]]
     columns = [[key(cells[k]) for cells in below if k < len(cells)] for k in range(len(head))]
     if not certain and _is_data(head, columns, wanted):
         raise ValueError(

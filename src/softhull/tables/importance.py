@@ -33,7 +33,8 @@ def importances(study: Study, clock: Clock) -> Importances:
 
     Novelty detection has no score, so it gives the share of verdicts that change.
     """
-    data, random = study.data, np.random.default_rng(study.recipe.seed)
+    data = study.data
+    random = np.random.default_rng(study.recipe.seed)
     width = len(data.features)
     rows = random.permutation(study.split.held)[
         : max(100, min(_MOST_ROWS, int(_MOST_CELLS / width**2)))
@@ -79,7 +80,8 @@ def _outputs(study: Study, X: Floats) -> tuple[Floats, Any]:
 
 def _by_promise(study: Study, X: Floats, outputs: Floats) -> list[int]:
     """By their correlation with the outputs, in case time ends. Other than numbers count as 0.7."""
-    promise, numeric = np.full(X.shape[1], 0.7), study.data.features.numeric
+    promise = np.full(X.shape[1], 0.7)
+    numeric = study.data.features.numeric
     promise[numeric] = np.abs(_correlations(X[:, numeric], outputs)).max(axis=1)
     return list(np.argsort(-promise, kind="stable").tolist())
 
@@ -97,7 +99,8 @@ def _direction(
 ) -> str:
     if feature.kind == "text" or feature.may_be_names:
         return ""
-    causes, moves = [_HIGHER.get(feature.kind, "")], (after - before)[:, None]
+    causes = [_HIGHER.get(feature.kind, "")]
+    moves = (after - before)[:, None]
     if feature.kind == "category":
         common = np.argsort(-np.bincount(before[before >= 0].astype(int), minlength=1))[:12]
         causes = [feature.categories[c] or "a gap" for c in common]

@@ -62,7 +62,8 @@ class TableModel(PickledByPublicName):
     def __init__(self, estimator: Any, description: dict[str, Any]) -> None:
         description = migrations.table(description)
         _check(estimator, description)
-        self.estimator_, self._description = estimator, description
+        self.estimator_ = estimator
+        self._description = description
         self._features = Features(map(_feature, description["features"]))
         self._numbers = {feature.name for feature in self._features if feature.kind == "number"}
         self._encoding = Encoding.of(self._features)

@@ -60,9 +60,11 @@ def _candidates(distinct: Floats, counts: Indices) -> int:
 def _stand_apart(codes: Floats, counts: Indices, rest: Floats) -> bool:
     """The less they look like codes, the further they must lie from the rest, in its spans."""
     if not any(map(_is_nines, codes.tolist())):
-        least_rest, spans = 10, 10
+        least_rest = 10
+        spans = 10
     else:
-        least_rest, spans = 3, 1 if counts.sum() >= 3 else 5
+        least_rest = 3
+        spans = 1 if counts.sum() >= 3 else 5
     if len(rest) < least_rest:
         return False
     distance = max(rest[0] - codes[-1], codes[0] - rest[-1])

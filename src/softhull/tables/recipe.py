@@ -89,7 +89,8 @@ class Recipe:
         return [self._estimator(kind, data.task, y) for kind in kinds]
 
     def _estimator(self, kind: type, task: str, y: Any) -> Any:
-        model, given = kind(), dict(self.given)
+        model = kind()
+        given = dict(self.given)
         kernel = kernel_type(given["kernel"]) if "kernel" in given else model._kernel_type()
         for name in given:
             flag = "--" + name.replace("_", "-")
@@ -120,7 +121,8 @@ class Recipe:
 def _class_weights(text: str, classes: list[Any]) -> Any:
     if text.lower() == "balanced":
         return "balanced"
-    known, weights = {category_key(str(label)): label for label in classes}, {}
+    known = {category_key(str(label)): label for label in classes}
+    weights = {}
     for item in text.split(","):
         label, _, weight = item.rpartition("=")
         try:

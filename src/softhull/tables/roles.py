@@ -250,8 +250,10 @@ def _text(cells: Cells) -> Decision:
 
 
 def _category(cells: Cells, forced: bool, stray: str) -> Decision:
-    name, (names, codes) = cells.name, cells.categories()
-    gaps, sizes = int(np.count_nonzero(codes < 0)), np.bincount(codes[codes >= 0])
+    name = cells.name
+    (names, codes) = cells.categories()
+    gaps = int(np.count_nonzero(codes < 0))
+    sizes = np.bincount(codes[codes >= 0])
     if len(names) == 1 and not gaps:
         return Decision(name, None, "set aside: the same in every row")
     common = names

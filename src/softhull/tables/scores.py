@@ -65,7 +65,8 @@ def scores(
 
 def beats_baseline(found: dict[str, Any]) -> bool:
     """Whether the whole interval does. True if there is nothing to tell by."""
-    (low, high), baseline = found["interval"], found.get(f"baseline_{found['metric']}", math.nan)
+    (low, high) = found["interval"]
+    baseline = found.get(f"baseline_{found['metric']}", math.nan)
     if found["metric"] == "r2":  # Under 0, even the held-out rows' own mean would do better.
         baseline = max(baseline, 0)
     return not (high >= baseline if found["metric"] in ERRORS else low <= baseline)
@@ -88,23 +89,28 @@ def _measure(name: str, answers: Answers) -> float:
         second = int(y.sum())
         return float((rankdata(decision)[y == 1].mean() - (second + 1) / 2) / (len(y) - second))
     counts = confusion(answers, max(y.max(), predicted.max()) + 1)
-    right, actual, claimed = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
+    right = counts.diagonal()
+    actual = counts.sum(axis=1)
+    claimed = counts.sum(axis=0)
     whole = actual if name == "balanced_accuracy" else (actual + claimed) / 2
     return float(np.mean(right[whole > 0] / whole[whole > 0]))
 
 
 def _interval(name: str, value: float, answers: Answers, units: Indices | None) -> list[float]:
     """Wilson's for a share of independent rows, and otherwise the bootstrap's."""
-    count, bounds = len(answers.predicted), []
+    count = len(answers.predicted)
+    bounds = []
     if name in ("accuracy", "novel_share"):  # Dependent rows can only widen it.
-        middle, room = value + _Z**2 / (2 * count), 1 + _Z**2 / count
+        middle = value + _Z**2 / (2 * count)
+        room = 1 + _Z**2 / count
         spread = _Z * math.sqrt(value * (1 - value) / count + (_Z / (2 * count)) ** 2)
         bounds = [max((middle - spread) / room, 0), min((middle + spread) / room, 1)]
         if units is None:
             return bounds
     random = np.random.default_rng(0)
     unit = np.arange(count) if units is None else np.unique(units, return_inverse=True)[1]
-    size, draws = int(unit.max()) + 1, []
+    size = int(unit.max()) + 1
+    draws = []
     for _ in range(int(np.clip(2e7 / count, 60, _DRAWS))):
         copies = np.bincount(random.integers(size, size=size), minlength=size)[unit]
         draws.append(_measure(name, answers.take(np.repeat(np.arange(count), copies))))

@@ -189,7 +189,8 @@ def match(wanted: Iterable[str], names: Sequence[str]) -> dict[str, int]:
     alike: dict[str, list[int]] = {}
     for position, name in enumerate(names):
         alike.setdefault(key(name), []).append(position)
-    found, lacking = {}, []
+    found = {}
+    lacking = []
     for name in wanted:
         positions = alike.get(key(name), [])
         positions = [k for k in positions if names[k] == name] or positions

@@ -114,8 +114,10 @@ def _folds(
 def _folds_of_groups(groups: Indices, labels: Indices, random: np.random.Generator) -> Indices:
     """Each goes to the fold that has fewest rows of its first row's class, and then of any."""
     _, first, groups, sizes = np.unique(groups, True, True, True)
-    fold, count = np.zeros(len(sizes), np.int64), min(FOLDS, len(sizes))
-    by_class, in_all = [[0] * count for _ in range(labels.max() + 1)], [0] * count
+    fold = np.zeros(len(sizes), np.int64)
+    count = min(FOLDS, len(sizes))
+    by_class = [[0] * count for _ in range(labels.max() + 1)]
+    in_all = [0] * count
     for group in random.permutation(len(sizes)).tolist():
         own = by_class[labels[first[group]]]
         fold[group] = k = min(range(count), key=lambda k: (in_all[k] > 0, own[k], in_all[k]))

@@ -120,7 +120,8 @@ def _tuned(
     pipeline: Pipeline, data: Dataset, recipe: Recipe, split: Split, seconds: Any, verbose: bool
 ) -> SearchCV:
     """The search, whose best parameters the pipeline is given."""
-    metric, folds = recipe.main_metric(data), split.tuning
+    metric = recipe.main_metric(data)
+    folds = split.tuning
     X = data.X[split.kept]
     y = data.targets(split.kept)
     scoring = None if metric == "accuracy" else scores.METRICS[data.task][metric] or None
@@ -142,7 +143,8 @@ def _tuned(
 
 
 def _answers(model: Pipeline, data: Dataset, rows: Any, labels: list[Any]) -> Answers:
-    X, svm = model[0].transform(data.X[rows]), model[1]
+    X = model[0].transform(data.X[rows])
+    svm = model[1]
     if not labels:
         return Answers(data.targets(rows), svm.predict(X))
     decision = svm.decision_function(X) if len(labels) == len(svm.classes_) == 2 else None

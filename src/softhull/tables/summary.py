@@ -30,7 +30,8 @@ MEASURES = {
 def facts(model: Any) -> dict[str, Any]:
     """Of anything that `load` returns."""
     steps, svm = pipelines.split(model.estimator_ if isinstance(model, TableModel) else model)
-    reduced, svm = isinstance(svm, ReducedSet), inner_svm(svm)
+    reduced = isinstance(svm, ReducedSet)
+    svm = inner_svm(svm)
     has_kernel = isinstance(svm, BaseSVM)
     found: dict[str, Any] = {
         "task": task_of(svm),
@@ -62,7 +63,8 @@ def facts(model: Any) -> dict[str, Any]:
 
 
 def _parameters(svm: Any) -> dict[str, Any]:
-    given, usual = svm.get_params(), type(svm)().get_params()
+    given = svm.get_params()
+    usual = type(svm)().get_params()
     names = [n for n in ("kernel", "penalty", "loss", "C", "nu", "budget", "epsilon") if n in given]
     if isinstance(svm, BaseSVM):
         given["gamma"] = svm.gamma_
@@ -124,7 +126,8 @@ def main_score(scores: dict[str, Any]) -> str:
 
 
 def certificate_in_words(certificate: dict[str, Any]) -> str:
-    reason, gap = certificate["reason"], certificate["gap"]
+    reason = certificate["reason"]
+    gap = certificate["gap"]
     percent = np.format_float_positional(100 * gap, 2, fractional=False, trim="-")
     share = "one part in a million" if gap <= 1e-6 else f"{percent}%"
     if reason == Reason.RESTRICTED:

@@ -62,7 +62,8 @@ def target(cells: Cells, reader: Reader, task: str | None, as_written: bool) -> 
             "classification", why if task else "the target is text", np.array(names)[codes]
         )
     values = reader.numbers(cells)
-    distinct, whole = np.unique(values), not (values % 1).any() and np.abs(values).max() < 2**53
+    distinct = np.unique(values)
+    whole = not (values % 1).any() and np.abs(values).max() < 2**53
     if len(distinct) < 2:
         raise ValueError(f"The target {name!r} is {text_of(distinct[0])} in every row.")
     if task is None:

@@ -55,12 +55,14 @@ _TIME_OF_DAY = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap]
 
 def number(word: str, mark: str, percent: float = PERCENT) -> float:
     """NaN if the word is no number with this decimal mark. `percent` is what 1% is worth."""
-    word, sign = key(word).replace("\N{MINUS SIGN}", "-"), 1
+    word = key(word).replace("\N{MINUS SIGN}", "-")
+    sign = 1
     if not word[-1:].isdigit():
         if _NO_AMOUNT.fullmatch(word):
             return 0.0
         if parts := _NEGATIVE.fullmatch(word):
-            word, sign = "".join(parts.groups("")).strip(), -1
+            word = "".join(parts.groups("")).strip()
+            sign = -1
     try:
         if _NUMBER[mark].fullmatch(word):
             value = sign * float(_NOT_DIGITS[mark].sub("", word).replace(",", "."))

@@ -73,10 +73,8 @@ def labels_in_order(y: Floats) -> tuple[Indices, Indices]:
 
 
 def fit(options: Options, data: Data, say: Callable[[str], None]) -> LibsvmModel:
-    kernel, checked = (
-        options.kernel(options.gamma, options.degree, options.coef0),
-        _checked(options, data),
-    )
+    kernel = options.kernel(options.gamma, options.degree, options.coef0)
+    checked = _checked(options, data)
     labels = (
         checked.classes.astype(np.int64) if isinstance(checked, LabelledData) else np.empty(0, int)
     )
@@ -91,7 +89,8 @@ def fit(options: Options, data: Data, say: Callable[[str], None]) -> LibsvmModel
             np.zeros(1, np.int64),
             calibrated=bool(options.probability),
         )
-    cache_bytes, summaries = options.cache_size * 2**20, {}
+    cache_bytes = options.cache_size * 2**20
+    summaries = {}
     settings = Settings(options.tol, shrinking=bool(options.shrinking), cache_bytes=cache_bytes)
 
     def observe(solved: Solved, function: DecisionFunction) -> None:
@@ -119,7 +118,8 @@ def fit(options: Options, data: Data, say: Callable[[str], None]) -> LibsvmModel
 
 def _checked(options: Options, data: Data) -> TrainingData:
     X: Matrix = data.X
-    rows, ones = np.arange(len(data.y)), np.ones(len(data.y))
+    rows = np.arange(len(data.y))
+    ones = np.ones(len(data.y))
     if options.kernel.pairwise:
         X = data.X[:, data.X[:, :1].toarray().ravel().astype(np.int64)].toarray()
     if not options.classifies:
@@ -140,11 +140,9 @@ def _checked(options: Options, data: Data) -> TrainingData:
 
 def _summary(options: Options, solved: Solved, function: DecisionFunction) -> str:
     """LIBSVM's lines for one problem, with a gap for rho."""
-    optimality, size, weight = (
-        solved.solution.optimality,
-        np.abs(solved.by_row()),
-        solved.subproblem.weight,
-    )
+    optimality = solved.solution.optimality
+    size = np.abs(solved.by_row())
+    weight = solved.subproblem.weight
     lines = ["*", f"optimization finished, #iter = {function.steps}"]
     if options.svm_type == "nu_svc":
         lines.append(f"C = {function.factor:f}")
@@ -159,11 +157,13 @@ def _summary(options: Options, solved: Solved, function: DecisionFunction) -> st
 
 def _marks(decisions: Floats) -> Floats:
     """The midpoints of five quantile ranges on each side of zero."""
-    outside, inside = np.sort(decisions[decisions < 0]), np.sort(decisions[decisions >= 0])
+    outside = np.sort(decisions[decisions < 0])
+    inside = np.sort(decisions[decisions >= 0])
     if min(len(outside), len(inside)) < 5:
         warn("under five rows lie on one side of the boundary, too few for probabilities.")
         return np.empty(0)
-    below, above = np.arange(5) * len(outside) // 5, np.arange(1, 6) * len(inside) // 5 - 1
+    below = np.arange(5) * len(outside) // 5
+    above = np.arange(1, 6) * len(inside) // 5 - 1
     edges = np.concatenate([outside[below], [0], inside[above]])
     return np.asarray((edges[:-1] + edges[1:]) / 2)
 

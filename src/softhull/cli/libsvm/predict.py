@@ -36,7 +36,8 @@ def _predict(arguments: Sequence[str]) -> None:
     probability = bool(number("-b", given.get("b", ["0"])[0], int))
     refuse_overwriting(files[2], *files[:2])
     running.check_output(files[2], _PREDICTIONS, "predictions")
-    model, lines = libsvm_model.read(files[1]), []
+    model = libsvm_model.read(files[1])
+    lines = []
     regresses = model.svm_type.endswith("svr")
     if probability and not model.has_probabilities:
         raise Failure("Model does not support probabiliy estimates")  # sic, for those who parse it
@@ -58,7 +59,8 @@ def _predict(arguments: Sequence[str]) -> None:
 
 def _write_predictions(model: LibsvmModel, source: str, output: str, probability: bool) -> Floats:
     """Return the predictions and the file's labels, as two rows."""
-    results, entries = [], 0
+    results = []
+    entries = 0
     with no_more_open_than(source), replacing(output) as file:
         if probability:
             labels = " ".join(["labels", *map(str, model.label)])

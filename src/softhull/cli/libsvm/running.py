@@ -92,7 +92,8 @@ def split_options(
 
     Only an option's first letter counts. `takes` says how many values each has.
     """
-    options, rest = [], list(arguments)
+    options = []
+    rest = list(arguments)
     while rest and rest[0].startswith("-"):
         flag, *rest = rest
         if flag[1:2] not in takes:

@@ -35,7 +35,8 @@ class Ranges(NamedTuple):
     most: Floats
 
     def scaled(self, values: Floats, which: Any) -> Floats:
-        least, most = self.least[which], self.most[which]
+        least = self.least[which]
+        most = self.most[which]
         inside = self.lower + (self.upper - self.lower) * (values - least) / (most - least)
         result = np.where(values == least, self.lower, np.where(values == most, self.upper, inside))
         if not np.isfinite(result).all():
@@ -64,12 +65,14 @@ def _scale(arguments: Sequence[str]) -> None:
         rows = read_rows(files[0])
     except BadLabel as error:
         raise Failure(str(error), 255) from None
-    features, targets = Ranges(bounds[0][0], bounds[0][1], *_extremes(rows.X)), None
+    features = Ranges(bounds[0][0], bounds[0][1], *_extremes(rows.X))
+    targets = None
     if bounds[1]:
         extremes = rows.leading.min(axis=0), rows.leading.max(axis=0)
         targets = Ranges(bounds[1][0], bounds[1][1], np.zeros(1, np.int64), *extremes)
     if "r" in given:
-        varying, (features, saved) = features.columns, _restore(given["r"][0])
+        varying = features.columns
+        (features, saved) = _restore(given["r"][0])
         targets = saved or targets
         if len(lost := np.setdiff1d(varying, features.columns)):
             warn(
@@ -81,7 +84,8 @@ def _scale(arguments: Sequence[str]) -> None:
         running.check_output(given["s"][0], rb"[xy]\s*\n", "ranges")
         with no_more_open_than(files[0]):
             _save(given["s"][0], features, targets)
-    y, written = rows.leading if targets is None else targets.scaled(rows.leading, 0), 0
+    y = rows.leading if targets is None else targets.scaled(rows.leading, 0)
+    written = 0
     filled = features.columns[features.scaled(np.zeros(len(features.columns)), slice(None)) != 0]
     for batch in spans(len(y), 2**18 / (1 + len(filled) + rows.X.nnz / len(y))):
         X = _apply(features, rows.X[batch], filled)
@@ -106,7 +110,8 @@ def _extremes(X: Sparse) -> tuple[Indices, Floats, Floats]:
 
 def _apply(ranges: Ranges, X: Sparse, filled: Indices) -> Sparse:
     """`filled` lists the features for which 0 does not map to 0."""
-    count, found = X.shape[0], X.tocoo()
+    count = X.shape[0]
+    found = X.tocoo()
     known = np.isin(found.col, ranges.columns)
     rows = np.append(found.row[known], np.arange(count).repeat(len(filled)))
     columns = np.append(found.col[known], np.tile(filled, count))
@@ -149,7 +154,8 @@ def _restore(path: str) -> tuple[Ranges, Ranges | None]:
 
     targets = None
     if lines and lines[-1][1] == ["y"] and lines.pop():
-        (lower, upper), extremes = numbers(2), np.array(numbers(2))
+        (lower, upper) = numbers(2)
+        extremes = np.array(numbers(2))
         targets = Ranges(lower, upper, np.zeros(1, np.int64), extremes[:1], extremes[1:])
     if not lines or lines.pop()[1] != ["x"]:
         raise Failure(f"ERROR: {path} is not a file of ranges: it lacks the line 'x'", 255)

@@ -45,6 +45,7 @@ def predict(stored: LibsvmModel, X: Sparse, probability: bool) -> tuple[Floats, 
 
 def regression_scores(predicted: Floats, y: Floats) -> tuple[float, float]:
     """The mean squared error, and the squared correlation."""
-    a, b = predicted - predicted.mean(), y - y.mean()
+    a = predicted - predicted.mean()
+    b = y - y.mean()
     correlation = (a * b).sum() ** 2 / ((a * a).sum() * (b * b).sum())
     return float(np.mean((predicted - y) ** 2)), float(correlation)

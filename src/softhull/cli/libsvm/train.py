@@ -52,7 +52,9 @@ def _train(arguments: Sequence[str]) -> None:
     )
     if not 1 <= len(files) <= 2:
         raise Usage
-    options, folds, quiet = Options(), 0, False
+    options = Options()
+    folds = 0
+    quiet = False
     for flag, values in flags:
         if flag[1] == "q":
             quiet = True
@@ -127,7 +129,8 @@ def _check(o: Options, rows: TextRows) -> None:
     for label in o.weights.keys() - set(np.unique(rows.y).tolist()):
         warn(f"class label {label} specified in weight is not found")
     if o.kernel.pairwise:
-        serial, width = rows.X[:, :1].toarray().ravel(), rows.X.shape[1]
+        serial = rows.X[:, :1].toarray().ravel()
+        width = rows.X.shape[1]
         rows.refuse(serial == 0, "the first column must be 0:sample_serial_number")
         rows.refuse(
             (serial % 1 != 0) | (serial < 1) | (serial >= width),

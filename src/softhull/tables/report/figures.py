@@ -28,7 +28,8 @@ def _scored_by(result: Any) -> str:
 
 def residuals(y: Floats, predicted: Floats) -> str:
     figure = Figure(figsize=(5.6, 3.8), layout="constrained")
-    ax, many = figure.subplots(), len(y) > 1500
+    ax = figure.subplots()
+    many = len(y) > 1500
     ax.scatter(
         predicted, y - predicted, 5 if many else 14, "#0072B2", alpha=0.45, lw=0, rasterized=many
     )

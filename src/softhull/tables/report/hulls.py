@@ -21,11 +21,13 @@ _EDGE = 25
 
 def slider(study: Study, pair: tuple[int, int]) -> dict[str, Any]:
     """For the classes at these positions. Raises a ValueError that says why there are no hulls."""
-    svm, y = study.final[1], study.data.y[: study.data.rows]
+    svm = study.final[1]
+    y = study.data.y[: study.data.rows]
     if not isinstance(svm, BaseClassifier):
         raise ValueError("This kind of model has no such picture.")
     members = [np.flatnonzero(y == svm.classes_[k]) for k in pair]
-    total, random = sum(map(len, members)), np.random.default_rng(study.recipe.seed)
+    total = sum(map(len, members))
+    random = np.random.default_rng(study.recipe.seed)
     share = min(1, _MOST_ROWS / total)
     parts = [random.permutation(own)[: int(np.ceil(share * len(own)))] for own in members]
     X = study.final[0].transform(study.data.X[np.concatenate(parts)])
@@ -41,7 +43,8 @@ def slider(study: Study, pair: tuple[int, int]) -> dict[str, Any]:
     start = int(np.abs(nus - own).argmin())
     if own in usable:
         nus[start] = own
-    frames, heights = [], np.zeros(len(side))
+    frames = []
+    heights = np.zeros(len(side))
     for model in nu_path(X, side, nus, offset=svm.offset, **shared).models:
         frame, heights = _frame(model, X, side, weight, heights)
         frames.append(frame)
@@ -68,8 +71,10 @@ def _frame(
     # The margins' places: w.x + b = +-rho, where w has half the hulls' distance for its length.
     shift = pair.offsets[model.offset] - pair.offsets["margin"]
     margins = (shift + np.array([-pair.rho, pair.rho])) / (pair.distance / 2)
-    low, high = points.min(axis=0), points.max(axis=0)
-    low[0], high[0] = min(low[0], margins[0], 0), max(high[0], margins[1], 0)
+    low = points.min(axis=0)
+    high = points.max(axis=0)
+    low[0] = min(low[0], margins[0], 0)
+    high[0] = max(high[0], margins[1], 0)
     extent = np.where(high > low, high - low, 1)
 
     def drawn(places: Any) -> Any:

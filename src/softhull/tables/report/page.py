@@ -18,9 +18,11 @@ _MOST_CLASSES = 30  # in the confusion matrix
 
 def render(study: Study, source: str, remarks: list[str]) -> str:
     """With a time limit, the report's own fits get half as much again."""
-    data, facts = study.data, summary.facts(study.model)
+    data = study.data
+    facts = summary.facts(study.model)
     clock = Clock(study.recipe.max_time and study.recipe.max_time / 2)
-    held_out, parts = facts["held_out"], dict[str, Any]()
+    held_out = facts["held_out"]
+    parts = dict[str, Any]()
     learnt = scores.beats_baseline(held_out) or held_out.get("auc", 0) > _SOME_SIGNAL
     if data.task == "classification":
         parts = _for_classes(study)
@@ -58,7 +60,8 @@ def render(study: Study, source: str, remarks: list[str]) -> str:
 
 
 def _verdict(facts: dict[str, Any]) -> str:
-    found, task = facts["held_out"], facts["task"]
+    found = facts["held_out"]
+    task = facts["task"]
     if task == "novelty":
         return (
             f"The model raises a false alarm on about {found['novel_share']:.1%} of new ordinary "
@@ -96,10 +99,12 @@ def _errors_agree(found: dict[str, Any]) -> bool:
 def _for_classes(study: Study) -> dict[str, Any]:
     classes = np.unique(study.data.y).tolist()  # A test file may have more than the model.
     counts = scores.confusion(study.answers, len(classes))
-    mixed, sizes = counts + counts.T, counts.sum(axis=1)
+    mixed = counts + counts.T
+    sizes = counts.sum(axis=1)
     known = np.searchsorted(classes, study.model.classes_)
     pairs = np.triu_indices(len(known), 1)
-    first, second = known[pairs[0]], known[pairs[1]]
+    first = known[pairs[0]]
+    second = known[pairs[1]]
     most = np.lexsort((sizes[first] + sizes[second], mixed[first, second]))[-1]
     shown = np.sort(
         np.argsort(2 * counts.diagonal() - mixed.sum(axis=1), kind="stable")[:_MOST_CLASSES]
