@@ -9,11 +9,11 @@ demo: $(VENV)/with-nothing
 	$(VENV)/bin/python examples/digits.py
 
 test: $(VENV)/with-test
-	$(VENV)/bin/python -m pytest -q -n 2 --ignore tests/devices --ignore tests/test_examples.py $(ARGS)
+	$(VENV)/bin/python -m pytest -q -n 2 --ignore tests/engine/devices --ignore tests/test_examples.py $(ARGS)
 
 # Dask's clusters are slow to start, and PyTorch is slow to load.
 test-devices: $(VENV)/with-test
-	$(VENV)/bin/python -m pytest -q -n 2 tests/devices $(ARGS)
+	$(VENV)/bin/python -m pytest -q -n 2 tests/engine/devices $(ARGS)
 
 # The code in the docs, the gallery and the benchmark, each run in a process of its own.
 test-examples: $(VENV)/with-test
@@ -28,7 +28,7 @@ bench: $(VENV)/with-benchmark
 	$(VENV)/bin/python benchmarks/run.py $(ARGS)
 
 gpu: $(VENV)/with-test $(VENV)/with-gpu
-	$(VENV)/bin/python -m pytest -q tests/devices/test_torch.py tests/devices/test_triton.py
+	$(VENV)/bin/python -m pytest -q tests/engine/devices/test_torch.py tests/engine/devices/test_triton.py
 	$(VENV)/bin/python benchmarks/gpu.py $(ARGS)
 
 # Needs PyTorch. Triton is kept apart, since it is large and PyTorch's own builds pin it.
@@ -37,15 +37,15 @@ test-triton: $(VENV)/with-test
 	$(VENV)/bin/python -c "import torch"
 	for interpret in 1 0; do \
 	  PYTHONPATH=build/triton TRITON_INTERPRET=$$interpret \
-	  $(VENV)/bin/python -m pytest -q -n 2 tests/devices/test_triton.py || exit 1; \
+	  $(VENV)/bin/python -m pytest -q -n 2 tests/engine/devices/test_triton.py || exit 1; \
 	done
 
 fuzz: $(VENV)/with-test
 	SOFTHULL_DRAWS=5000 $(VENV)/bin/python -m pytest -q -k 'test_random_problems or fuzzed'
 
 audit: $(VENV)/with-test
-	SOFTHULL_MIDSIZE_DRAWS=1000 $(VENV)/bin/python -m pytest -q -n 2 tests/solver/test_midsize.py $(ARGS)
-	SOFTHULL_LINEAR_DRAWS=1000 $(VENV)/bin/python -m pytest -q -n 2 tests/linear/test_linear_audit.py $(ARGS)
+	SOFTHULL_MIDSIZE_DRAWS=1000 $(VENV)/bin/python -m pytest -q -n 2 tests/engine/solvers/dual/test_midsize.py $(ARGS)
+	SOFTHULL_LINEAR_DRAWS=1000 $(VENV)/bin/python -m pytest -q -n 2 tests/engine/solvers/primal/test_linear_audit.py $(ARGS)
 
 docs: $(VENV)/with-docs
 	$(VENV)/bin/mkdocs build

@@ -14,7 +14,7 @@ from workloads import WORKLOADS
 
 import softhull
 from softhull import _core
-from softhull.devices import shards
+from softhull.engine.devices import shards
 
 
 def traffic(model: Any, X: Any, y: Any) -> tuple[int, int, int, int]:

@@ -52,7 +52,7 @@ def kernel_pass(kernel: Any, X: Any, columns: Any, threads: int | None = None) -
 
     With the support vectors as columns, this is the floor: no exact fit can do without it.
     """
-    from softhull.devices.base import CPU
+    from softhull.engine.devices.base import CPU
     from softhull.estimators.running import computing
 
     rows, columns = np.arange(X.shape[0]), np.sort(columns).astype(np.int64)

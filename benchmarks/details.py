@@ -23,7 +23,7 @@ from workloads import WORKLOADS
 
 import softhull
 from softhull import _core
-from softhull.kernels.builtin import RBF
+from softhull.engine.kernels.builtin import RBF
 
 # The calls of the core that use all threads.
 PARALLEL = ("block", "product", "stored_block", "stored_product")

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from workloads import WORKLOADS
 
 import softhull
-from softhull.c_code import writer
+from softhull.formats.c_code import writer
 
 OURS, THEIRS = (10, 20, 40, 80, 160, 320, 640), (30, 100, 300, 1000)
 LOOP = """

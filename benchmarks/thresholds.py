@@ -9,7 +9,7 @@ from contestant import best_time
 from workloads import WORKLOADS
 
 import softhull
-from softhull.solver import active, iterate, rescue, smo, subsample
+from softhull.engine.solvers.dual import active, iterate, rescue, smo, subsample
 
 TUNED = {
     active: "ONE_BLOCK _CRAWLING_BLOCK WORKING_SET FRACTION KEEP SHRINK_TO",

@@ -10,7 +10,7 @@ from pathlib import Path
 from sklearn.model_selection import GridSearchCV
 
 import softhull
-from softhull.kernels import NAMED
+from softhull.engine.kernels import NAMED
 
 LAYERS = [
     "_core",
@@ -100,7 +100,7 @@ def test_the_source_of_every_public_name_can_be_shown():
 
 
 def test_the_engine_does_not_load_scikit_learn():
-    code = "import sys, softhull.models.training; print('sklearn' in sys.modules)"
+    code = "import sys, softhull.engine.training.training; print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 

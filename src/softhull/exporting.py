@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from softhull.estimators import pipelines, scalers
+from softhull.encoding import scalers
+from softhull.estimators import pipelines
 from softhull.estimators.common import Estimator
 from softhull.estimators.converter import NeedsFloat64, graph_of
 from softhull.estimators.reduced import inner_svm
 from softhull.estimators.running import computing
-from softhull.models.precision import needs_float64
+from softhull.formats.precision import needs_float64
 
 
 def to_onnx(model: Any) -> Any:
@@ -41,8 +42,8 @@ def to_onnx(model: Any) -> Any:
         dtype = np.float64 if needs_float64(svm._model, scalings) else np.float32
     source = "svm/X" if features or steps else "X"
     nodes, outputs = graph_of(svm, source, dtype)
-    from softhull.onnx_graph.export import rows_input, whole_model
-    from softhull.onnx_graph.scaling import scaled
+    from softhull.formats.onnx_graph.export import rows_input, whole_model
+    from softhull.formats.onnx_graph.scaling import scaled
 
     if not features:
         before = scaled(scalings, "X", source, dtype) if steps else []

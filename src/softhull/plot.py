@@ -17,7 +17,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array
 
 from softhull._arrays import Floats
-from softhull.estimators import pipelines, scalers
+from softhull.encoding import scalers
+from softhull.estimators import pipelines
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.reduced import inner_svm
 from softhull.geometry.description import descriptions

@@ -20,8 +20,8 @@ import pytest
 from problems import as_csv, customers, data_for, onnx_session
 
 import softhull
+from softhull.encoding.columns import Encoder
 from softhull.tables import rows as batching
-from softhull.tables.encoding import Encoder
 
 TRAIN = "softhull train t.csv -q -o m --target bought --ignore Spent"
 FIXED = f"{TRAIN} -C 4 --gamma 0.1"

@@ -19,8 +19,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 import softhull
 from softhull import SVC, SVR, LinearSVC, NuSVR, SearchCV, plot
+from softhull.formats import container
 from softhull.geometry import describe
-from softhull.io import container
 
 SCALERS = [
     pre.StandardScaler(),

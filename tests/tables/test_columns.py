@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from problems import as_csv
 
-from softhull.tables import dataset, numerals
+from softhull.cli.training import dataset
+from softhull.tables import numerals
 from softhull.tables.sheet import Spelling
 
 RANDOM = np.random.default_rng(0)

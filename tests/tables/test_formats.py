@@ -12,9 +12,10 @@ import pytest
 import xlsxwriter
 from problems import DRAWS, as_csv, customers, mutated
 
-from softhull.tables import dataset, files, rows
+from softhull.cli.training import dataset
+from softhull.tables import files, rows
 from softhull.tables.cells import Reader
-from softhull.tables.formats import delimited, lines
+from softhull.tables.readers import delimited, lines
 from softhull.tables.sheet import Spelling, text_of
 
 

@@ -11,8 +11,9 @@ import polars as pl
 import pytest
 from problems import DRAWS, as_csv, customers, mutated
 
-from softhull.tables import dataset, values
-from softhull.tables.encoding import Encoder
+from softhull.cli.training import dataset
+from softhull.encoding.columns import Encoder
+from softhull.tables import values
 from softhull.tables.sheet import MOST_COLUMNS, Spelling
 
 TABLE = customers(60)

@@ -10,8 +10,9 @@ import xlsxwriter
 from problems import as_csv
 
 import softhull
-from softhull.io import container
-from softhull.tables import dataset, values
+from softhull.cli.training import dataset
+from softhull.formats import container
+from softhull.tables import values
 from softhull.tables.sheet import Spelling
 
 FIXED = "-q -o m -C 10 --gamma 0.1 --json"

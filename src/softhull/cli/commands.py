@@ -15,16 +15,17 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from softhull.cli import evaluation, outputs, predictions, printing, writing
 from softhull.cli.guard import tell
-from softhull.devices import device_for
+from softhull.cli.training import dataset, dependence, study, summary, testing
+from softhull.cli.training.recipe import Recipe
+from softhull.engine.devices import device_for
 from softhull.estimators import pipelines
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.reduced import inner_svm
 from softhull.exporting import to_onnx
-from softhull.io.atomic import no_more_open_than, replacing
-from softhull.model_file import load, save
-from softhull.tables import dataset, dependence, exports, files, study, summary, testing
+from softhull.formats.atomic import no_more_open_than, replacing
+from softhull.saving import load, save
+from softhull.tables import exports, files
 from softhull.tables.model import TableModel
-from softhull.tables.recipe import Recipe
 from softhull.tables.sheet import Spelling, key, listed
 
 _GIVEN = ("kernel", "nu", "gamma", "epsilon", "degree", "coef0", "class_weight", "offset")
@@ -84,7 +85,7 @@ def train(a: Arguments) -> None:
         done = study.run(data, recipe, verbose=not a.quiet)
         page = None
         if a.report:
-            from softhull.tables.report.page import render  # which loads matplotlib
+            from softhull.cli.training.report.page import render
 
             with Console(stderr=True, quiet=a.quiet).status("Writing the report"):
                 remarks = [*data.remarks, *_messages(a.caught)]
@@ -235,7 +236,7 @@ def _exported(a: Arguments, form: str, ranges: Path) -> tuple[dict[str, Any], li
         facts: dict[str, Any] = {part: [end.name for end in ends[part]] for part in ends}
         notes = [f"{part.title()}: {listed(facts[part], 40)}" for part in ("inputs", "outputs")]
     elif form == "c":
-        from softhull.c_code import writer
+        from softhull.formats.c_code import writer
 
         code, prefix = writer.source(model, a.output.stem)
         with replacing(a.output) as file:

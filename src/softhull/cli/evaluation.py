@@ -7,10 +7,10 @@ import numpy as np
 
 from softhull._arrays import Floats, Indices, Labels, Mask, Matrix
 from softhull.cli.guard import tell
-from softhull.tables import scores, targets
+from softhull.cli.training import scores, targets
+from softhull.cli.training.scores import Answers
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.model import TableModel
-from softhull.tables.scores import Answers
 from softhull.tables.sheet import Sheet, listed
 from softhull.tables.values import category_key, is_number
 

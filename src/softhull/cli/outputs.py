@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from softhull.io.atomic import beginning_of, refuse_overwriting, refuse_read_only
-from softhull.io.container import MAGIC
-from softhull.model_file import load
+from softhull.formats.atomic import beginning_of, refuse_overwriting, refuse_read_only
+from softhull.formats.container import MAGIC
+from softhull.saving import load
 from softhull.tables.files import STANDARD_INPUT
 
 

@@ -8,8 +8,9 @@ from rich.console import Console
 
 from softhull._arrays import Matrix
 from softhull.cli.guard import tell
+from softhull.cli.training import totals
 from softhull.cli.writing import Columns
-from softhull.tables import files, totals
+from softhull.tables import files
 from softhull.tables.cells import Reader
 from softhull.tables.expectations import Watch
 from softhull.tables.model import TableModel

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from softhull.cli.guard import printable
-from softhull.tables import summary
+from softhull.cli.training import summary
 
 _MOST_CLASSES = 15  # in a confusion matrix
 

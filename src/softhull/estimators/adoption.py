@@ -9,7 +9,10 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from softhull import _sklearn
-from softhull.estimators import pipelines, state, views
+from softhull.engine.kernels import kernel_of
+from softhull.engine.kernels.supplied import FunctionKernel
+from softhull.engine.models.model import Model
+from softhull.estimators import pipelines, views
 from softhull.estimators.classifiers import SVC, NuSVC
 from softhull.estimators.common import Estimator
 from softhull.estimators.export import SHARED, alike
@@ -18,9 +21,7 @@ from softhull.estimators.linear_base import BaseLinear, adopt_linear
 from softhull.estimators.novelty import OneClassSVM
 from softhull.estimators.reduced import ReducedSet
 from softhull.estimators.regressors import SVR, NuSVR
-from softhull.kernels import kernel_of
-from softhull.kernels.supplied import FunctionKernel
-from softhull.models.model import Model
+from softhull.formats import state
 
 TWINS: dict[type, Any] = {
     _sklearn.SVMS[ours.__name__]: ours

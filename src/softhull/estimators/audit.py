@@ -7,7 +7,12 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import shape_of
-from softhull.devices.base import CPU
+from softhull.engine.certificate import Certificate
+from softhull.engine.devices.base import CPU
+from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.training.audit import audit
+from softhull.engine.training.linear_training import audit_linear
+from softhull.engine.training.reduced.fitting import audit as audit_reduced
 from softhull.estimators import inputs, pipelines
 from softhull.estimators.adoption import TWINS, from_sklearn, model_of
 from softhull.estimators.base import BaseSVM
@@ -16,11 +21,6 @@ from softhull.estimators.linear_base import BaseLinear
 from softhull.estimators.novelty import SVDD
 from softhull.estimators.reduced import ReducedSet, inner_svm
 from softhull.estimators.running import computing
-from softhull.models.audit import audit
-from softhull.models.linear_training import audit_linear
-from softhull.reduced.training import audit as audit_reduced
-from softhull.solver.certificate import Certificate
-from softhull.solver.problem import Settings
 
 
 def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Certificate:

@@ -13,20 +13,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import Floats, Result, Rows, count_rows, stored_values
 from softhull._sklearn import Interval, StrOptions
-from softhull.devices import device_for
-from softhull.devices.base import Device
-from softhull.estimators import export, inputs, state, views
+from softhull.engine.devices import device_for
+from softhull.engine.devices.base import Device
+from softhull.engine.kernels import NAMED, kernel_type
+from softhull.engine.kernels.base import Kernel
+from softhull.engine.kernels.frame import widened
+from softhull.engine.models.model import Model, NotFinite, within_memory
+from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.training.data import TrainingData
+from softhull.engine.training.formulations.base import Formulation
+from softhull.estimators import export, inputs, views
 from softhull.estimators.common import Estimator, Task
 from softhull.estimators.running import computing
 from softhull.estimators.views import View
-from softhull.formats import schema
-from softhull.kernels import NAMED, kernel_type
-from softhull.kernels.base import Kernel
-from softhull.kernels.frame import widened
-from softhull.models.data import TrainingData
-from softhull.models.formulation import Formulation
-from softhull.models.model import Model, NotFinite, within_memory
-from softhull.solver.problem import Settings
+from softhull.formats import schema, state
 
 POSITIVE_C = [Interval(Real, 0, None, closed="right")]
 FRACTION = [Interval(Real, 0, 1, closed="right")]

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from softhull._arrays import spans, take_rows
-from softhull.devices.lazy import blockwise
+from softhull.engine.devices.lazy import blockwise
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -10,6 +10,9 @@ from sklearn.utils.metaestimators import available_if
 
 from softhull._arrays import Floats, Rows
 from softhull._sklearn import Hidden, StrOptions, sparse_kind
+from softhull.engine.models.classifier import Classifier
+from softhull.engine.training.data import AgainstRestData, LabelledData
+from softhull.engine.training.formulations import offsets
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.batching import prediction
 from softhull.estimators.labels import (
@@ -23,9 +26,6 @@ from softhull.estimators.labels import (
     label_matrix,
 )
 from softhull.estimators.views import View
-from softhull.models import offsets
-from softhull.models.classifier import Classifier
-from softhull.models.data import AgainstRestData, LabelledData
 
 
 class BaseClassifier(ClassifierMixin, BaseSVM):

@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from softhull._sklearn import Interval, StrOptions
+from softhull.engine.kernels.base import Function
+from softhull.engine.training.formulations.budget import SlackBudget
+from softhull.engine.training.formulations.classification import CClassification
+from softhull.engine.training.formulations.nu_classification import NuClassification
 from softhull.estimators.base import FRACTION, POSITIVE_C
 from softhull.estimators.classification import BaseClassifier
 from softhull.estimators.docstrings import with_common_parts
-from softhull.kernels.base import Function
-from softhull.models.budget import SlackBudget
-from softhull.models.classification import CClassification
-from softhull.models.nu_classification import NuClassification
 
 _MULTI_CLASS = [StrOptions({"ovo", "ovr"})]
 

@@ -16,15 +16,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 from softhull._pickling import PickledByPublicName
 from softhull._sklearn import HasMethods, Interval, is_replaced_by
-from softhull.devices import device_for
-from softhull.devices.base import Device
-from softhull.estimators import converter, inputs, state
+from softhull.engine.devices import device_for
+from softhull.engine.devices.base import Device
+from softhull.engine.kernels.base import Kernel
+from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.training.training import train
+from softhull.estimators import converter, inputs
 from softhull.estimators.running import computing, progress_bar, supervision
-from softhull.formats import migrations
+from softhull.formats import migrations, state
 from softhull.formats.schema import FORMAT
-from softhull.kernels.base import Kernel
-from softhull.models.training import train
-from softhull.solver.problem import Settings
 
 Task = tuple[Kernel, Any, Settings, Device]  # what `train` takes after the formulations
 

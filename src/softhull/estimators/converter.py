@@ -16,9 +16,9 @@ from weakref import WeakSet
 import numpy as np
 
 from softhull import _sklearn
-from softhull.estimators import scalers
+from softhull.encoding import scalers
 from softhull.estimators.running import computing
-from softhull.models.precision import needs_float64
+from softhull.formats.precision import needs_float64
 
 _PACKAGE = "skl2onnx"
 _ALIAS = "SofthullSVM"
@@ -116,8 +116,8 @@ def mark_as_parsed(estimator: Any, scope: Any) -> None:
 def graph_of(estimator: Any, source: str, dtype: Any, name: Any = None, **style: bool) -> Any:
     """The nodes and outputs of a fitted estimator; see `add_model`."""
     try:
-        from softhull.onnx_graph.export import add_model
-        from softhull.onnx_graph.outputs import Style
+        from softhull.formats.onnx_graph.export import add_model
+        from softhull.formats.onnx_graph.outputs import Style
     except ModuleNotFoundError:
         raise ImportError("The export to ONNX needs onnx: pip install 'softhull[onnx]'") from None
 

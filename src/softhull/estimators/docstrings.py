@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from softhull.kernels.builtin import BUILT_IN
+from softhull.engine.kernels.builtin import BUILT_IN
 
 Class = TypeVar("Class", bound=type)
 

@@ -12,10 +12,10 @@ from sklearn.utils.extmath import row_norms
 
 from softhull import _sklearn
 from softhull._arrays import EPSILON, dense
+from softhull.engine.models.classifier import Classifier
+from softhull.engine.models.model import Model
+from softhull.engine.training.formulations.novelty import Detector
 from softhull.estimators import views
-from softhull.models.classifier import Classifier
-from softhull.models.model import Model
-from softhull.models.novelty import Detector
 
 # Fields of a model that scikit-learn's estimators have as attributes, with an underscore after.
 SHARED = "support", "support_vectors", "dual_coef", "intercept", "shape_fit", "fit_status", "n_iter"

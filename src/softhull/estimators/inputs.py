@@ -13,12 +13,12 @@ from sklearn.utils.validation import assert_all_finite, check_array, column_or_1
 from softhull import _threads
 from softhull._arrays import Floats, Matrix, RemoteRows, Rows, count_rows, take_rows
 from softhull._sklearn import validate_parameter_constraints
-from softhull.devices.base import Device
-from softhull.devices.lazy import in_memory, on_host
-from softhull.kernels import kernel_of, kernel_type
-from softhull.kernels.base import BuiltInKernel, Kernel, overflow
-from softhull.kernels.supplied import FunctionKernel
-from softhull.models.data import TrainingData
+from softhull.engine.devices.base import Device
+from softhull.engine.devices.lazy import in_memory, on_host
+from softhull.engine.kernels import kernel_of, kernel_type
+from softhull.engine.kernels.base import BuiltInKernel, Kernel, overflow
+from softhull.engine.kernels.supplied import FunctionKernel
+from softhull.engine.training.data import TrainingData
 
 _MOST_COPIED = 2**23  # values, to leave out rows without weight; more may be a memory map
 _FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]

@@ -10,10 +10,10 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 
 from softhull._arrays import Floats, Indices, Labels, Rows, count_rows, stored_values
-from softhull.devices.lazy import in_memory
+from softhull.engine.devices.lazy import in_memory
+from softhull.engine.training import copies, folds
 from softhull.estimators import inputs
 from softhull.estimators.running import groups_of
-from softhull.models import copies, folds
 
 ONE_CLASS_LEFT = "Invalid input - all samples with positive weights belong to the same class."
 

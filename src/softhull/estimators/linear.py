@@ -12,20 +12,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import Floats, dense
 from softhull._sklearn import Interval, StrOptions, sparse_kind
-from softhull.estimators import inputs, labels
-from softhull.estimators.batching import prediction
-from softhull.estimators.docstrings import with_common_parts
-from softhull.estimators.linear_base import BaseLinear
-from softhull.kernels.design import Design
-from softhull.models import against_rest, folds
-from softhull.models.calibration import Calibration
-from softhull.models.linear import (
+from softhull.engine.kernels.design import Design
+from softhull.engine.models import against_rest
+from softhull.engine.training import folds
+from softhull.engine.training.calibration import Calibration
+from softhull.engine.training.linear import (
     CrammerSinger,
     LinearData,
     LinearFormulation,
     LinearRegression,
     OneAgainstRest,
 )
+from softhull.estimators import inputs, labels
+from softhull.estimators.batching import prediction
+from softhull.estimators.docstrings import with_common_parts
+from softhull.estimators.linear_base import BaseLinear
 
 
 @with_common_parts

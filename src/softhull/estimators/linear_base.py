@@ -11,18 +11,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import Floats, Matrix, RemoteRows
 from softhull._sklearn import SVMS, Interval, StrOptions
-from softhull.devices.base import Device
-from softhull.estimators import export, inputs, state
+from softhull.engine.certificate import IMPORTED
+from softhull.engine.devices.base import Device
+from softhull.engine.kernels.base import Kernel
+from softhull.engine.kernels.builtin import Linear
+from softhull.engine.kernels.design import Design
+from softhull.engine.models.linear_model import LinearModel
+from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.training.linear import LinearData
+from softhull.estimators import export, inputs
 from softhull.estimators.common import Estimator, Task
 from softhull.estimators.running import computing
-from softhull.formats import schema
-from softhull.kernels.base import Kernel
-from softhull.kernels.builtin import Linear
-from softhull.kernels.design import Design
-from softhull.models.linear import LinearData
-from softhull.models.linear_model import LinearModel
-from softhull.solver.certificate import IMPORTED
-from softhull.solver.problem import Settings
+from softhull.formats import schema, state
 
 _OPTIONAL = {"classes": "classes_", "matrix": "_matrix", "prob_a": "probA_", "prob_b": "probB_"}
 _OPTIONAL |= {"certificate": "certificate_", "n_iter": "n_iter_", "duals": "_duals"}

@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from softhull._arrays import Floats, Rows
+from softhull.engine.kernels.base import Function
+from softhull.engine.training.data import TrainingData
+from softhull.engine.training.formulations.novelty import Ball, Detector, OneClass, SmallestBall
 from softhull.estimators.base import FRACTION, BaseSVM
 from softhull.estimators.batching import prediction
 from softhull.estimators.docstrings import with_common_parts
 from softhull.estimators.views import View
-from softhull.kernels.base import Function
-from softhull.models.data import TrainingData
-from softhull.models.novelty import Ball, Detector, OneClass, SmallestBall
 
 
 class BaseDetector(OutlierMixin, BaseSVM):

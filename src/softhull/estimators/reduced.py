@@ -14,14 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from softhull._pickling import PickledByPublicName
 from softhull._sklearn import HasMethods, Interval
+from softhull.engine.kernels.base import BuiltInKernel
+from softhull.engine.training.reduced.fitting import reduce
 from softhull.estimators import converter, inputs, views
 from softhull.estimators.classifiers import SVC, NuSVC
 from softhull.estimators.regressors import SVR, NuSVR
 from softhull.estimators.running import supervision
 from softhull.formats import migrations
 from softhull.formats.schema import FORMAT
-from softhull.kernels.base import BuiltInKernel
-from softhull.reduced.training import reduce
 
 MOST_VECTORS = 10_000  # Each of its square matrices then takes 800 MB.
 

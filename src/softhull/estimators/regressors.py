@@ -8,14 +8,14 @@ from sklearn.base import RegressorMixin
 
 from softhull._arrays import Floats, Rows
 from softhull._sklearn import Interval
+from softhull.engine.kernels.base import Function
+from softhull.engine.models.model import Model
+from softhull.engine.training.data import TrainingData
+from softhull.engine.training.formulations.regression import EpsilonRegression, NuRegression
 from softhull.estimators import inputs
 from softhull.estimators.base import FRACTION, POSITIVE_C, BaseSVM
 from softhull.estimators.batching import prediction
 from softhull.estimators.docstrings import with_common_parts
-from softhull.kernels.base import Function
-from softhull.models.data import TrainingData
-from softhull.models.model import Model
-from softhull.models.regression import EpsilonRegression, NuRegression
 
 
 class BaseRegressor(RegressorMixin, BaseSVM):

@@ -12,8 +12,8 @@ import numpy as np
 
 from softhull import _threads
 from softhull._arrays import Indices
-from softhull.models.jobs import Fit
-from softhull.solver.problem import Settings
+from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.training.jobs import Fit
 
 
 class Supervision(NamedTuple):

@@ -13,9 +13,9 @@ import scipy.sparse as sp
 
 from softhull._arrays import Matrix, dense
 from softhull._sklearn import sparse_kind
+from softhull.engine.kernels import kernel_of
+from softhull.engine.models.model import Model
 from softhull.formats.schema import PUBLIC_ENTRIES
-from softhull.kernels import kernel_of
-from softhull.models.model import Model
 
 OWN = "_fitted", "_exposed"  # the attributes that hold the model and the notes
 _OF_SUMS = {"dual_coef_", "support_vectors_", "n_support_"}

@@ -1,1 +1,1 @@
-"""What is stored, and the migrations from what earlier releases stored. Internal."""
+"""A model and its steps as a file, ONNX, C or LIBSVM's text; and migrations. Internal."""

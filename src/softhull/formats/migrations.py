@@ -38,9 +38,9 @@ OLD_MODULES = {
     "softhull.geometry.nu": "softhull.geometry.nu",
     "softhull.io.libsvm_estimators": "softhull",
     "softhull.model_file": "softhull",
-    "softhull.search.one_class": "softhull.search.one_class",
+    "softhull.search.one_class": "softhull.model_selection.one_class",
     "softhull.search.search_cv": "softhull",
-    "softhull.search.tightest": "softhull.search.one_class",
+    "softhull.search.tightest": "softhull.model_selection.one_class",
     "softhull.solver.certificate": "softhull",
     "softhull.tables.model": "softhull",
 }

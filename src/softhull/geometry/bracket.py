@@ -4,12 +4,12 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from softhull.kernels.matrix import KernelMatrix
-from softhull.models.cost_path import CostPath, Stage
-from softhull.models.decomposition import Subproblem
-from softhull.models.nu_classification import NuClassification
-from softhull.models.nu_limits import linear_limit, most_nu, separate_above
-from softhull.solver.problem import Settings
+from softhull.engine.kernels.matrix import KernelMatrix
+from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.training.decomposition import Subproblem
+from softhull.engine.training.formulations.cost_path import CostPath, Stage
+from softhull.engine.training.formulations.nu_classification import NuClassification
+from softhull.engine.training.formulations.nu_limits import linear_limit, most_nu, separate_above
 
 _CLIMBING = 0.55  # of the allowed work; the last stage overruns, and exact passes follow
 

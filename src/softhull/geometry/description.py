@@ -12,12 +12,12 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from softhull._arrays import Floats, Indices, count_rows, dot, stored_values, take_rows
-from softhull.devices import device_for
+from softhull.engine.devices import device_for
+from softhull.engine.models.classifier import AgainstRest, Classifier
+from softhull.engine.training.formulations import offsets
 from softhull.estimators import inputs, pipelines
 from softhull.estimators.classification import BaseClassifier
 from softhull.estimators.running import computing
-from softhull.models import offsets
-from softhull.models.classifier import AgainstRest, Classifier
 
 ROLES = ("outside", "on", "inside", "misclassified")
 

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from softhull._arrays import Floats
-from softhull.devices.base import CPU
+from softhull.engine.devices.base import CPU
+from softhull.engine.kernels.builtin import Linear
+from softhull.engine.solvers.dual.problem import Problem, Settings, fill
+from softhull.engine.solvers.dual.solve import solve
 from softhull.estimators.running import computing
 from softhull.geometry.polygon import corners
-from softhull.kernels.builtin import Linear
-from softhull.solver.problem import Problem, Settings, fill
-from softhull.solver.solve import solve
 
 _TOUCHING = 1e-7  # a distance below this share of the hull's extent counts as none
 

@@ -9,19 +9,19 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from softhull._arrays import Floats
-from softhull.devices.base import Device
+from softhull.engine.devices.base import Device
+from softhull.engine.kernels.base import Kernel
+from softhull.engine.kernels.matrix import KernelMatrix
+from softhull.engine.solvers.dual import curvature
+from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.training.data import TrainingData
+from softhull.engine.training.decomposition import Subproblem
+from softhull.engine.training.formulations.base import RESOLUTION, Solved
+from softhull.engine.training.formulations.nu_limits import most_nu
+from softhull.engine.training.functions import DecisionFunction
+from softhull.engine.training.training import each_subproblem, train
 from softhull.estimators.classifiers import SVC, NuSVC
 from softhull.geometry.bracket import bracket
-from softhull.kernels.base import Kernel
-from softhull.kernels.matrix import KernelMatrix
-from softhull.models.data import TrainingData
-from softhull.models.decomposition import Subproblem
-from softhull.models.formulation import RESOLUTION, Solved
-from softhull.models.functions import DecisionFunction
-from softhull.models.nu_limits import most_nu
-from softhull.models.training import each_subproblem, train
-from softhull.solver import curvature
-from softhull.solver.problem import Settings
 
 
 @dataclass(frozen=True)

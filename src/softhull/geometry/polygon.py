@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softhull._arrays import Floats, dot
-from softhull.solver.problem import fill
+from softhull.engine.solvers.dual.problem import fill
 
 
 class _Undecided(NamedTuple):

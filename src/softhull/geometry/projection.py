@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from softhull._arrays import Floats, dot
-from softhull.devices.base import CPU
+from softhull.engine.devices.base import CPU
 from softhull.estimators import inputs
 from softhull.estimators.running import computing
 from softhull.geometry.description import Description

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 from softhull._arrays import Floats, Mask, Matrix
-from softhull.tables import matrices
+from softhull.encoding import matrices
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.features import UNSEEN, Coded, Feature, Features
 from softhull.tables.sheet import amount, listed

@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 from sklearn.base import is_classifier
 
 from softhull.estimators.reduced import ReducedSet
-from softhull.io.atomic import replacing
-from softhull.io.libsvm_estimators import write_libsvm_model
+from softhull.formats.atomic import replacing
+from softhull.libsvm_files import write_libsvm_model
 from softhull.tables.features import Feature
 from softhull.tables.sheet import listed
 

@@ -13,9 +13,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from softhull._arrays import Floats, Indices, Matrix, Sparse, dense
-from softhull.tables import matrices, words
+from softhull.encoding import matrices, words
+from softhull.encoding.matrices import Part
 from softhull.tables.cells import Cells, Reader
-from softhull.tables.matrices import Part
 from softhull.tables.sheet import Block, Sheet
 from softhull.tables.values import PERCENT, USUAL_FIRST_YEAR, category_key
 

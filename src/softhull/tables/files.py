@@ -18,9 +18,9 @@ from typing import IO, cast
 import numpy as np
 import scipy.sparse as sp
 
-from softhull.io.atomic import Location
+from softhull.formats.atomic import Location
 from softhull.tables.columns import as_column
-from softhull.tables.formats import text
+from softhull.tables.readers import text
 from softhull.tables.rows import Request, check_width
 from softhull.tables.sheet import Block, Column, Sheet, Spelling, listed
 
@@ -82,11 +82,11 @@ def batches(
     with _opened(path) as (file, suffix):
         # These libraries are slow to import, and most files need neither.
         if suffix in PARQUET:
-            from softhull.tables.formats import parquet
+            from softhull.tables.readers import parquet
 
             sheets = parquet.read(file, request)
         elif suffix in WORKBOOKS:
-            from softhull.tables.formats import workbook
+            from softhull.tables.readers import workbook
 
             sheets = workbook.read(file, request)
         else:

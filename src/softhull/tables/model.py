@@ -10,14 +10,14 @@ from sklearn.base import is_classifier, is_regressor
 
 from softhull._arrays import Matrix, dense
 from softhull._pickling import PickledByPublicName
+from softhull.encoding import matrices
+from softhull.encoding.columns import Encoding
 from softhull.estimators import pipelines
 from softhull.estimators.reduced import inner_svm
 from softhull.formats import migrations
 from softhull.formats.schema import FORMAT, require
-from softhull.tables import matrices
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.columns import from_frame
-from softhull.tables.encoding import Encoding
 from softhull.tables.features import KINDS, NUMERIC, Coded, Feature, Features, coded
 from softhull.tables.sheet import LABEL, MOST_COLUMNS, Sheet, Spelling
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from softhull._arrays import Floats
-from softhull.tables import matrices, numerals, words
+from softhull.encoding import matrices, words
+from softhull.tables import numerals
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.features import FEW_VALUES, Feature
 from softhull.tables.numerals import LIKE_AN_ID

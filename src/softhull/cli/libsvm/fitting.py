@@ -11,20 +11,20 @@ import scipy.sparse as sp
 from softhull._arrays import Floats, Indices, Matrix, Sparse
 from softhull.cli.libsvm import scoring
 from softhull.cli.libsvm.running import Failure, warn
-from softhull.io.libsvm_model import SVM_TYPES, LibsvmModel
-from softhull.kernels.base import Kernel
-from softhull.kernels.builtin import RBF
-from softhull.models import copies, folds
-from softhull.models.classification import CClassification
-from softhull.models.data import LabelledData, TrainingData
-from softhull.models.formulation import Formulation, Solved
-from softhull.models.functions import DecisionFunction
-from softhull.models.novelty import OneClass
-from softhull.models.nu_classification import NuClassification
-from softhull.models.nu_limits import tightest_limit
-from softhull.models.regression import EpsilonRegression, NuRegression
-from softhull.models.training import train
-from softhull.solver.problem import Settings
+from softhull.engine.kernels.base import Kernel
+from softhull.engine.kernels.builtin import RBF
+from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.training import copies, folds
+from softhull.engine.training.data import LabelledData, TrainingData
+from softhull.engine.training.formulations.base import Formulation, Solved
+from softhull.engine.training.formulations.classification import CClassification
+from softhull.engine.training.formulations.novelty import OneClass
+from softhull.engine.training.formulations.nu_classification import NuClassification
+from softhull.engine.training.formulations.nu_limits import tightest_limit
+from softhull.engine.training.formulations.regression import EpsilonRegression, NuRegression
+from softhull.engine.training.functions import DecisionFunction
+from softhull.engine.training.training import train
+from softhull.formats.libsvm_model import SVM_TYPES, LibsvmModel
 
 
 @dataclass

@@ -7,10 +7,10 @@ import numpy as np
 from softhull._arrays import Floats
 from softhull.cli.libsvm import running, scoring
 from softhull.cli.libsvm.running import Failure, Usage, number
-from softhull.io import libsvm_model
-from softhull.io.atomic import no_more_open_than, refuse_overwriting, replacing
-from softhull.io.libsvm_data import read_batches
-from softhull.io.libsvm_model import LibsvmModel
+from softhull.formats import libsvm_model
+from softhull.formats.atomic import no_more_open_than, refuse_overwriting, replacing
+from softhull.formats.libsvm_data import read_batches
+from softhull.formats.libsvm_model import LibsvmModel
 
 USAGE = """\
 Usage: softhull-svm-predict [options] test_file model_file output_file

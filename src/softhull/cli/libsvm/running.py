@@ -19,7 +19,7 @@ from softhull.cli.guard import (
     open_standard_streams,
     reader_has_gone,
 )
-from softhull.io.atomic import OF_WRITING, beginning_of, refuse_read_only
+from softhull.formats.atomic import OF_WRITING, beginning_of, refuse_read_only
 
 Number = TypeVar("Number", int, float)
 

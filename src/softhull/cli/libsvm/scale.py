@@ -11,8 +11,8 @@ import scipy.sparse as sp
 from softhull._arrays import Floats, Indices, Sparse, spans
 from softhull.cli.libsvm import running
 from softhull.cli.libsvm.running import Failure, Usage, number, warn
-from softhull.io.atomic import no_more_open_than, refuse_overwriting, replacing
-from softhull.io.libsvm_data import LARGEST_INDEX, BadLabel, format_rows, open_text, read_rows
+from softhull.formats.atomic import no_more_open_than, refuse_overwriting, replacing
+from softhull.formats.libsvm_data import LARGEST_INDEX, BadLabel, format_rows, open_text, read_rows
 
 USAGE = """\
 Usage: softhull-svm-scale [options] data_filename

@@ -3,10 +3,10 @@
 import numpy as np
 
 from softhull._arrays import Floats, Matrix, Sparse
-from softhull.io.libsvm_model import LibsvmModel
-from softhull.kernels.frame import widened
-from softhull.models.classifier import Classifier
-from softhull.models.model import Model
+from softhull.engine.kernels.frame import widened
+from softhull.engine.models.classifier import Classifier
+from softhull.engine.models.model import Model
+from softhull.formats.libsvm_model import LibsvmModel
 
 LAPLACE_NOTE = (
     "Prob. model for test data: target value = predicted value + z,\n"

@@ -8,10 +8,10 @@ import numpy as np
 from softhull.cli.libsvm import fitting, running, scoring
 from softhull.cli.libsvm.fitting import Data, Options
 from softhull.cli.libsvm.running import Failure, Usage, number, warn
-from softhull.io import libsvm_model
-from softhull.io.atomic import no_more_open_than, refuse_overwriting
-from softhull.io.libsvm_data import TextRows, read_rows
-from softhull.io.libsvm_model import KERNEL_TYPES, SVM_TYPES
+from softhull.formats import libsvm_model
+from softhull.formats.atomic import no_more_open_than, refuse_overwriting
+from softhull.formats.libsvm_data import TextRows, read_rows
+from softhull.formats.libsvm_model import KERNEL_TYPES, SVM_TYPES
 
 USAGE = """\
 Usage: softhull-svm-train [options] training_set_file [model_file]

@@ -1,0 +1,1 @@
+"""The mathematics, with no scikit-learn. docs/architecture.md maps it. Internal."""

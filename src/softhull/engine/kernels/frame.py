@@ -1,0 +1,167 @@
+"""Where the data's rows go before a kernel sees them: centred, scaled, and dense or sparse.
+
+The layout follows the values and not their container, so dense and sparse input share one path.
+The centre is a median. That removes offsets as a mean would, and it also turns a column that
+mostly holds one value, such as a standardised indicator, into a sparse one.
+"""
+
+from collections.abc import Sized
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from softhull import _core, _threads
+from softhull._arrays import Floats, Indices, Matrix, Numeric, Reals, Sparse, dense, dot
+from softhull.engine.kernels.points import Points
+
+_SAMPLE = 63  # rows that decide the centre
+_WIDE = 5000
+_WIDE_SAMPLE = 11  # Sorting so many columns could take as long as the fit.
+_SPARSE_BELOW = 0.36  # share of nonzeros at which the two layouts are about equally fast
+
+
+@dataclass(frozen=True)
+class Frame:
+    centre: Floats
+    scale: float
+    sparse: bool
+    # In very wide data, the columns in use. All others are lumped into one more column, whose
+    # norm is theirs. That keeps every distance and inner product with a fitted row.
+    used: Indices | None
+    norm_order: int
+
+    @classmethod
+    def around(cls, X: Numeric, scale: float, centred: bool, norm_order: int = 2) -> "Frame":
+        (count, width) = X.shape
+        used = None
+        csr = cast(Sparse, X) if sp.issparse(X) else None
+        if csr is not None and width > 4 * max(csr.nnz, 256):
+            used = columns_in_use(csr)
+            X = csr = _lump(csr, used, norm_order)
+            width = len(used) + 1
+        most = _SAMPLE if csr is not None or width < _WIDE else _WIDE_SAMPLE
+        centre = np.zeros(width)
+        taken = min(count, most)
+        if count == 0:
+            return cls(centre, scale, csr is not None, used, norm_order)
+        sample = X[np.arange(taken) * count // taken]
+        common: Indices | slice = slice(None)  # the columns whose median may not be zero
+        elsewhere = 0
+        if not isinstance(sample, np.ndarray):
+            common = np.flatnonzero(2 * np.bincount(sample.indices) >= taken)
+            elsewhere = sample.nnz
+            sample = sample[:, common]
+            elsewhere = elsewhere - sample.nnz
+            sample = sample.toarray()
+        if centred and not (most == _WIDE_SAMPLE and _surrounds_origin(sample)):
+            centre[common] = np.sort(sample, axis=0)[taken // 2]
+        stored = elsewhere + np.count_nonzero(sample != centre[common])
+        sparse = stored < _SPARSE_BELOW * taken * width
+        if csr is not None:  # whatever the sample says, the dense layout must not dwarf the data
+            sparse |= csr.nnz < 0.1 * count * width
+        return cls(centre, scale, bool(sparse), used, norm_order)
+
+    def place(self, X: Matrix) -> Points:
+        """The rows of a float array or a canonical CSR matrix, as points in this frame."""
+        if self.used is not None:
+            X = _lump(sp.csr_array(X), self.used, self.norm_order)
+        if not self.sparse:
+            rows = X if isinstance(X, np.ndarray) else X.toarray()
+            usable = rows.dtype == np.float64 and rows.flags.c_contiguous and rows.flags.aligned
+            if usable and self.scale == 1 and not self.centre.any():
+                return Points.dense(cast(Floats, rows))
+            out = np.empty(rows.shape)
+
+            def move(part: slice) -> None:
+                np.subtract(rows[part], self.centre, out=out[part])
+                if self.scale != 1:
+                    out[part] *= self.scale
+
+            _threads.in_strips(move, len(out), X.shape[1])
+            return Points.dense(out)
+        if isinstance(X, np.ndarray):
+            points = _compress(np.ascontiguousarray(X), self.centre)
+        elif self.centre.any():
+            # With sorted rows on both sides, SciPy merges them.
+            used = np.flatnonzero(self.centre).astype(X.indices.dtype)
+            count = X.shape[0]
+            starts = len(used) * np.arange(count + 1)
+            centres = csr_of(
+                np.tile(self.centre[used], count), np.tile(used, count), starts, X.shape[1]
+            )
+            moved = sp.csr_array(X) - centres
+            moved.sort_indices()
+            points = Points.compressed(moved)
+        else:
+            points = Points.compressed(X)
+        if self.scale != 1:
+            np.multiply(points.values, self.scale, out=points.values)
+        return points
+
+    def direction(self, row: Matrix) -> Floats:
+        """One row over the data's own columns, as a direction in this frame."""
+        if self.used is not None:
+            row = _lump(sp.csr_array(row), self.used)
+        return dense(row).flatten()
+
+    def sparse_rows(self, directions: Matrix, width: int) -> Sparse:
+        """Directions in this frame, as CSR rows over the data's own columns."""
+        found = sp.csr_array(directions)
+        found.sort_indices()
+        columns = found.indices if self.used is None else self.used[found.indices]
+        return csr_of(found.data, columns, found.indptr, width)
+
+
+def _surrounds_origin(rows: Reals) -> bool:
+    """Whether the origin serves as their centre, which may spare a copy of the data."""
+    mean = rows.mean(axis=0, dtype=float)
+    squares = np.einsum("ij,ij", rows, rows, dtype=float)
+    return bool(len(rows) * dot(mean, mean) < squares / 2)
+
+
+def _compress(X: Reals, centre: Floats) -> Points:
+    starts = np.zeros(len(X) + 1, np.int64)
+    _core.count_off_centre(X, centre, _threads.count(), starts[1:])
+    np.cumsum(starts, out=starts)
+    values = np.empty(starts[-1])
+    columns = np.empty(starts[-1], np.int32)
+    _core.compress(X, centre, starts, _threads.count(), values, columns)
+    return Points(values, X.shape[0], X.shape[1], columns, starts)
+
+
+def _lump(X: Sparse, used: Indices, norm_order: int = 2) -> Sparse:
+    place = np.searchsorted(used, X.indices)
+    unseen = np.append(used, -1)[place] != X.indices
+    place[unseen] = len(used)
+    values = X.data.astype(np.float64)
+    values[unseen] = np.abs(values[unseen]) ** norm_order
+    out = csr_of(values, place, X.indptr.copy(), len(used) + 1)
+    out.sum_duplicates()
+    out.data[out.indices == len(used)] **= 1 / norm_order
+    return out
+
+
+def columns_in_use(X: Sparse) -> Indices:
+    if X.shape[1] > 16 * X.nnz:
+        return np.unique(X.indices).astype(np.int64)
+    used = np.zeros(X.shape[1], bool)
+    used[X.indices] = True
+    return np.flatnonzero(used)
+
+
+def keep_columns(X: Sparse, used: Indices) -> Sparse:
+    """X[:, used], with no memory in proportion to its width."""
+    return _lump(X, used)[:, :-1]
+
+
+def widened(X: Sparse, width: int) -> Sparse:
+    """A sparse matrix as CSR, with more columns of zeros."""
+    X = X.tocsr()
+    return csr_of(X.data, X.indices, X.indptr, width)
+
+
+def csr_of(values: Floats, columns: ArrayLike, starts: Sized, width: int) -> Sparse:
+    return cast(Sparse, sp.csr_array((values, columns, starts), (len(starts) - 1, width)))

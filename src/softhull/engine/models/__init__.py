@@ -1,0 +1,1 @@
+"""The fitted `Model`: an expansion, an intercept and a readout."""

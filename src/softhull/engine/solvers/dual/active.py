@@ -1,0 +1,218 @@
+"""The variables that block SMO still works on, and what a round does to them on the host."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from softhull import _core, _threads
+from softhull._arrays import Floats, Indices, Reals, dot
+from softhull.engine.kernels.matrix import KernelMatrix
+from softhull.engine.kernels.stored import CachedMatrix, is_costly
+from softhull.engine.kernels.triangle import TriangleMatrix
+from softhull.engine.solvers.dual.iterate import Iterate
+from softhull.engine.solvers.dual.problem import Settings
+
+# These are all tuned.
+ONE_BLOCK = 2048  # So many variables are solved together, from their whole Gram matrix,
+_CRAWLING_BLOCK = 3072  # or so many when crawling steps will repay it.
+WORKING_SET = 1024  # Its Gram matrix is 4 MB in float32.
+FRACTION = 0.1  # At this share of its violation a working set is left, as the rest has moved on.
+KEEP = 0.5  # The next working set takes over at most this share.
+# If under this share of a working set moves, its violators are neighbours whom a few steps serve.
+# The next is then filled up to the second share with variables from everywhere.
+CROWDED = 0.1
+SPREAD = 0.75
+_MOST_MOVE = 0.9  # If this share of the first working set moves, most columns will be needed.
+SHRINK_TO = 0.75  # Shrinking must leave no more than this share, to repay the gathering.
+
+Move = tuple[Indices, Floats]  # who moved, and by how much
+State = tuple[Floats, Floats, Floats, Floats, int]  # beta, its bounds, the residuals, and the split
+
+
+class Parked(NamedTuple):
+    """Variables that shrinking set aside, and the values that the others had at the time."""
+
+    variables: Indices
+    others: Indices
+    values: Floats
+
+
+def largest_block(iterate: Iterate) -> int:
+    return _CRAWLING_BLOCK if iterate.momentum else ONE_BLOCK
+
+
+def pair_steps(
+    iterate: Iterate,
+    gram: Reals,
+    chosen: Indices,
+    state: State,
+    goal: float,
+    fraction: float,
+    most: int,
+) -> None:
+    """On the chosen variables of the state, whose residuals are left as they were."""
+    steps, curvature = _core.smo(gram, chosen, *state, goal, fraction, most)
+    iterate.steps += steps
+    iterate.work += steps * (50 + len(chosen) / 2)  # a step's fixed cost, and its two passes
+    iterate.least_curvature = min(iterate.least_curvature, curvature)
+
+
+class ActiveSet:
+    """Unless the variables in play are all, they are gathered into new arrays."""
+
+    def __init__(
+        self,
+        iterate: Iterate,
+        matrix: KernelMatrix,
+        variables: Indices | None = None,
+        parked: Sequence[Parked] = (),
+    ) -> None:
+        self.iterate = iterate
+        problem = iterate.problem
+        self.parked = parked
+        self.matrix = matrix
+        self.all = variables is None
+        self.variables = problem.everything if variables is None else variables
+        self.state = iterate.beta, problem.lower, problem.upper, iterate.residual, problem.split
+        if variables is not None:
+            beta, lower, upper, residual = (array[variables] for array in self.state[:4])
+            self.state = beta, lower, upper, residual, int(variables.searchsorted(problem.split))
+        self.beta, self.lower, self.upper, self.residual, _ = self.state
+        self.count = len(self.variables)
+        self.gram: Reals | None = iterate.shared.grams.get(matrix.dtype) if self.all else None
+        self.recent = self.variables[:0]  # the last working set, newest members first
+        self.crowded = False  # whether few of them moved
+
+    def violation(self) -> float:
+        return max([top - bottom for top, bottom in _core.extremes(*self.state)])
+
+    def free(self) -> int:
+        return int(np.count_nonzero((self.beta > self.lower) & (self.beta < self.upper)))
+
+    def support(self) -> int:
+        return int(np.count_nonzero(self.iterate.beta))
+
+    def _working_set(self, turn: int) -> Indices:
+        """The worst violators, and free variables of the last set, which prevent zigzagging."""
+        last = self.recent
+        beta = self.beta[self.recent]
+        kept = last[(beta > self.lower[last]) & (beta < self.upper[last])][
+            : int(WORKING_SET * KEEP)
+        ]
+        if self.crowded and self.count > 2 * WORKING_SET:
+            stride = -(-self.count // (int(WORKING_SET * SPREAD) - len(kept)))
+            spread = np.arange(turn % stride, self.count, stride)
+            kept = np.concatenate([kept, np.setdiff1d(spread, kept, assume_unique=True)])
+        chosen = np.empty(WORKING_SET, np.int64)
+        chosen = chosen[: _core.select(*self.state, kept, chosen)]
+        self.recent = np.concatenate([chosen[len(kept) :], kept])
+        return np.sort(chosen)
+
+    def write_back(self) -> None:
+        if not self.all:
+            self.iterate.beta[self.variables] = self.beta
+            self.iterate.residual[self.variables] = self.residual
+
+    def round(self, goal: float, most: int) -> Move:
+        """Solve one block, and update the active residuals."""
+        iterate = self.iterate
+        if self.gram is None:
+            chosen = self._working_set(iterate.steps)
+            gram = self.matrix.gram(self.variables[chosen])
+            goal = goal / 2
+            fraction = FRACTION
+            iterate.work += self.matrix.block_work(len(chosen), len(chosen))
+        else:
+            chosen = iterate.problem.everything[: self.count]
+            gram = self.gram
+            fraction = 0.0
+        before = self.beta[chosen]
+        first = not iterate.steps
+        pair_steps(iterate, gram, chosen, self.state, goal, fraction, most)
+        change = self.beta[chosen] - before
+        within = change.nonzero()[0]
+        if first and self.gram is None and len(within) > _MOST_MOVE * len(chosen):
+            self.matrix = self.matrix.completed()
+        self.crowded = len(within) < CROWDED * len(chosen)
+        return self._follow(chosen[within], change[within])
+
+    def push(self) -> Move:
+        assert self.iterate.momentum
+        beta, lower, upper, _, split = self.state
+        ahead = self.iterate.momentum.push(self.variables, beta, lower, upper, split)
+        moved = (ahead != beta).nonzero()[0]
+        change = ahead[moved] - beta[moved]
+        beta[moved] = ahead[moved]
+        return self._follow(moved, change)
+
+    def _follow(self, moved: Indices, change: Floats) -> Move:
+        """Update the residuals for a change of these active variables."""
+        iterate = self.iterate
+        if self.gram is None:
+            update = self.matrix.product(self.variables, self.variables[moved], change)
+            iterate.work += self.matrix.product_work(len(update), len(moved))
+        else:
+            update = np.empty(self.count)
+            rows = iterate.problem.everything[: self.count]
+            _core.stored_product(self.gram, rows, moved, _threads.count(), change, update)
+        if iterate.momentum:
+            # A change d lowers the objective by d . (r - K d / 2).
+            iterate.momentum.gain += dot(change, self.residual[moved] - update[moved] / 2)
+        self.residual -= update
+        return self.variables[moved], change
+
+    def shrunk(self) -> "ActiveSet":
+        """Without the variables that no pair step could move now, if they are many."""
+        iterate = self.iterate
+        if self.count <= WORKING_SET // (4 if iterate.momentum else 2):
+            return self
+        _core.kkt_margin(*self.state, margin := np.empty(self.count))
+        live = margin <= 0
+        if np.count_nonzero(live) > SHRINK_TO * len(live):
+            return self
+        self.write_back()
+        # A cache that holds few of its columns does better to start again on the shorter ones.
+        keep = isinstance(self.matrix, CachedMatrix | TriangleMatrix) and self.matrix.holds_most
+        smaller = ActiveSet(iterate, self.matrix if keep else iterate.matrix, self.variables[live])
+        smaller.crowded = self.crowded
+        smaller.parked = [
+            *self.parked,
+            Parked(self.variables[~live], smaller.variables, smaller.beta.copy()),
+        ]
+        if self.gram is None:
+            smaller.recent = smaller.variables.searchsorted(
+                self.variables[self.recent[live[self.recent]]]
+            )
+        return smaller
+
+    def with_store(self, settings: Settings) -> "ActiveSet":
+        """Keep the Gram matrix of a set that is one block, and the columns of a costly kernel."""
+        iterate = self.iterate
+        count = self.count
+        matrix = self.iterate.matrix
+        capacity = int(settings.cache_bytes / (count * matrix.dtype.itemsize))
+        if self.gram is not None:
+            return self
+        if count <= (largest_block(iterate) if capacity >= count else WORKING_SET):
+            self.gram = self.matrix.gram(self.variables)
+            self.matrix = matrix
+            iterate.work += matrix.block_work(count, count)
+            if self.all:
+                iterate.shared.grams[matrix.dtype] = self.gram
+        elif self.matrix is matrix and is_costly(matrix) and capacity >= 2 * WORKING_SET:
+            self.matrix = CachedMatrix(matrix, self.variables, capacity)
+        return self
+
+    def finish(self) -> None:
+        """Write back. The parked variables catch up on the net change alone."""
+        iterate = self.iterate
+        self.write_back()
+        for group in self.parked:
+            change = iterate.beta[group.others] - group.values
+            moved = change.nonzero()[0]
+            whole = isinstance(self.matrix, TriangleMatrix) and self.matrix.holds(group.variables)
+            matrix = self.matrix if whole else iterate.matrix
+            update = matrix.product(group.variables, group.others[moved], change[moved])
+            iterate.residual[group.variables] -= update
+            iterate.work += iterate.matrix.product_work(len(group.variables), len(moved))

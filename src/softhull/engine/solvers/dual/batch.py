@@ -1,0 +1,112 @@
+"""Many small problems at once. The core solves each, and Python judges all their figures together.
+
+Only a clean result counts. A problem with any trouble is left to `solve`, which knows what to do.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from softhull import _core, _threads
+from softhull._arrays import Floats, Indices, Mask
+from softhull.engine import certificate
+from softhull.engine.kernels.grams import Grams
+from softhull.engine.solvers.dual import iterate, optimality, stopping
+from softhull.engine.solvers.dual.problem import Settings
+
+FIGURES = np.dtype(
+    [("multipliers", "f8", 2)]
+    + [(name, "f8") for name in ("violation", "tolerance", "noise", "gap", "objective")]
+    + [
+        (name, "f8")
+        for name in ("squared_norm", "spread", "steps", "work", "curvature", "finished")
+    ]
+)
+
+_TOLERABLE = 8.0  # A fit that is only scored may keep errors of one part in so many of its aim.
+_NOISE = 1e-8  # of the scale. With more rounding, the interior-point method may keep more digits.
+
+
+class Problems(NamedTuple):
+    """As `Problem`, with the variables laid end to end."""
+
+    starts: Indices  # of each problem's variables, and then their number
+    rows: Indices  # of the kernel matrix
+    target: Floats
+    lower: Floats
+    upper: Floats
+    split: Indices
+    sums: tuple[Floats | float, Floats | float] = 0.0, 0.0  # of the two groups
+    scale: Floats | float = 1.0  # NaN for the nu-SVC, whose scale is its margin
+    objective_scale: Floats | float = 1.0
+    negligible: Floats | float = -np.inf
+
+
+class Solutions(NamedTuple):
+    beta: Floats
+    residual: Floats
+    figures: Any  # a record of FIGURES for each problem
+    relative_gap: Floats
+    clean: Mask
+    crawling: Mask  # whether the steps ran out, with nothing else amiss
+
+    def certificates(self, problems: Problems, tol: float) -> Any:
+        """A `certificate.TABLE`, which holds for the clean ones."""
+        table = np.zeros(len(self.clean), certificate.TABLE)
+        gap = self.figures["gap"]
+        objective = self.figures["objective"]
+        table["dual"] = -objective * problems.objective_scale
+        table["primal"] = (gap - objective) * problems.objective_scale
+        table["gap"] = self.relative_gap
+        table["violation"] = self.figures["violation"] / self.figures["tolerance"] * tol
+        return table
+
+
+def most_steps(variables: Indices) -> Indices:
+    return stopping.FIRST_WINDOW[0] + stopping.FIRST_WINDOW[1] * variables
+
+
+def solve_batch(
+    grams: Grams,
+    problems: Problems,
+    settings: Settings,
+    start: Floats | None = None,
+    growth: Floats | float = 1.0,
+    previous: Solutions | None = None,
+) -> Solutions:
+    """`start` need not be feasible. `growth` is that of the bounds since it was found.
+
+    `previous` has the same target, and `start` as its variables.
+    """
+    count = len(problems.split)
+    size = len(problems.rows)
+    beta = np.zeros(size) if start is None else start.copy()
+    residual = previous.residual.copy() if previous else np.empty(size)
+    terms = np.empty((count, 5))
+    figures = np.empty((count, FIGURES.itemsize // 8))
+    (terms[:, 0], terms[:, 1]) = problems.sums
+    terms[:, 2] = problems.scale
+    terms[:, 3] = growth
+    terms[:, 4] = previous.clean if previous else False
+    negligible = stopping.NEGLIGIBLE if settings.polish else _TOLERABLE
+    aims = (
+        *(float(settings.tol), optimality.FINEST, bool(settings.polish)),
+        *(stopping.TINY, stopping.TINY_SHARE, optimality.AT_BOUND),
+        *(iterate.SAFETY, iterate.HEADROOM, negligible, *stopping.FIRST_WINDOW),
+    )
+    variables = problems.target, problems.lower, problems.upper
+    layout = problems.starts, problems.rows, problems.split
+    _threads.checkpoint()
+    _core.solve_batch(
+        *grams, *layout, *variables, terms, aims, _threads.count(), beta, residual, figures
+    )
+    found = figures.view(FIGURES).reshape(-1)
+    clean = np.isfinite(figures.sum(axis=1)) & (found["finished"] > 0)
+    scale = found["tolerance"] / settings.tol
+    quiet = found["noise"] < np.minimum(found["tolerance"] / stopping.NEGLIGIBLE, _NOISE * scale)
+    gap = found["gap"]
+    objective = found["objective"]
+    relative_gap = gap / np.maximum(np.maximum(abs(objective), abs(gap - objective)), 1e-300)
+    clean &= quiet & (found["squared_norm"] > problems.negligible)
+    clean &= relative_gap <= (settings.tol if settings.polish else np.inf)
+    return Solutions(beta, residual, found, relative_gap, clean, quiet & (found["finished"] == 0))

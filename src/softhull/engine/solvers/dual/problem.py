@@ -1,0 +1,137 @@
+"""The one problem that every model reduces to:
+
+    minimise    1/2 beta' K beta - target . beta
+    subject to  lower <= beta <= upper,  and each group of variables keeps its starting sum.
+
+The residual r = target - K beta is the negative gradient. beta is optimal when each group's sum
+constraint has a multiplier L with r <= L wherever beta can rise, and r >= L wherever it can fall.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from softhull._arrays import EPSILON, Floats, Indices
+from softhull.engine.kernels.matrix import KernelMatrix
+
+# Rescaling a variable moves it by a few epsilon, and filling it by those of a long sum. Within
+# these shares of its bound it is put there, as it would otherwise count as free.
+_RESCALING_ERROR = 1e-12
+_FILLING_ERROR = 1e-13
+_GOLDEN_RATIO = 0.6180339887498949  # whose multiples spread most evenly over [0, 1)
+
+
+@dataclass
+class Problem:
+    matrix: KernelMatrix  # with a row for each variable
+    target: Floats
+    lower: Floats
+    upper: Floats
+    start: Floats  # feasible
+    split: int  # the size of the first group; the rest, if any, are the second
+    # The size of residual that the model lives on, such as its margin. It is told the
+    # multipliers, the residuals and beta' K beta.
+    scale: Callable[[Sequence[float], Floats, float], float]
+    objective_scale: float = 1.0  # to the units in which the model's objective is reported
+    # A one-class model's boundary must include every row whose variable can rise, so its
+    # multiplier lies above all their residuals.
+    inclusive: bool = False
+    hard_margin: bool = False  # the nonzero bounds stand in for infinite ones
+    negligible: float = -math.inf  # once beta' K beta is this small, the model is trivial
+    most_mass: float = math.inf  # the sum of the rows' |coefficients| beyond which it is of no use
+
+    def __post_init__(self) -> None:
+        self.everything = np.arange(len(self.target))
+
+    @property
+    def groups(self) -> list[slice]:
+        size = len(self.target)
+        return [slice(0, self.split), slice(self.split, size)][: 1 + (self.split < size)]
+
+    @property
+    def starts_constant(self) -> bool:
+        """Whether K start = 0, since the start is zero or each row's variables cancel."""
+        return not self._by_row(self.start).any()
+
+    def exceeds_mass(self, beta: Floats) -> bool:
+        return self.most_mass < math.inf and np.abs(self._by_row(beta)).sum() > self.most_mass
+
+    def _by_row(self, beta: Floats) -> Floats:
+        return np.asarray(np.bincount(self.matrix.distinct()[1], beta), np.float64)
+
+    def snapped(self, beta: Floats) -> Floats:
+        """With the variables that miss a bound only by rounding put on it."""
+        far = self.lower + self.upper  # one bound is always zero
+        return np.where(np.abs(beta - far) <= _RESCALING_ERROR * np.abs(far), far, beta)
+
+    def feasible_near(self, beta: Floats) -> Floats:
+        """`beta` brought into the box and to the groups' sums, with few new nonzeros."""
+        beta = self.snapped(np.minimum(np.maximum(beta, self.lower), self.upper))
+        for group in self.groups:
+            wanted = float(np.add.reduce(self.start[group]))
+            bring_to_sum(beta[group], self.lower[group], self.upper[group], wanted)
+        return beta
+
+    def refilled(self, beta: Floats, residual: Floats) -> Floats:
+        """A point in the box, brought to the groups' sums where the residuals favour it most."""
+        beta = beta.copy()
+        for group in self.groups:
+            own = beta[group]
+            order = np.argsort(residual[group], kind="stable")
+            lack = float(self.start[group].sum() - own.sum())
+            if lack > 0:
+                own += fill(self.upper[group] - own, lack, order[::-1])
+            else:
+                own -= fill(own - self.lower[group], -lack, order)
+        return beta
+
+
+def bring_to_sum(beta: Floats, lower: Floats, upper: Floats, wanted: float) -> None:
+    """Change a point of the box in place: by its free variables, or else by its nonzero ones."""
+    total = np.add.reduce
+    defect = wanted - float(total(beta))
+    if abs(defect) <= EPSILON * total(np.abs(beta)):
+        return
+    up = upper - beta
+    down = beta - lower
+    room = up if defect > 0 else down
+    share = np.minimum(up, down)
+    if total(share) < abs(defect):
+        share = room * (beta != 0)
+    if (available := total(share)) >= abs(defect):
+        beta += share * (defect / available)
+    else:
+        beta += math.copysign(1, defect) * fill(room, abs(defect))
+    np.minimum(np.maximum(beta, lower), upper, out=beta)
+
+
+def fill(room: Floats, total: float, order: Indices | None = None) -> Floats:
+    """Fill the rooms in turn until they hold `total`; by default in a fixed, scattered order."""
+    if order is None:
+        order = np.argsort(np.arange(len(room)) * _GOLDEN_RATIO % 1)
+    ordered = np.minimum(room[order], 2 * total)
+    left = total - (np.cumsum(ordered) - ordered)
+    crumb = np.minimum(_FILLING_ERROR * total, ordered / 2)
+    out = np.empty(len(room))
+    out[order] = np.where(left >= ordered - crumb, ordered, np.where(left > crumb, left, 0))
+    return out
+
+
+@dataclass(frozen=True)
+class Settings:
+    tol: float = 1e-3
+    max_steps: float = math.inf
+    max_work: float = math.inf  # nominal nanoseconds
+    deadline: float = math.inf  # on the clock of time.monotonic
+    max_time: float | None = None  # from which the deadline came, for a warning to quote
+    shrinking: bool = True
+    polish: bool = True  # go beyond the tolerance where that is cheap, and probe the curvature
+    one_of_many: bool = False  # problems, which threads may solve side by side
+    cache_bytes: float = 200 * 2**20
+    progress: Callable[[float], None] | None = None  # told the share done, from 0 to 1
+
+    def out_of_time(self) -> bool:
+        return time.monotonic() > self.deadline

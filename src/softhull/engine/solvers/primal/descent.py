@@ -1,0 +1,60 @@
+"""Dual coordinate descent, for the L2 penalty. It is the fastest method while C is moderate."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from softhull._arrays import dot
+from softhull.engine.kernels.design import Design
+from softhull.engine.solvers.primal.losses import Loss
+from softhull.engine.solvers.primal.method import Method, Start
+from softhull.engine.solvers.primal.newton import second_order
+
+# These are all tuned.
+_FIRST_DEPTH = 0.1  # of the decision values' scale
+_ROUND = 6  # A round does the work of so many passes over all rows, which repays its check of them,
+_LEAST_ROUND = 2e5  # and visits at least so many entries, which repays its Python.
+_HOPELESS = 0.9  # a relative gap that sound fits leave behind within four rounds
+_AIM = 0.5  # of the goal, since the sweeps know the gap only roughly
+_REDUCTION = 1e-2  # Once a round has cut the gap this far, rows that it dropped may matter again.
+
+
+class DualDescent(Method):
+    def __init__(self, x: Design, loss: Loss, start: Start) -> None:
+        super().__init__(x, loss, None)
+        self.beta = np.zeros(loss.shape)
+        self._depth = _FIRST_DEPTH * loss.scale
+        self._rounds = 0
+        beta = start.beta
+        self.entry_work *= 1 + 2 * (self.beta.ndim > 1)  # for the projection and the spread weights
+        if beta is None and start.w is not None:
+            softness = 0 if loss.ridge else self._depth
+            beta = loss.times_cost(loss.share(self._values(start.w), self.beta, softness)[0])
+        if beta is not None and (beta := loss.feasible(beta)).any():
+            # Of the points between zero and this one, start from the best.
+            w = self._combine(beta)
+            (linear, quadratic) = loss.conjugate(beta)
+            factor = min(max(linear / (dot(w, w) + 2 * quadratic or 1.0), 0.0), 1.0)
+            self.beta = np.ascontiguousarray(factor * beta)
+            self.w = factor * w
+            self.f = self._values(self.w)
+        self._judge()
+
+    def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
+        x = self.x
+        before = self.bounds
+        self._rounds = self._rounds + 1
+        working, run = self.loss.sweeper(x, self.f, self.beta, self.w, self._depth)
+        goal = max(_AIM * goal, _REDUCTION * before.gap)
+        entries = max(_ROUND * x.count * (x.filled + 24), _LEAST_ROUND)
+        self._depth = self._sweep(working, run, self._depth, goal, entries, interrupted)
+        self.f = self._values(self.w)
+        self._judge()
+        return self.bounds != before
+
+    def successor(self) -> Method | None:
+        """Once the sweeps have cost what a second-order method would, or sooner if hopeless."""
+        work, method = second_order(self.x, self.loss, int(np.count_nonzero(self.beta)))
+        hopeless = self.bounds.gap > _HOPELESS * self.bounds.primal and self._rounds >= 4
+        worthwhile = self.work > work / (4 if hopeless else 1)
+        return method(Start(self.w, self.beta)) if worthwhile else None

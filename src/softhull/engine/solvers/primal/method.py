@@ -1,0 +1,109 @@
+"""What the methods for linear models have in common. None of them decides when a fit ends."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from softhull import _core, _threads
+from softhull._arrays import Floats, Indices, dot
+from softhull.engine.kernels.design import Design
+from softhull.engine.solvers.primal.losses import Loss
+from softhull.engine.solvers.primal.objective import dual_bound, objective
+
+_ENTRIES = 2e7  # for one call of the core, which Ctrl-C cannot stop
+_PYTHON = 5e4  # nominal nanoseconds to judge a point, beyond the passes over the rows
+
+
+class Start(NamedTuple):
+    """Weights or dual variables, which may come from another problem."""
+
+    w: Floats | None = None
+    beta: Floats | None = None
+
+
+class Bounds(NamedTuple):
+    primal: float  # the objective of the weights
+    gap: float  # its excess over the dual objective, by which a method steers
+    dual: float  # a bound on the optimum, in which the rounding of the others has no part
+
+
+class Method(ABC):
+    w: Floats
+    f: Floats  # the rows' decision values
+    beta: Floats  # feasible
+    bounds: Bounds
+    entry_work = 0.5  # nominal nanoseconds for each entry that a sweep visits
+
+    def __init__(self, x: Design, loss: Loss, w: Floats | None) -> None:
+        self.x = x
+        self.loss = loss
+        self.work = 0.0  # nominal nanoseconds
+        self.w = np.zeros((*loss.shape[1:], x.size))
+        self.f = np.zeros(loss.shape)
+        if w is not None and w.any():
+            self.w = w.copy()
+            self.f = self._values(w)
+
+    @abstractmethod
+    def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
+        """Take one step towards this gap, and renew `bounds`. False if rounding prevents it."""
+
+    def is_unsettled(self, tol: float) -> bool:
+        """Whether the weights have a fault that a small gap does not rule out."""
+        return False
+
+    def successor(self) -> "Method | None":
+        """Another method that goes on from here, if it now promises to finish sooner."""
+        return None
+
+    def _values(self, w: Floats) -> Floats:
+        self.work += self.x.pass_work(self.x.count) * (1 + self.f[0].size / 4)
+        return self.x.values(w)
+
+    def _combine(self, beta: Floats) -> Floats:
+        self.work += (
+            self.x.pass_work(np.count_nonzero(beta)) + self.w.size + 10 * beta.size + _PYTHON
+        )
+        return self.x.combine(beta)
+
+    def _judge(self) -> tuple[Floats, float]:
+        """For the L2 penalty. Returns the slip w - X' beta, and its part of the gap."""
+        combined = self._combine(self.beta)
+        slip = self.w - combined
+        total = self.loss.total(self.f)
+        slipped = dot(slip, slip) / 2
+        linear, quadratic = self.loss.conjugate(self.beta)
+        # Fenchel's gap is the loss, plus its conjugate, less their pairing. It is never negative.
+        gap = max(total - linear + quadratic + dot(self.beta, self.f), 0.0) + slipped
+        dual = dual_bound((linear, quadratic), False, combined)
+        self.bounds = Bounds(dot(self.w, self.w) / 2 + total, gap, dual)
+        return slip, slipped
+
+    def _judge_l1(self) -> Floats:
+        """The dual asks for |X' beta| <= 1, so beta counts scaled down to that. Returns X' beta."""
+        pull = self._combine(self.beta)
+        primal = objective(self.loss, True, self.w, self.f)
+        dual = dual_bound(self.loss.conjugate(self.beta), True, pull)
+        self.bounds = Bounds(primal, max(primal - dual, 0.0), dual)
+        return pull
+
+    def _sweep(
+        self,
+        working: Indices,
+        run: Callable[[_core.Sweeps, float], None],
+        depth: float,
+        goal: float,
+        entries: float,
+        interrupted: Callable[[], bool],
+    ) -> float:
+        """Coordinate descent until the goal, or for so many entries. Returns the next `depth`."""
+        sweeps = _core.Sweeps(working, int(self.work) % 2**63, depth, goal)
+        while True:
+            _threads.checkpoint()
+            run(sweeps, most := min(entries, _ENTRIES))
+            entries -= sweeps.entries
+            self.work += sweeps.entries * self.entry_work
+            if sweeps.entries < most or entries <= 0 or sweeps.gap <= goal or interrupted():
+                return sweeps.depth

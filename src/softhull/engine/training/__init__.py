@@ -1,0 +1,1 @@
+"""The `Trainer`, and all that lies between checked data and a `Model`."""

@@ -1,0 +1,104 @@
+"""intercept_scaling="auto": whether the penalty on a linear model's intercept harms the model.
+
+The intercept b is s times the weight of a constant feature of value s, and so costs (b / s)^2 / 2.
+With scikit-learn's s = 1 that is harmless for centred data, and ruinous for targets near 750 or a
+column of years. It counts as harm if setting the intercept free lowers the objective markedly, and
+for a classifier also gives better labels.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from softhull._arrays import Floats, dot
+from softhull.engine.kernels.design import Design
+from softhull.engine.solvers.primal.losses import Loss
+from softhull.engine.solvers.primal.objective import yardstick
+from softhull.engine.solvers.primal.solve import Solution
+
+# The harm counts if it exceeds this share of what the features gain over the best constant,
+_OF_GAIN = 0.1
+# or this share of the objective itself, which is small where the classes can be parted.
+_OF_OBJECTIVE = 0.5
+_LEAST = 0.01  # of the objective; less is never harm, even where the features gain nothing
+_FEWER = 0.1
+_FEW_ROWS = 2  # Labels are better by more than this share, and so many rows.
+_MARGIN = 10.0  # by which a free intercept's scaling exceeds the least that would serve
+
+
+def mean_row(x: Design, weight: Floats) -> Floats:
+    return x.combine(weight / weight.sum())[:-1]
+
+
+class Penalty(NamedTuple):
+    """What a fit shows of its intercepts' penalty. All but the scaling add up over functions."""
+
+    possible_harm: float = 0.0  # an estimate from above, which spares most fits a second solution
+    tolerated_harm: float = 0.0
+    errors: float = 0.0  # training rows on the wrong side, by their weights relative to the mean
+    support: float = 0.0  # rows with a dual variable, which bound the errors of leave-one-out
+    rows: float = 0.0
+    free_scaling: float = 1.0  # at which the penalty would be negligible
+
+    def gives_worse_labels_than(self, free: "Penalty") -> bool:
+        """Wide data may have no training errors either way, and then the support vectors tell."""
+        fewer_errors = self.errors - free.errors
+        if fewer_errors > max(_FEWER * self.errors, _FEW_ROWS):
+            return True
+        return fewer_errors >= 0 and self.support - free.support > _FEWER * self.rows + _FEW_ROWS
+
+
+def of_all(penalties: Sequence[Penalty]) -> Penalty:
+    """A model's functions share one scaling."""
+    totals = Penalty(*np.sum(penalties, axis=0).tolist())
+    return totals._replace(free_scaling=max(penalty.free_scaling for penalty in penalties))
+
+
+def weighed(solution: Solution, loss: Loss, l1: bool, centre: Floats, scale: float) -> Penalty:
+    """`centre` is the mean row, and `scale` the factor from this objective to the model's."""
+    assert solution.last.beta is not None
+    constant = loss.best_constant()
+    own = yardstick(loss, l1, solution.w, solution.f, solution.certificate.primal)
+    of_constant = yardstick(loss, l1, np.zeros(1), constant, loss.total(constant))
+    reachable = min(own, of_constant)
+    gain = of_constant - reachable
+    tolerated = min(max(_OF_GAIN * gain, _LEAST * reachable), _OF_OBJECTIVE * reachable)
+    rows = int(np.count_nonzero(loss.cost))
+    wrong = loss.by_row(solution.f) >= loss.cost  # A hinge reaches 1 at the boundary.
+    return Penalty(
+        possible_harm=scale * _possible_harm(solution, l1, centre),
+        tolerated_harm=scale * tolerated,
+        errors=rows * float(loss.cost.sum(where=wrong) / loss.cost.sum()),
+        support=int(np.count_nonzero(solution.last.beta.reshape(len(wrong), -1).any(axis=1))),
+        rows=rows,
+        free_scaling=_free_scaling(float(np.abs(constant[0]).max()), reachable, l1, centre),
+    )
+
+
+def _possible_harm(solution: Solution, l1: bool, centre: Floats) -> float:
+    """With a free intercept, the dual variables must sum to zero.
+
+    Taking their present sum d off them evenly costs the dual objective |d b| and d's share of its
+    value, and moves w by d times the mean row. Under the L1 penalty, they must then shrink to be
+    feasible again.
+    """
+    assert solution.last.beta is not None
+    sums = np.abs(solution.last.beta.sum(axis=0))
+    share = float(sums.sum() / (np.abs(solution.last.beta).sum() or 1.0))
+    direct = dot(sums, np.abs(solution.w[..., -1])) + share * solution.certificate.primal
+    if l1:
+        return direct + float(sums.sum() * np.abs(centre).max() * np.abs(solution.w).sum())
+    return direct + dot(sums, sums) * dot(centre, centre) / 2
+
+
+def _free_scaling(level: float, objective: float, l1: bool, centre: Floats) -> float:
+    """The intercept is the targets' level less w . centre.
+
+    The first part's penalty must be small beside the objective. The second's is small beside that
+    of w once the scaling is large beside the mean row. The result is a power of ten.
+    """
+    for_level = level / (objective if l1 else math.sqrt(objective))
+    least = max(for_level, math.sqrt(dot(centre, centre)), 1.0)
+    return float(10.0 ** math.ceil(math.log10(_MARGIN * least)))

@@ -1,0 +1,1 @@
+"""The best model within the span of a few vectors."""

@@ -1,1 +1,0 @@
-"""Files: models, LIBSVM's formats and tables. Internal."""

@@ -1,0 +1,213 @@
+"""The search with no grid: a scan, then a climb in which neighbours race the best so far."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from softhull._arrays import count_rows
+from softhull.estimators import inputs
+from softhull.model_selection import one_class
+from softhull.model_selection.axes import Lattice, Point
+from softhull.model_selection.folds import Data
+from softhull.model_selection.trials import Trials
+from softhull.model_selection.wrappers import final_svm
+
+_EXPLORE_ON = 5000  # rows; each later stage has four times as many
+_PATIENCE = 12  # times the best candidate's work, beyond which a fit is abandoned
+_LEAST_WORK = 2e7  # nominal nanoseconds, which any fit may take
+_MOST_ROUNDS = 30
+_STRIDE = 4  # steps of C, across a plateau
+_CLEARLY = 2  # deviations of the scores over the folds, by which two candidates clearly differ
+_MORE_PATIENCE = 10  # for fits beyond a plateau
+
+
+def search(
+    estimator: Any, data: Data, new_trials: Callable[[Data], Trials], fixed: frozenset[str]
+) -> Trials:
+    """Return the trials of the largest stage that had time to score a candidate on every fold."""
+    climb = None
+    for stage in _stages(data, is_classifier(estimator)):
+        trials = new_trials(stage)
+        if climb is None:
+            lattice = Lattice(*final_svm(estimator), trials.svm_folds, len(data.splits), fixed)
+            climb = _Climb(trials, lattice)
+            climb.scan()
+            climb.ascend(steps=(2, 1))
+            if climb.cross_plateau():
+                climb.ascend(steps=(2, 1))
+            continue
+        larger = _Climb(trials, climb.lattice)
+        larger.start(climb.best)
+        if math.isnan(larger.mean(larger.best)):
+            break
+        climb = larger
+        climb.ascend(steps=(1,))
+    assert climb is not None
+    return climb.trials
+
+
+def search_without_labels(
+    estimator: Any, data: Data, new_trials: Callable[[Data], Trials], fixed: frozenset[str]
+) -> Trials:
+    """For a one-class model. More rows allow a tighter boundary, so each stage walks on."""
+    done: list[Trials] = []
+    for stage in _stages(data, False):
+        trials = new_trials(stage)
+        if not done:
+            lattice = Lattice(*final_svm(estimator), trials.svm_folds, len(data.splits), fixed)
+            step = 0
+        step = one_class.walk(trials, lattice, step)
+        if done and np.isnan(trials.table()[0]).any():
+            break
+        done.append(trials)
+    return done[-1]
+
+
+def _stages(data: Data, stratified: bool) -> Iterator[Data]:
+    """Nested subsamples, and then all rows. They thin the splits, and so respect any groups."""
+    count = count_rows(data.X)
+    size = _EXPLORE_ON
+    if count >= 2 * size:
+        rank = np.random.default_rng(0).random(count)
+        if stratified and not inputs.has_columns(
+            data.y
+        ):  # a rare class keeps at least about 50 rows
+            _, labels, sizes = np.unique(np.ravel(data.y), return_inverse=True, return_counts=True)
+            rank *= np.minimum(sizes / 50 * size / count, 1)[labels]
+        while count >= 2 * size:
+            stage = data.among(rank < size / count)
+            if all(len(train) and len(test) for train, test in stage.splits):
+                yield stage
+            size *= 4
+    yield data
+
+
+class _Climb:
+    best: Point
+
+    def __init__(self, trials: Trials, lattice: Lattice) -> None:
+        self.trials = trials
+        self.lattice = lattice
+        self._index: dict[Point, int] = {}
+        self._folds = list(trials.every_fold)
+        self._patience = 1  # a factor on the work that a fit may take
+        trials.rules = replace(trials.rules, tol=lattice.rough_tol, keep=True)
+
+    def start(self, point: Point) -> None:
+        self.best = point
+        self._run([point], [0])
+        self._run([point], self.trials.every_fold)
+        self._folds = self.trials.scorable_folds()
+
+    def scan(self) -> None:
+        """Score the centre, and race a coarse grid around it, which no plateau can hide from."""
+        points = list(itertools.product(*(axis.scan for axis in self.lattice.axes)))
+        points.sort(key=lambda point: sum(map(abs, point)))
+        points.append(tuple(axis.least if axis.name == "nu" else 0 for axis in self.lattice.axes))
+        self.start(next(point for point in points if point in self.lattice))
+        points = self._new(points)
+        self._run(points, self._folds[:1])
+        # The rest can then be held to a higher standard.
+        self._race(
+            sorted(points, key=lambda p: -np.nan_to_num(self._scores(p)[0], nan=-np.inf))[:1]
+        )
+        self._race(points)
+
+    def ascend(self, steps: Sequence[int]) -> None:
+        """Move to a better neighbour until there is none, so the best is never on an edge."""
+        for step in steps:
+            for _ in range(_MOST_ROUNDS):
+                before = self.best
+                self._race(self._new(self._neighbours(step)))
+                if self.best == before:
+                    break
+
+    def cross_plateau(self) -> bool:
+        """Stride on to much larger C, and move there if that is clearly better. Returns whether.
+
+        A weak signal under strong scatter, as in spectra, enters the model only at a C that is
+        thousands of times the usual one, and the score is flat or a little worse on the way. The
+        strides are tried on one fold, and end when a fit costs too much or is twice clearly worse.
+        """
+        names = [axis.name for axis in self.lattice.axes]
+        if "C" not in names:
+            return False
+        stride = _STRIDE * np.eye(len(names), dtype=int)[names.index("C")]
+        start = point = self.best
+        spread = float(np.std(self._scores(start)))
+        first_scores = [self._scores(tried)[0] for tried in self._index]
+        if np.ptp(np.ma.masked_invalid(first_scores)) <= _CLEARLY * spread:
+            # No candidate has learned anything, so their cheap fits are no measure of a good one.
+            self._patience *= _MORE_PATIENCE
+        setbacks = 0
+        while setbacks < 2 and (point := tuple((point + stride).tolist())) in self.lattice:
+            self._run([point], self._folds[:1])
+            change = self._scores(point)[0] - self._scores(self.best)[0]
+            if math.isnan(change):
+                break
+            setbacks = setbacks + 1 if change < -_CLEARLY * spread else 0
+            if change > 0:
+                self._run([point], self._folds)
+            if self.mean(point) > self.mean(self.best) + spread / math.sqrt(len(self._folds)):
+                self.best = point
+        self._patience = 1
+        return self.best != start
+
+    def mean(self, point: Point) -> float:
+        return float(self._scores(point).mean())
+
+    def _neighbours(self, step: int) -> list[Point]:
+        moves = [*np.eye(len(self.best), dtype=int)]
+        if len(moves) > 1:  # good models lie along a ridge on which gamma falls as C rises
+            moves.append(moves[1] - moves[0])
+        return [tuple((self.best + s * move).tolist()) for move in moves for s in (-step, step)]
+
+    def _new(self, points: Sequence[Point]) -> list[Point]:
+        if self.trials.out_of_time():
+            return []
+        return [p for p in dict.fromkeys(points) if p not in self._index and p in self.lattice]
+
+    def _race(self, points: list[Point]) -> None:
+        """Score fold by fold, and drop those that trail the best by more than the noise."""
+        folds = self._folds
+        done = 0
+        while points and done < len(folds):
+            more = folds[done : done + max(1, len(folds) // 5)]
+            self._run(points, more)
+            done += len(more)
+            points = [point for point in points if self._has_a_chance(point, done)]
+        for point in points:
+            if not self.mean(point) <= self.mean(self.best):
+                self.best = point
+
+    def _has_a_chance(self, point: Point, done: int) -> bool:
+        own = self._scores(point)
+        best = self._scores(self.best)
+        if np.isnan(own[:done]).any() or np.isnan(best).any():
+            return not np.isnan(own[:done]).any()
+        # To win, it must make up its deficit on the folds that are left.
+        noise = float(best.std()) * math.sqrt(len(best) - done)
+        return bool((best - own)[:done].sum() <= noise)
+
+    def _scores(self, point: Point) -> np.ndarray:
+        index = self._index.get(point, -1)
+        return np.array([self.trials.score(index, k) for k in self._folds])
+
+    def _run(self, points: Sequence[Point], folds: Sequence[int]) -> None:
+        trials = self.trials
+        if (
+            best := trials.outcomes.get((self._index.get(self.best, -1), self._folds[0]))
+        ) and best.scores:
+            patience = self._patience * max(_LEAST_WORK, _PATIENCE * best.work)
+            if math.isfinite(trials.rules.max_work):
+                patience = max(patience, trials.rules.max_work)
+            trials.rules = replace(trials.rules, max_work=patience)
+        for point in points:
+            if point not in self._index:
+                self._index[point] = trials.add(self.lattice.params(point))
+        trials.run([self._index[point] for point in points], folds)

@@ -1,0 +1,165 @@
+"""The data of each fold, as the SVM inside the wrappers sees it."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import joblib
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import get_tags
+
+from softhull._arrays import Indices, count_rows
+from softhull._sklearn import take
+from softhull.estimators.common import Estimator
+from softhull.estimators.reduced import ReducedSet
+from softhull.model_selection.wrappers import changes_targets, final_step, final_svm
+
+
+def fits_as_ours(model: Any) -> bool:
+    """Whether `train` gives what the model's `fit` would, which a subclass may have changed."""
+    return isinstance(model, Estimator) and type(model).fit.__module__.startswith("softhull.")
+
+
+@dataclass(frozen=True)
+class Data:
+    X: Any
+    y: Any
+    fit_params: dict[str, Any]
+    score_params: dict[str, Any]
+    splits: list[tuple[Indices, Indices]]
+    for_callbacks: dict[str, Any]  # the metadata of their hooks "begin" and "end"
+    groups: Indices | None = None  # which a calibration keeps whole
+
+    def among(self, kept: np.ndarray) -> Self:
+        """The same splits, with only the rows that the mask keeps."""
+        return replace(self, splits=[(a[kept[a]], b[kept[b]]) for a, b in self.splits])
+
+    def rows(self, estimator: Any, rows: Indices, train: Indices) -> tuple[Any, Any]:
+        """Their X and y. A precomputed matrix keeps the columns of the training rows."""
+        y = None if self.y is None else take(self.y, rows)
+        if not get_tags(estimator).input_tags.pairwise:
+            return take(self.X, rows), y
+        if len(shape := np.shape(self.X)) != 2 or shape[0] != shape[1]:
+            raise ValueError(f"X should be a square kernel matrix, but its shape is {shape}.")
+        return (self.X if sp.issparse(self.X) else np.asarray(self.X))[np.ix_(rows, train)], y
+
+    def arguments(self, given: dict[str, Any], rows: Indices) -> dict[str, Any]:
+        """Those with a value for each row of X are cut down to these rows."""
+
+        def by_row(value: Any) -> bool:
+            sized = isinstance(value, list | tuple) or bool(getattr(value, "shape", ()))
+            return sized and count_rows(value) == count_rows(self.X)
+
+        return {name: take(v, rows) if by_row(v) else v for name, v in given.items()}
+
+
+class Scored(NamedTuple):
+    """What a scorer is given."""
+
+    X: Any
+    y: Any
+    params: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Fold:
+    X: Any
+    y: Any
+    params: dict[str, Any]  # of `fit`
+    numbers: Indices  # of X's rows in the whole data
+    scored: dict[str, Scored]  # "test", and perhaps "train"
+    wrappers: Any = None  # fitted, if the scorer must be given all of them
+    groups: Indices | None = None  # of the whole data, unless a step has resampled the rows
+
+    @property
+    def weight(self) -> Any:
+        return self.params.get("sample_weight")
+
+    @property
+    def own_groups(self) -> Indices | None:
+        return None if self.groups is None else self.groups[self.numbers]
+
+
+class _Tap(BaseEstimator):
+    """Takes an estimator's place, to see what its wrappers would pass to it."""
+
+    def __init__(self, inner: Any) -> None:
+        self.inner = inner
+        self.seen_ = list[tuple[Any, Any, dict[str, Any]]]()
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.inner)
+
+    def get_metadata_routing(self) -> Any:
+        return self.inner.get_metadata_routing()
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        self.seen_.append((X, y, params | weights))
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return X
+
+
+class _ClassifierTap(_Tap):
+    classes_ = np.arange(2)
+
+    def decision_function(self, X: Any) -> Any:
+        raise NotImplementedError("A wrapper's later fits are all much like its first.")
+
+
+def _tapped(estimator: Any, prefix: str, tap: _Tap) -> Any:
+    return clone(estimator).set_params(**{prefix.removesuffix("__"): tap}) if prefix else tap
+
+
+def prepare(estimator: Any, data: Data, number: int, parts: list[str], whole: bool) -> Fold:
+    """Fit the earlier steps on a fold's training rows.
+
+    With `whole` the scorer gets the wrappers and untransformed rows, and otherwise the SVM alone.
+    """
+    (train, test) = data.splits[number]
+    (last, prefix) = final_step(estimator)
+    front = _tapped(estimator, prefix, tap := _Tap(last))
+    whole = whole or changes_targets(estimator)
+    X, y = data.rows(estimator, train, train)
+    front.fit(X, y, **data.arguments(data.fit_params, train))
+    scored = {}
+    for part in reversed(parts):  # The training rows come first, and are not copied again.
+        rows = test if part == "test" else train
+        if part == "test":
+            X, y = data.rows(estimator, test, train)
+        params = data.arguments(data.score_params, rows)
+        scored[part] = Scored(X if whole else front.predict(X), y, params)
+    count = count_rows((seen := tap.seen_.pop())[0])
+    numbers = train if count == len(train) else np.arange(count)  # a step may resample
+    groups = data.groups if count == len(train) else None
+    return Fold(*seen, numbers, scored, front if whole and prefix else None, groups)
+
+
+def as_seen_by_svm(last: Any, fold: Fold) -> list[Fold]:
+    """The training data of each SVM that the final step would fit."""
+    svm, prefix = final_svm(last)
+    if isinstance(
+        last.get_params().get(outer := prefix.removesuffix("__estimator__"), last), ReducedSet
+    ):
+        prefix = "" if isinstance(last, ReducedSet) else outer  # It passes its data on as it is.
+    if not prefix:
+        return [fold]
+    tap = _ClassifierTap(svm)
+    # A wrapper that goes on to use the tap as a model fails, but has shown its data by then. One
+    # that fails sooner does so again in each fit, which reports it.
+    with (
+        joblib.parallel_config("sequential"),
+        warnings.catch_warnings(action="ignore"),
+        suppress(Exception),
+    ):
+        _tapped(last, prefix, tap).fit(fold.X, fold.y, **fold.params)
+    seen = [Fold(X, y, params, np.arange(count_rows(X)), {}) for X, y, params in tap.seen_]
+    return seen or [fold]

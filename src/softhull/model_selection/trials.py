@@ -1,0 +1,315 @@
+"""Scoring candidates on folds, with as much of the work shared as their parameters allow."""
+
+import copy
+import itertools
+import math
+import time
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import sklearn
+from sklearn.base import clone
+from sklearn.utils import get_tags
+
+from softhull import _threads
+from softhull._arrays import count_rows
+from softhull.engine.kernels.supplied import FunctionKernel, Precomputed
+from softhull.engine.models.model import Model
+from softhull.estimators import inputs
+from softhull.model_selection import shared
+from softhull.model_selection.chains import PATH, Outcome, Rules, failure, path_order, run_chain
+from softhull.model_selection.folds import Data, Fold, as_seen_by_svm, fits_as_ours, prepare
+from softhull.model_selection.wrappers import final_step, final_svm
+
+Item = TypeVar("Item")
+Params = dict[str, Any]
+
+
+class Candidate(NamedTuple):
+    estimator: Any
+    svm: Any
+    front: Hashable  # equal for candidates whose folds are the same
+    chain: Hashable  # and whose kernel is too
+    pairwise: bool
+
+
+class Chain(NamedTuple):
+    members: list[int]
+    number: int  # of the fold
+
+
+class Watcher(Protocol):
+    """Is told of each fit, perhaps from several threads."""
+
+    def begin(self, trials: "Trials", index: int, number: int) -> None: ...
+    def end(self, trials: "Trials", index: int, number: int) -> None: ...
+
+
+class Trials:
+    def __init__(
+        self,
+        estimator: Any,
+        data: Data,
+        rules: Rules,
+        parts: list[str],
+        metric: str | None,
+        watch: Watcher,
+    ) -> None:
+        self.estimator = estimator
+        self.data = data
+        self.rules = rules
+        self._parts = parts
+        self._metric = metric
+        self._watch = watch
+        self.params: list[Params] = []
+        self.outcomes: dict[tuple[int, int], Outcome] = {}  # by candidate and fold
+        self.every_fold = range(len(data.splits))
+        self._candidates: list[Candidate] = []
+        self._front: Hashable = None
+        self._folds: dict[int, Fold] = {}
+
+    def _candidate(self, params: Params) -> Candidate:
+        estimator = clone(self.estimator).set_params(**clone(params, safe=False))
+        svm, prefix = final_step(estimator)
+        keys = {
+            name: (type(value), value) if isinstance(value, Hashable) else id(value)
+            for name, value in params.items()
+        }
+        front = [item for item in keys.items() if not f"{item[0]}__".startswith(prefix)]
+        chain = [item for item in keys.items() if item[0].removeprefix(prefix) not in PATH]
+        pairwise = get_tags(estimator).input_tags.pairwise
+        return Candidate(estimator, svm, (*front, pairwise), tuple(chain), pairwise)
+
+    def add(self, params: Params) -> int:
+        """Enter a candidate, and return its index."""
+        self._candidates.append(self._candidate(params))
+        self.params.append(params)
+        index = len(self.params) - 1
+        try:
+            if fits_as_ours(svm := self._candidates[index].svm):
+                inputs.check_parameters(svm)
+        except (TypeError, ValueError) as error:
+            self.outcomes |= {(index, k): failure(error, self.rules) for k in self.every_fold}
+        return index
+
+    def score(self, index: int, number: int) -> float:
+        """The score that decides, or NaN if there is none."""
+        outcome = self.outcomes.get((index, number))
+        score = outcome.scores.get("test", np.nan) if outcome else np.nan
+        if isinstance(score, dict):
+            return float(score.get(self._metric, next(iter(score.values()))))
+        return float(score)
+
+    def unscorable_folds(self) -> list[int]:
+        """Those on which every fit failed or had no score, as one of a single class has no AUC."""
+        tried = set()
+        scored = set()
+        for (index, number), outcome in list(self.outcomes.items()):
+            if outcome.scores or outcome.error:
+                tried.add(number)
+            if not math.isnan(self.score(index, number)):
+                scored.add(number)
+        return sorted(tried - scored) if scored else []
+
+    def scorable_folds(self) -> list[int]:
+        unscorable = self.unscorable_folds()
+        return [number for number in self.every_fold if number not in unscorable]
+
+    def svm(self, index: int) -> Any:
+        return final_svm(self._candidates[index].svm)[0]
+
+    def table(self) -> np.ndarray:
+        scores = [[self.score(i, k) for k in self.every_fold] for i in range(len(self.params))]
+        return np.reshape(scores, (len(scores), len(self.every_fold)))
+
+    def out_of_time(self) -> bool:
+        return time.monotonic() > self.rules.deadline
+
+    def paths(self, indices: Iterable[int]) -> list[list[int]]:
+        """The candidates in groups that share a kernel, each in the order of its path."""
+        return [
+            sorted(members, key=lambda i: path_order(self._candidates[i].svm))
+            for members in _grouped(indices, lambda i: self._candidates[i].chain)
+        ]
+
+    def run_all(self) -> None:
+        """Score every candidate on every fold."""
+        valid = [i for i in range(len(self.params)) if (i, 0) not in self.outcomes]
+        paths = self.paths(valid)
+        if self.rules.deadline < math.inf:  # the cheap ones first, and each to its end
+            self.rules = replace(self.rules, keep=True)
+            for wave in itertools.zip_longest(*paths):
+                self.run([i for i in wave if i is not None], self.every_fold)
+        elif len(paths) == len(valid):  # there is no path, so start from the first fold
+            self.rules = replace(self.rules, keep=True)
+            self.run(valid, [0])
+            self.rules = replace(self.rules, keep=False)
+        self.run(valid, self.every_fold)
+
+    def svm_folds(self, number: int) -> list[Fold]:
+        """What each SVM is fitted on, under any parameters that change just the SVM."""
+        return as_seen_by_svm(final_step(self.estimator)[0], self._fold_as_given(number))
+
+    def _fold_as_given(self, number: int) -> Fold:
+        return self._fold(self._candidate({}), number)
+
+    def run(self, indices: Sequence[int], numbers: Sequence[int]) -> None:
+        """Score these candidates on these folds, where that has not been tried."""
+        for group in _grouped(indices, lambda i: self._candidates[i].front):
+            chains = [
+                Chain(members, number)
+                for number in numbers
+                for members in self.paths(i for i in group if (i, number) not in self.outcomes)
+            ]
+            if not self.out_of_time():
+                self._run_group(chains)
+
+    def _run_group(self, chains: list[Chain]) -> None:
+        """Run chains whose earlier steps are the same."""
+        if chains and self._candidates[chains[0].members[0]].pairwise:
+            self._run_chains(chains, [partial(self._fold_of, chain) for chain in chains])
+            return
+        apart = []
+        for kin in _grouped(chains, lambda chain: self._candidates[chain.members[0]].chain):
+            if self.out_of_time() or self._run_on_one_matrix(kin):
+                continue
+            ready = [chain for chain in kin if not self.out_of_time() and self._ready(chain)]
+            apart += [chain for chain in ready if not self._run_on_own_matrix(chain)]
+        self._run_chains(apart, [partial(self._fold_of, chain) for chain in apart])
+
+    def _fold(self, candidate: Candidate, number: int) -> Fold:
+        """Folds are kept for as long as the earlier steps stay the same.
+
+        One of a precomputed matrix is nearly as large as that, so it lasts for its chain alone.
+        """
+        make = partial(
+            prepare, candidate.estimator, self.data, number, self._parts, self.rules.custom
+        )
+        if candidate.pairwise:
+            return make()
+        if candidate.front != self._front:
+            self._front = candidate.front
+            self._folds = {}
+        if number not in self._folds:
+            self._folds[number] = make()
+        return self._folds[number]
+
+    def _fold_of(self, chain: Chain) -> Fold:
+        return self._fold(self._candidates[chain.members[0]], chain.number)
+
+    def _ready(self, chain: Chain) -> bool:
+        try:
+            self._fold_of(chain)
+        except Exception as error:
+            self.outcomes |= {(i, chain.number): failure(error, self.rules) for i in chain.members}
+            return False
+        return True
+
+    def _run_on_one_matrix(self, chains: list[Chain]) -> bool:
+        """Run chains of one kernel on one stored matrix, if that would serve several fits."""
+        estimator, svm, *_ = self._candidates[chains[0].members[0]]
+        several = sum(len(chain.members) for chain in chains) >= 3
+        if self.rules.custom or estimator is not svm or not several:
+            return False
+        splits = [self.data.splits[chain.number] for chain in chains]
+        rows = np.unique(np.concatenate([part for split in splits for part in split]))
+        try:
+            worthwhile = shared.is_worthwhile(svm, self.data.X, len(rows), self.data.fit_params)
+            if not (worthwhile and shared.is_same_in_all_folds(svm)):
+                return False
+            # The matrix takes the place of the features, so the folds need no copy of them.
+            bare = replace(self.data, X=np.empty((count_rows(self.data.X), 0)))
+            folds = [prepare(svm, bare, chain.number, self._parts, False) for chain in chains]
+            stored = shared.across_folds(svm, self.data, rows, folds, splits)
+        except (TypeError, ValueError):  # bad data, which each fit will report by itself
+            return False
+        self._run_chains(chains, stored, precomputed=True)
+        return True
+
+    def _run_on_own_matrix(self, chain: Chain) -> bool:
+        """Run a chain on its fold's stored matrix, if that would serve several fits."""
+        svm = self._candidates[chain.members[0]].svm
+        fold = self._folds[chain.number]
+        if self.rules.custom or fold.wrappers is not None or len(chain.members) < 3:
+            return False
+        count = count_rows(fold.X) + count_rows(fold.scored["test"].X)
+        try:
+            if not shared.is_worthwhile(svm, fold.X, count, fold.params):
+                return False
+            stored = shared.within_fold(svm, fold)
+        except (TypeError, ValueError):
+            return False
+        self._run_chains([chain], [lambda: stored], precomputed=True)
+        return True
+
+    def _run_chains(
+        self, chains: list[Chain], folds: Sequence[Callable[[], Fold]], precomputed: bool = False
+    ) -> None:
+        config = sklearn.get_config()
+        jobs = []
+        for chain, fold in zip(chains, folds, strict=True):
+            models = self._models(chain)
+            for model in models if precomputed else ():
+                model.kernel = Precomputed.name
+            # Starts are chosen beforehand, so that they do not depend on the threads' timing.
+            jobs.append((chain, models, fold, self._starts(chain)))
+
+        def run(job: tuple[Chain, list[Any], Callable[[], Fold], list[Model | None]]) -> None:
+            chain, models, fold, starts = job
+            if self.out_of_time():
+                return
+            self._announce(chain)
+            with sklearn.config_context(**config):
+                try:
+                    outcomes = run_chain(models, fold(), starts, self.rules)
+                except Exception as error:
+                    outcomes = [failure(error, self.rules)] * len(models)
+            self._record(chain, outcomes)
+
+        # The user's own code runs on the user's thread.
+        if any(
+            not fits_as_ours(models[0]) or models[0]._kernel_type() is FunctionKernel
+            for _, models, *_ in jobs
+        ):
+            for job in jobs:
+                run(job)
+        else:
+            _threads.side_by_side(run, jobs)
+
+    def _models(self, chain: Chain) -> list[Any]:
+        return [copy.copy(self._candidates[i].svm) for i in chain.members]
+
+    def _announce(self, chain: Chain) -> None:
+        for index in chain.members:
+            self._watch.begin(self, index, chain.number)
+
+    def _record(self, chain: Chain, outcomes: list[Outcome]) -> None:
+        self.outcomes.update(zip([(i, chain.number) for i in chain.members], outcomes, strict=True))
+        for index in chain.members:
+            self._watch.end(self, index, chain.number)
+
+    def _starts(self, chain: Chain) -> list[Model | None]:
+        """For the first fit: its own on another fold, or else an easier one on this fold."""
+        first = chain.members[0]
+        starts = [None] * (len(chain.members) - 1)
+        kin = [
+            i for i, c in enumerate(self._candidates) if c.chain == self._candidates[first].chain
+        ]
+        (path,) = self.paths(i for i in kin if i == first or self._earlier(i, chain.number))
+        places = [(first, k) for k in self.every_fold]
+        places += [(i, chain.number) for i in path[: path.index(first)][-1:]]
+        return [next(filter(None, (self._earlier(*place) for place in places)), None), *starts]
+
+    def _earlier(self, index: int, number: int) -> Model | None:
+        outcome = self.outcomes.get((index, number))
+        return outcome.earlier if outcome else None
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())

@@ -1,0 +1,52 @@
+"""What a search tells its progress bar, and scikit-learn's callbacks."""
+
+import itertools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from softhull.model_selection.trials import Trials
+
+_FITS_TO_COME = 25  # A search with no grid does not know its length, so its bar assumes this many.
+
+
+class Watcher:
+    def __init__(self, search: Any, context: Any, progress: Callable[..., None] | None) -> None:
+        """`context` is the callbacks' context of the search."""
+        self._search = search
+        self._context = context
+        self._progress = progress
+        self._called = search._has_callbacks()
+        self._running: dict[tuple[int, int], Any] = {}
+        self._lock = threading.Lock()
+        self._ids = itertools.count()
+
+    def begin(self, trials: Trials, index: int, number: int) -> None:
+        if self._called:
+            with self._lock:
+                task = self._context.subcontext(
+                    task_name="candidate-split-evaluation", task_id=next(self._ids)
+                )
+                self._running[index, number] = task
+                task.call_on_fit_task_begin(**self._training_rows(trials, number, "begin"))
+
+    def end(self, trials: Trials, index: int, number: int) -> None:
+        if self._called:
+            with self._lock:
+                task = self._running.pop((index, number))
+                task.call_on_fit_task_end(**self._training_rows(trials, number, "end"))
+        if self._progress:
+            table = trials.table()
+            done = len(trials.outcomes)
+            best = np.fmax.reduce(table.mean(axis=1))
+            total = done + _FITS_TO_COME if self._search.param_grid is None else table.size
+            self._progress(done / total, "" if np.isnan(best) else f": best score {best:.4f}")
+
+    def _training_rows(self, trials: Trials, number: int, hook: str) -> dict[str, Any]:
+        data = trials.data
+        train = trials.data.splits[number][0]
+        X, y = data.rows(trials.estimator, train, train)
+        metadata = (given := data.for_callbacks[hook]) and data.arguments(given, train)
+        return {"estimator": self._search, "X": X, "y": y, "metadata": metadata}

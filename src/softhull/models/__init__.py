@@ -1,1 +1,0 @@
-"""Each model as a problem and back, `train`, and the fitted `Model`. Internal."""

@@ -1,0 +1,157 @@
+"""save and load."""
+
+from numbers import Integral
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from softhull.encoding import scalers
+from softhull.estimators import pipelines
+from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
+from softhull.estimators.common import Estimator
+from softhull.estimators.linear import LinearSVC, LinearSVR
+from softhull.estimators.novelty import SVDD, OneClassSVM
+from softhull.estimators.reduced import ReducedSet
+from softhull.estimators.regressors import SVR, NuSVR
+from softhull.formats import container
+from softhull.formats.atomic import Location
+from softhull.formats.schema import require
+
+_WITH_KERNEL = SVC, NuSVC, BudgetSVC, SVR, NuSVR, OneClassSVM, SVDD
+KINDS = {kind.__name__: kind for kind in (*_WITH_KERNEL, LinearSVC, LinearSVR)}
+
+
+def save(model: Any, path: Location) -> None:
+    """Write a fitted model to a file that holds only data. If that fails, an old file stays whole.
+
+    Parameters
+    ----------
+    model : one of softhull's estimators, a Pipeline that ends in one, or what `load` returned
+        Its kernel must not be a function. The earlier steps may be scikit-learn's StandardScaler,
+        MinMaxScaler, MaxAbsScaler, RobustScaler and Normalizer.
+    path : str or path
+    """
+    table = None
+    if type(model).__name__ == "TableModel":
+        model, table = model.estimator_, model._description
+    container.write(_node(model) | {"table": table}, path)
+
+
+def _node(model: Any, name: str | None = None) -> dict[str, Any]:
+    """`name` is that of a step before the SVM."""
+    kind = type(model).__name__
+    if type(model) is Pipeline:
+        last = len(model.steps) - 1 if name is None else None
+        steps = [
+            (n, _node(step, None if k == last else n)) for k, (n, step) in enumerate(model.steps)
+        ]
+        return {"estimator": kind, "state": {"steps": steps}}
+    if name is None and type(model) is ReducedSet:
+        inner = _node(model._fitted_svm())
+        return {"estimator": kind, "state": {"n_vectors": model.n_vectors, "svm": inner}}
+    if name is None:
+        return {"estimator": kind, "state": _stored(model)}
+    if model is None or isinstance(model, str):
+        return {"estimator": "passthrough", "state": {}}
+    if not scalers.is_scaler(model):
+        raise scalers.refusal(name, model, "A model file holds only data, and")
+    scalers.restored(kind, stored := scalers.stored(model))  # which checks it
+    return {"estimator": kind, "state": stored}
+
+
+def _stored(model: Any) -> dict[str, Any]:
+    if type(model) not in KINDS.values():
+        hint = " For a search, pass its best_estimator_." * hasattr(model, "best_estimator_")
+        raise TypeError(
+            f"save takes one of softhull's estimators, not {type(model).__name__}.{hint}"
+        )
+    fitted = model._model
+    has_kernel = type(model) in _WITH_KERNEL
+    if has_kernel and (callable(fitted.kernel.argument) or callable(model.kernel)):
+        raise ValueError(
+            "A model file runs no code, so it cannot hold a kernel function. Use pickle, or "
+            "kernel='precomputed'."
+        )
+    known = model._fitted_names | model.get_params().keys() | {"_format"}
+    stored = {name: value for name, value in model.__getstate__().items() if name in known}
+    model._check_stored(stored)
+    stored["device"] = "cpu"  # so that the file opens anywhere
+    if not isinstance(stored.get("random_state", 0), Integral):
+        stored["random_state"] = None  # a generator's state is no part of the model
+    return stored
+
+
+def load(path: Location) -> Any:
+    """Read what `save` or `softhull train` wrote. It checks everything, and runs no code.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    The estimator or Pipeline. For a file from `softhull train`, a `TableModel`.
+    """
+    tree = container.read(path)
+    try:
+        require(isinstance(tree, dict) and isinstance(tree.get("state"), dict), "the state")
+        require(tree.keys() == {"estimator", "state", "table"}, "a part of the file")
+        model = _restored(tree["estimator"], tree["state"], last=True)
+        steps, svm = pipelines.split(model)
+        widths = {step.n_features_in_ for _, step in steps} - {svm.n_features_in_}
+        require(not widths, "the width of a step")
+        if tree["table"] is None:
+            return model
+        require(model is svm, "the table")
+        from softhull.tables.model import TableModel  # which loads the table reader
+
+        return TableModel(model, tree["table"])
+    except ValueError as error:
+        raise ValueError(f"{path} cannot be loaded. {error}") from None
+
+
+def _restored(kind: Any, stored: dict[Any, Any], last: bool) -> Any:
+    if kind == "Pipeline":
+        steps: Any = stored.get("steps")
+        require(isinstance(steps, list) and steps and all(map(_is_step, steps)), "a step")
+        return Pipeline(
+            [
+                (name, _restored(node["estimator"], node["state"], last and k == len(steps)))
+                for k, (name, node) in enumerate(steps, 1)
+            ]
+        )
+    if last and kind == "ReducedSet":
+        require(_is_step(("", node := stored.get("svm", {}))), "the ReducedSet's SVM")
+        model = ReducedSet._around(
+            _estimator(node["estimator"], node["state"]), stored.get("n_vectors")
+        )
+        try:
+            model._check_parameters()
+        except TypeError as error:
+            raise ValueError(f"The model is inconsistent: {error}") from None
+        return model
+    if last:
+        return _estimator(kind, stored)
+    require(kind == "passthrough" or kind in scalers.KINDS, "the kind of a step")
+    return kind if kind == "passthrough" else scalers.restored(kind, stored)
+
+
+def _is_step(step: Any) -> bool:
+    match step:
+        case (str(), {"estimator": str(), "state": dict()}):
+            return True
+    return False
+
+
+def _estimator(name: Any, stored: dict[Any, Any]) -> Estimator:
+    require(isinstance(name, str) and name in KINDS, "the kind of estimator")
+    model: Estimator = KINDS[name]()
+    stored = model._migrated(stored)
+    for key in stored.keys() - model._fitted_names - model.get_params().keys() - {"_format"}:
+        raise ValueError(f"The model is inconsistent: {name} has no attribute {key!r:.40}.")
+    device = stored.get("device")
+    require(isinstance(device, str) and device == "cpu", "device")
+    model.__dict__.update({key: stored[key] for key in model.get_params() if key in stored})
+    model._check_stored(stored)
+    model.__setstate__(stored)
+    return model
