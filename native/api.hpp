@@ -125,9 +125,10 @@ struct Design {
   bool single, long_columns;  // whether values are float32, and columns int64
 };
 
-// A row's loss is its cost times its value's distance from [low, high], or the square of that.
+// A row's loss is its value's distance from [low, high], or the square of that, times the cost of
+// that side. A squared loss has the same cost on both.
 struct IntervalLoss {
-  const double *low, *high, *cost;
+  const double *low, *high, *cost_below, *cost_above;
   bool squared;
 };
 

@@ -1,4 +1,4 @@
-// A small problem, from its start to the figures of its certificate. src/softhull/solver/batch.py
+// A small problem, from its start to the figures of its certificate. src/softhull/engine/solvers/dual/batch.py
 // states what is asked for, and judges the figures. docs/algorithm.md derives the steps.
 #pragma once
 #include <numeric>
@@ -9,7 +9,7 @@
 
 namespace softhull {
 
-// What the problems of a batch aim for; see StoppingPolicy in src/softhull/solver/stopping.py.
+// What the problems of a batch aim for; see StoppingPolicy in src/softhull/engine/solvers/dual/stopping.py.
 struct Aims {
   double tol, finest;  // the tolerance for a scale of 1, and its least share of any scale
   bool polish;         // whether to go on until the gap is within `tol` too,
@@ -18,6 +18,7 @@ struct Aims {
   double at_bound;     // the share of a bound within which a variable is not free
   double safety, headroom, negligible;  // of float32's errors; see Iterate.verify
   Index least_steps, steps_each;        // the most steps: so many, and more for each variable
+  double most_work;                     // nominal nanoseconds for one problem
 };
 
 // In the order of FIGURES in batch.py.
@@ -175,8 +176,9 @@ class SmallSolver {
 
   // Pair steps and Newton steps take turns at equal costs. Returns whether the goal was reached.
   bool descend(double goal) {
-    for (double credit = 0; f_.steps < most_steps_;) {
-      const Index run = std::max<Index>(n_, (newton_work(count_free()) - credit) / step_work());
+    for (double credit = 0; f_.steps < most_steps_ && f_.work < aims_.most_work;) {
+      const double wanted = std::min(newton_work(count_free()) - credit, aims_.most_work - f_.work);
+      const Index run = std::max<Index>(n_, wanted / step_work());
       const StepReport report = routines().smo(gram_.rows, x_, {every_.data(), n_}, {goal, 0, std::min<Index>(run, most_steps_ - f_.steps)});
       f_.steps += report.steps, f_.least_curvature = std::min(f_.least_curvature, report.least_curvature);
       f_.work += report.steps * step_work(), credit += report.steps * step_work();
@@ -185,7 +187,7 @@ class SmallSolver {
       if (!report.steps) return false;
       for (bool blocked = true; blocked;) {
         const double work = newton_work(count_free());
-        if (credit < work / 2) break;
+        if (credit < work / 2 || f_.work + work > aims_.most_work) break;
         credit -= work, f_.work += work, blocked = newton_step();
       }
     }
@@ -248,7 +250,7 @@ class SmallSolver {
     return top / 2 + bottom / 2;
   }
 
-  // As `assess` in src/softhull/solver/optimality.py.
+  // As `assess` in src/softhull/engine/solvers/dual/optimality.py.
   void judge() {
     for (int g = 0; g < groups(); g++) {
       f_.multipliers[1] = f_.multipliers[g] = free_multiplier(x_, begin(g), end(g), aims_.at_bound);

@@ -9,7 +9,7 @@
 namespace softhull {
 namespace {
 
-using AimsTuple = std::tuple<double, double, bool, Index, double, double, double, double, double, Index, Index>;
+using AimsTuple = std::tuple<double, double, bool, Index, double, double, double, double, double, Index, Index, double>;
 using ExactTuple = std::tuple<FormulaTuple, const Points<double>*, bool>;
 
 template <class T>

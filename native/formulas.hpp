@@ -3,7 +3,7 @@
 //     K(x, z) = shape(b + sum_k term(x_k, z_k), b).
 //
 // An accumulation supplies the term, and the tiles are compiled once for each. The classes in
-// src/softhull/kernels/builtin.py choose an accumulation and a shape by name.
+// src/softhull/engine/kernels/builtin.py choose an accumulation and a shape by name.
 #pragma once
 #include "simd.hpp"
 

@@ -96,11 +96,11 @@ void define_sweeps(nb::module_& m) {
       .def(nb::init<Array<Index>, std::uint64_t, double, double>(), "working"_a.noconvert(), "seed"_a, "depth"_a, "goal"_a)
       .def_ro("count", &HeldSweeps::count).def_ro("depth", &HeldSweeps::depth)
       .def_ro("gap", &HeldSweeps::gap).def_ro("entries", &HeldSweeps::entries);
-  define(m, "dual_sweeps", +[](const HeldDesign& d, double bias, Doubles norms, Doubles low, Doubles high, Doubles cost,
+  define(m, "dual_sweeps", +[](const HeldDesign& d, double bias, Doubles norms, Doubles low, Doubles high, Doubles cost_below, Doubles cost_above,
                                bool squared, Array<double> beta, Array<double> w, HeldSweeps& sweeps, double entries) {
     const Index n = d.x.count;
     Unlocked unlocked;
-    isa().linear.dual_sweeps(d.x, bias, sized(norms, n), {sized(low, n), sized(high, n), sized(cost, n), squared},
+    isa().linear.dual_sweeps(d.x, bias, sized(norms, n), {sized(low, n), sized(high, n), sized(cost_below, n), sized(cost_above, n), squared},
                              sized(beta, n), sized(w, d.x.width + 1), sweeps.within(n, entries));
   });
   define(m, "joint_sweeps", +[](const HeldDesign& d, double bias, Doubles norms, IndexArray labels, Doubles cost,

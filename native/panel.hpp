@@ -11,7 +11,7 @@ namespace {
 constexpr int sparse_vectors = 8;
 
 // A point with a bias below this is remote: its exponents are recomputed without cancellation.
-// It matches REMOTE in src/softhull/kernels/base.py.
+// It matches REMOTE in src/softhull/engine/kernels/base.py.
 constexpr int remote_bias = -2048;
 
 // Each term of a sum errs by the rounding of the total so far. So in rows of this many values the
@@ -115,7 +115,7 @@ class Panel {
         UNROLL for (int r = 0; r < R; r++) UNROLL for (int u = 0; u < U; u++) spilled[r][u] = sum[r][u];
         for (int r = 0; r < R && j + r < end; r++) {
           repair(source[r], spilled[r]);
-          apply_shape<T>(A::is_distance ? Shape::exp2 : shape_, entries_.formula.degree, bias_,
+          apply_shape<T>(shape_, entries_.formula.degree, bias_,
                          entries_.sources.bias[source[r]], spilled[r]);
           use(j + r, spilled[r]);
         }
@@ -262,6 +262,7 @@ void each_panel(const Entries<T>& entries, Index outputs, const Task& task) {
   const bool narrow = entries.rows.count <= 2 * lanes<T> || features + outputs > 65536;
   with_accumulation(entries.formula.accumulation, [&](auto accumulation) {
     using A = decltype(accumulation);
+    if (A::is_distance && shape_named(entries.formula.shape) != Shape::exp2) refuse("a distance takes only the shape exp2");
     if (x.starts && narrow) each_panel_of<Panel<A, T, 1, true>>(entries, task);
     else if (x.starts) each_panel_of<Panel<A, T, sparse_vectors, true>>(entries, task);
     else if (narrow) each_panel_of<Panel<A, T, 1, false>>(entries, task);

@@ -49,24 +49,30 @@ void sweep(Sweeps& s, const Fetch& fetch, const Step& step, double penalty = 0) 
 // A larger curvature only shortens a step. This one keeps a row of zeros from an infinite step.
 INLINE double curvature(double squared_norm, double cost) { return larger(squared_norm, 1e-4 / cost); }
 
-// The dual coordinate descent of Hsieh et al. (2008), with w = X' beta kept up to date.
+// The dual coordinate descent of Hsieh et al. (2008), with w = X' beta kept up to date. It solves
+//
+//     minimise    |X' beta|^2 / 2 - sum_i beta_i (low_i if beta_i > 0, else high_i)
+//     subject to  -cost_above <= beta <= cost_below.
+//
+// A squared loss has no bounds, and the further term beta_i^2 / (4 cost_i).
 void dual_sweeps(const Design& x, double bias, const double* norms, IntervalLoss loss, double* beta, double* w, Sweeps& s) {
   with_rows(x, [&](auto row_at) {
     const auto fetch = [&](Index far, Index near) INLINED {
-      for (const double* each : (const double* [5]){norms, loss.low, loss.high, loss.cost, beta}) __builtin_prefetch(each + far);
+      for (const double* each : (const double* [6]){norms, loss.low, loss.high, loss.cost_below, loss.cost_above, beta}) __builtin_prefetch(each + far);
       if (x.starts) __builtin_prefetch(x.starts + far);
       row_at(near).fetch();
     };
     sweep(s, fetch, [&](Index i) INLINED {
       const auto row = row_at(i);
-      const double f = row.dot(w) + bias * w[x.width], old = beta[i], cost = loss.cost[i];
+      const double f = row.dot(w) + bias * w[x.width], old = beta[i], most = loss.cost_below[i], least = -loss.cost_above[i];
       const double below = loss.low[i] - f, above = f - loss.high[i];  // positive outside the interval
-      const double q = curvature(norms[i], cost), ridge = loss.squared ? 0.5 / cost : 0;
+      const double cost = below > above ? most : -least;  // of the nearer end
+      const double q = curvature(norms[i], larger(most, -least)), ridge = loss.squared ? 0.5 / cost : 0;
       double now = (larger(below + q * old, 0.) - larger(above - q * old, 0.)) / (q + ridge);
-      if (!loss.squared) now = larger(-cost, smaller(cost, now));
-      const double error = larger(larger(below, above), 0.), pull = old > 0 ? below : old < 0 ? above : 0;
-      const double gap = cost * error * (loss.squared ? error : 1) + absolute(old) * (ridge * absolute(old) / 2 - pull);
-      if (now == old) return Visit{gap, 0, row.size, (old == 0 ? -larger(below, above) : loss.squared ? 0 : pull) <= s.depth};
+      if (!loss.squared) now = larger(least, smaller(most, now));
+      const double error = larger(larger(below, above), 0.), excess = old > 0 ? below : old < 0 ? above : 0;
+      const double gap = cost * error * (loss.squared ? error : 1) + absolute(old) * (ridge * absolute(old) / 2 - excess);
+      if (now == old) return Visit{gap, 0, row.size, (old == 0 ? -larger(below, above) : loss.squared ? 0 : excess) <= s.depth};
       beta[i] = now, row.add(now - old, w), w[x.width] += (now - old) * bias;
       return Visit{gap, (now - old) * (q + ridge), 2 * row.size, true};
     });

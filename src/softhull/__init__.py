@@ -10,6 +10,6 @@ __version__ = "0.2.0"
 # The public names are listed in __init__.pyi. Each loads on first use, since importing
 # scikit-learn takes about a second.
 __getattr__, __dir__, _names = _lazy_loader.attach_stub(__name__, __file__)
-__all__ = [name for name in _names if name not in ("geometry", "plot")]
+__all__ = [name for name in _names if name not in ("geometry", "model_selection", "plot")]
 
 _find_old_modules()

@@ -1,4 +1,5 @@
 from . import geometry as geometry
+from . import model_selection as model_selection
 from . import plot as plot
 from .engine.certificate import Certificate as Certificate
 from .estimators.adoption import from_sklearn as from_sklearn

@@ -1,17 +1,20 @@
 """Array types, and helpers that every layer uses."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
-Reals: TypeAlias = NDArray[np.floating[Any]]  # float32 or float64
+Reals: TypeAlias = NDArray[np.floating]  # float32 or float64
 Indices: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 Labels: TypeAlias = NDArray[np.generic]
+Records: TypeAlias = NDArray[np.void]  # a structured array, whose fields are read by name
+PerProblem: TypeAlias = Floats | float  # one problem's number, or an array for several
 Result = TypeVar("Result")
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -26,13 +29,17 @@ class Sparse(Protocol):
     indptr: NDArray[np.int32 | np.int64]
     shape: tuple[int, int]
     nnz: int
+    has_canonical_format: bool
     T: "Sparse"
 
     def __getitem__(self, key: object) -> "Sparse": ...
     def __matmul__(self, other: "Matrix") -> "Matrix": ...
+    def __rmul__(self, factor: float) -> "Sparse": ...
     def toarray(self) -> Floats: ...
     def tocsr(self) -> "Sparse": ...
     def resize(self, *shape: int) -> None: ...
+    def sorted_indices(self) -> "Sparse": ...
+    def astype(self, dtype: DTypeLike) -> "Sparse": ...
     def tocoo(self) -> Any: ...
     def sum_duplicates(self) -> None: ...
 
@@ -82,6 +89,12 @@ def dense(matrix: Matrix) -> Floats:
 
 def stored_values(matrix: Matrix) -> Reals:
     return matrix if isinstance(matrix, np.ndarray) else matrix.data
+
+
+def stored_per_row(X: Rows) -> float:
+    """The values that an average row holds. Rows of no known shape count as one."""
+    shape = shape_of(X)
+    return float(getattr(X, "nnz", math.prod(shape))) / shape[0] or 1.0
 
 
 def shape_of(X: Rows) -> tuple[int, ...]:

@@ -12,8 +12,13 @@ def _instance(name: str) -> object:
 _instance.__module__ = "softhull"
 
 
+def is_public(kind: type) -> bool:
+    """Whether `softhull` hands out this very class, which a user's subclass is not."""
+    return getattr(sys.modules["softhull"], kind.__name__, None) is kind
+
+
 class PickledByPublicName:
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        if type(self).__module__.startswith("softhull."):  # and so not a user's subclass
+        if is_public(type(self)):
             return _instance, (type(self).__name__,), self.__getstate__()
         return super().__reduce_ex__(protocol)

@@ -1,13 +1,16 @@
 """Every private name of scikit-learn's that softhull needs, and how its releases differ."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 import scipy.sparse as sp
 import sklearn
+from numpy.typing import NDArray
 from sklearn import svm
+from sklearn.base import BaseEstimator, clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.svm import _classes
 from sklearn.utils import _safe_indexing as take  # which its API reference lists
@@ -20,6 +23,8 @@ from sklearn.utils._param_validation import (
     StrOptions,
     validate_parameter_constraints,
 )
+
+from softhull._arrays import Floats, Rows, Sparse
 
 try:
     from sklearn.callback import with_callbacks
@@ -67,10 +72,10 @@ def unpatched() -> Iterator[None]:
         hand_out(former)
 
 
-def sparse_kind() -> Any:
+def sparse_kind() -> Callable[[object], Sparse]:
     """The class of CSR matrix that it is configured for, which is a choice from 1.9 on."""
     arrays = sklearn.get_config().get("sparse_interface") == "sparray"
-    return sp.csr_array if arrays else sp.csr_matrix
+    return cast(Callable[[object], Sparse], sp.csr_array if arrays else sp.csr_matrix)
 
 
 def arff() -> Any:
@@ -80,27 +85,56 @@ def arff() -> Any:
     return _arff
 
 
-def check_parameters(theirs: Any) -> None:
+def check_parameters(theirs: BaseEstimator) -> None:
     theirs._validate_params()
 
 
-def output_container(transformer: Any) -> Any:
+def output_container(transformer: BaseEstimator) -> object:
     """What `set_output` was given, or None."""
     return getattr(transformer, "_sklearn_output_config", {}).get("transform")
 
 
-def hidden_fit(theirs: Any) -> dict[str, Any]:
+def target_dimensions(fitted: TransformedTargetRegressor) -> int:
+    """Those of the y that it was fitted on, which its predictions have too."""
+    return int(fitted._training_dim)
+
+
+def with_scaled_target(
+    regressor: BaseEstimator, scaler: BaseEstimator, dimensions: int
+) -> TransformedTargetRegressor:
+    """A fitted one, from its fitted parts."""
+    model = TransformedTargetRegressor(clone(regressor), transformer=clone(scaler))
+    vars(model).update(regressor_=regressor, transformer_=scaler, _training_dim=dimensions)
+    if hasattr(regressor, "feature_names_in_"):
+        model.feature_names_in_ = regressor.feature_names_in_
+    return model
+
+
+class HiddenFit(NamedTuple):
     """What one of its kernel SVMs knows beyond its public attributes."""
-    return {
-        "gamma": theirs._gamma,
-        "prob_a": getattr(theirs, "_probA", np.empty(0)),
-        "prob_b": getattr(theirs, "_probB", np.empty(0)),
-        "rows": getattr(theirs, "_BaseLibSVM__Xfit", None),  # for a kernel function
-    }
+
+    gamma: float
+    prob_a: Floats
+    prob_b: Floats
+    rows: Rows  # for a kernel function
+
+
+def hidden_fit(theirs: BaseEstimator) -> HiddenFit:
+    return HiddenFit(
+        gamma=theirs._gamma,
+        prob_a=getattr(theirs, "_probA", np.empty(0)),
+        prob_b=getattr(theirs, "_probB", np.empty(0)),
+        rows=getattr(theirs, "_BaseLibSVM__Xfit", ()),
+    )
 
 
 def complete_fit(
-    theirs: Any, sign: int, gamma: float, n_support: Any, sigmoids: tuple[Any, Any], rows: Any
+    theirs: BaseEstimator,
+    sign: int,
+    gamma: float,
+    n_support: NDArray[np.int32],
+    sigmoids: tuple[Floats, Floats],
+    rows: Rows | None,
 ) -> None:
     """Give one of its kernel SVMs, which has its public attributes, the private ones too.
 
@@ -127,13 +161,13 @@ def complete_fit(
 class _NoCallbacks:
     """The context of a fit's callbacks, in a release that has none."""
 
-    def subcontext(self, **_: Any) -> "_NoCallbacks":
+    def subcontext(self, **_: object) -> "_NoCallbacks":
         return self
 
     def propagate_callback_context(self, _: Any) -> Any:
         return nullcontext()
 
-    def call_on_fit_task_begin(self, **_: Any) -> None:
+    def call_on_fit_task_begin(self, **_: object) -> None:
         pass
 
     call_on_fit_task_end = call_on_fit_task_begin
@@ -142,7 +176,7 @@ class _NoCallbacks:
 class Search(BaseSearchCV):
     """GridSearchCV's base, which gives `cv_results_`, routing and the best estimator's methods."""
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = BaseSearchCV._parameter_constraints
+    _parameter_constraints: ClassVar[dict[str, list[object]]] = BaseSearchCV._parameter_constraints
 
     def _usual_scorer(self) -> Any:
         """For a search with no `scoring`. None leaves it to the estimator's `score`."""

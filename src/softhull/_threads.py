@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
+from softhull._arrays import Result
+
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _STRIP_VALUES = 1e6  # whose pass takes about a millisecond, which repays starting a thread
 

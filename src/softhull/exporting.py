@@ -1,26 +1,32 @@
-"""to_onnx."""
+"""to_onnx, and the C export."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from softhull.encoding import scalers
+from softhull.encoding import transformers
 from softhull.estimators import pipelines
 from softhull.estimators.common import Estimator
-from softhull.estimators.converter import NeedsFloat64, graph_of
+from softhull.estimators.converter import NeedsFloat64
+from softhull.estimators.predictors import predictor_of
 from softhull.estimators.reduced import inner_svm
 from softhull.estimators.running import computing
-from softhull.formats.precision import needs_float64
+from softhull.formats.predictor import Predictor
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
-def to_onnx(model: Any) -> Any:
+def to_onnx(model: Any) -> "ModelProto":
     """A fitted model as an `onnx.ModelProto`, which predicts the same or is refused.
 
     Parameters
     ----------
     model : one of softhull's estimators, a Pipeline or search around one, or what `load` returned
-        Its kernel must be built in. A pipeline with other steps than scikit-learn's scalers and
-        Normalizer needs skl2onnx.
+        Its kernel must be built in. A pipeline with other steps than scikit-learn's scalers,
+        Normalizer and PCA needs skl2onnx. A TransformedTargetRegressor may scale the target.
 
     Notes
     -----
@@ -28,34 +34,34 @@ def to_onnx(model: Any) -> Any:
     results. A model from `softhull train` has an input for each column instead. docs/formats.md
     lists the outputs.
     """
-    features = getattr(model, "_features", None)
-    steps, svm = pipelines.split(model.estimator_ if features else model)
-    if not isinstance(svm := inner_svm(svm), Estimator):
-        raise TypeError(
-            f"to_onnx takes one of softhull's estimators, not {type(svm).__name__}. "
-            "skl2onnx.to_onnx exports wrappers around them."
-        )
-    if others := [step for step in steps if not scalers.is_scaler(step[1])]:
-        return _by_skl2onnx(model, *others[0])
-    scalings = [scalers.formula(step) for _, step in steps]
-    with computing(svm.n_jobs):
-        dtype = np.float64 if needs_float64(svm._model, scalings) else np.float32
-    source = "svm/X" if features or steps else "X"
-    nodes, outputs = graph_of(svm, source, dtype)
-    from softhull.formats.onnx_graph.export import rows_input, whole_model
-    from softhull.formats.onnx_graph.scaling import scaled
-
-    if not features:
-        before = scaled(scalings, "X", source, dtype) if steps else []
-        inputs = [rows_input("X", svm.n_features_in_, dtype)]
-        return whole_model([*before, *nodes], inputs, outputs, dtype)
-    from softhull.tables.exports import onnx_preprocessing
-
-    before, inputs = onnx_preprocessing(features, source, list(outputs), dtype)
-    return whole_model([*before, *nodes], inputs, outputs, dtype)
+    parts = pipelines.split(model)
+    svm = inner_svm(parts.last)
+    for name, step in parts.steps:
+        if isinstance(svm, Estimator) and not transformers.is_known(step):
+            return _by_skl2onnx(model, name, step)
+    predictor = _predictor(model, "to_onnx")
+    try:
+        from softhull.formats.onnx_graph.export import onnx_model
+    except ModuleNotFoundError:
+        raise ImportError("The export to ONNX needs onnx: pip install 'softhull[onnx]'") from None
+    with computing(getattr(svm, "n_jobs", None)):
+        return onnx_model(predictor)
 
 
-def _by_skl2onnx(model: Any, name: str, step: Any) -> Any:
+def to_c(model: Any, stem: str) -> tuple[str, str]:
+    """The code of anything that `load` returns, and the prefix of its names."""
+    from softhull.formats.c_code import writer  # which loads the template engine
+
+    return writer.source(_predictor(model, "The C export"), stem)
+
+
+def _predictor(model: Any, what: str) -> Predictor:
+    """A TableModel is known by its method, since its module is slow to load."""
+    own: Callable[[], Predictor] | None = getattr(model, "_predictor", None)
+    return own() if own else predictor_of(model, what)
+
+
+def _by_skl2onnx(model: BaseEstimator, name: str, step: BaseEstimator) -> "ModelProto":
     cause = f"The step {name!r}, a {type(step).__name__}, needs skl2onnx"
     try:
         import skl2onnx

@@ -1,14 +1,17 @@
 """Between estimators and LIBSVM's model files."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
 
-from softhull.engine.models.classifier import Classifier
-from softhull.engine.models.model import Model
+from softhull._arrays import Labels, Sparse
+from softhull.engine.models.expansions import SupportVectors
+from softhull.engine.models.readouts import Pairs
+from softhull.engine.models.standard import support_vectors_of
 from softhull.estimators import adoption, export
+from softhull.estimators.base import BaseSVM
 from softhull.estimators.classifiers import SVC, NuSVC
 from softhull.estimators.novelty import OneClassSVM
 from softhull.estimators.regressors import SVR, NuSVR
@@ -20,7 +23,7 @@ from softhull.formats.libsvm_model import SVM_TYPES, LibsvmModel
 _KINDS = dict(zip(SVM_TYPES, (SVC, NuSVC, OneClassSVM, SVR, NuSVR), strict=True))
 
 
-def read_libsvm_model(path: Location) -> Any:
+def read_libsvm_model(path: Location) -> BaseSVM:
     """Read a LIBSVM model file as a fitted SVC, NuSVC, OneClassSVM, SVR or NuSVR.
 
     Parameters
@@ -35,14 +38,15 @@ def read_libsvm_model(path: Location) -> Any:
     """
     stored = libsvm_model.read(path)
     kernel = stored.kernel
-    precedence = {}
+    precedence = None
     estimator = _KINDS[stored.svm_type](kernel=kernel.name, **vars(kernel))
     if stored.classifies:
         order = np.argsort(stored.label)
-        stored, estimator.probability = stored.in_order(order), stored.has_probabilities
-        precedence = {"precedence": np.argsort(order)}
-    model = stored.as_model(bool(kernel.pairwise or stored.vectors.indices.all()), **precedence)
-    estimator.n_features_in_ = model.shape_fit[1]
+        estimator.probability = stored.has_probabilities
+        stored = stored.in_order(order)
+        precedence = np.argsort(order)
+    model = stored.as_model(bool(kernel.pairwise or stored.vectors.indices.all()), precedence)
+    estimator.n_features_in_ = support_vectors_of(model).shape_fit[1]
     return adoption.adopt(estimator, model)
 
 
@@ -56,7 +60,8 @@ def write_libsvm_model(model: Any, path: Location) -> None:
     path : str or path
         Column 0 of X is feature index 1 there, or 0 if the model was read from such a file.
     """
-    plain = export.standard_form(model)
+    plain = export.standard_model(model)
+    readout = plain.readout
     if not plain.kernel.libsvm_name:
         what = (
             "a kernel function"
@@ -66,22 +71,24 @@ def write_libsvm_model(model: Any, path: Location) -> None:
         raise ValueError(f"A LIBSVM model file cannot hold {what}.")
     if model.n_features_in_ > LARGEST_INDEX:
         raise ValueError(f"A LIBSVM model file is limited to {LARGEST_INDEX:,} features.")
-    if isinstance(plain, Classifier):
-        _check_whole(plain.classes)
-        if model.break_ties and len(plain.classes) > 2:
+    if isinstance(readout, Pairs):
+        _check_whole(readout.classes)
+        if model.break_ties and len(readout.classes) > 2:
             raise ValueError(
                 "LIBSVM gives a tied vote to the first class, so it would not predict as a model "
                 "with break_ties=True does. Set that to False, or use ONNX."
             )
     svm_type = next(name for name, kind in _KINDS.items() if kind.__name__ == model._standard_name)
-    stored = LibsvmModel.of(plain, svm_type, _vectors(plain, model.n_features_in_))
-    if isinstance(plain, Classifier) and plain.precedence is not None:
-        stored = stored.in_order(plain.precedence)
+    stored = LibsvmModel.of(
+        plain, svm_type, _vectors(support_vectors_of(plain), model.n_features_in_)
+    )
+    if isinstance(readout, Pairs) and readout.precedence is not None:
+        stored = stored.in_order(readout.precedence)
     alone = not len(plain.intercept) and model.probability
     libsvm_model.write(replace(stored, calibrated=alone), path)
 
 
-def _check_whole(labels: Any) -> None:
+def _check_whole(labels: Labels) -> None:
     for label in labels.tolist():
         if not isinstance(label, int | float) or label % 1 or abs(label) >= 2**31:
             raise ValueError(
@@ -90,16 +97,15 @@ def _check_whole(labels: Any) -> None:
             )
 
 
-def _vectors(model: Model, width: int) -> Any:
-    if model.kernel.pairwise:
-        return sp.csr_array(model.support[:, None] + 1.0)
-    first = 1 if model.first_index is None else int(model.first_index)
-    count = len(model.support)
-    found = sp.coo_array(model.support_vectors)
-    parts: tuple[Any, ...] = found.data, found.row, found.col + first
+def _vectors(expansion: SupportVectors, width: int) -> Sparse:
+    if expansion.kernel.pairwise:
+        return cast(Sparse, sp.csr_array(expansion.support[:, None] + 1.0))
+    first = 1 if expansion.first_index is None else int(expansion.first_index)
+    count = len(expansion.support)
+    found = sp.coo_array(expansion.support_vectors)
     # Explicit zeros record the number of features, and that the indices start from 0.
-    if count:
-        ends = [width] if first else [0, width - 1]
-        zeros = np.zeros(len(ends), int)
-        parts = np.append(parts[0], zeros), np.append(parts[1], zeros), np.append(parts[2], ends)
-    return sp.csr_array((parts[0], parts[1:]), (count, width + first))
+    ends = np.array(([width] if first else [0, width - 1]) if count else [], int)
+    values = np.append(found.data, 0 * ends)
+    rows = np.append(found.row, 0 * ends)
+    columns = np.append(found.col + first, ends)
+    return cast(Sparse, sp.csr_array((values, (rows, columns)), (count, width + first)))

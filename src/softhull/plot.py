@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array
 
 from softhull._arrays import Floats
-from softhull.encoding import scalers
+from softhull.encoding import transformers
 from softhull.estimators import pipelines
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.reduced import inner_svm
@@ -64,7 +64,7 @@ def hulls(
     offsets : bool, default=True
         Whether to draw where the other offsets would put the boundary.
     """
-    steps = pipelines.split(model)[0]
+    steps = pipelines.split(model).steps
     names: Any = getattr(X, "columns", None)
     model, X = pipelines.unwrapped(model, X)
     if classes is None and len(getattr(model, "classes_", ())) > 2:
@@ -76,7 +76,7 @@ def hulls(
     if flat:
         points = _plane_data(X)[pair.rows]
         if steps:  # Only a scaler leaves each feature its meaning.
-            kept = names is not None and all(scalers.is_scaler(step) for _, step in steps)
+            kept = names is not None and all(transformers.is_scaler(step) for _, step in steps)
             names = [f"{name}, scaled" for name in names] if kept else getattr(X, "columns", None)
         _label_features(ax, names)
         # Equal units show the right angles, but would squeeze features of unlike ranges to a line.
@@ -136,7 +136,7 @@ def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
     X, y
         As they were passed to `fit`.
     """
-    svm = pipelines.split(model)[1]
+    svm = pipelines.split(model).last
     if get_tags(model).input_tags.pairwise or not hasattr(svm, "predict"):
         raise TypeError("boundary draws models of explicit features.")
     if (is_classifier(svm) or is_regressor(svm)) and y is None:
@@ -166,7 +166,9 @@ def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
         ax.contour(*mesh, values, [0], colors="black", linewidths=1.6)
         ax.plot([], [], "k-", lw=1.6, label="boundary")
         if len(labels):
-            margins = np.array([-1, 1]) + (svm._model.shifts if isinstance(svm, BaseSVM) else 0)
+            margins = np.array([-1, 1]) + (
+                svm._model.findings.shifts if isinstance(svm, BaseSVM) else 0
+            )
             ax.contour(*mesh, values, margins, colors="black", linewidths=0.8, linestyles="--")
             ax.plot([], [], "k--", lw=0.8, label="margins")
     groups = {label: np.asarray(y).ravel() == label for label in labels} or {"rows": slice(None)}

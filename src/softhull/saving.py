@@ -1,21 +1,29 @@
 """save and load."""
 
+import itertools
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
+from sklearn.base import BaseEstimator
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
-from softhull.encoding import scalers
+from softhull import _sklearn
+from softhull.encoding import transformers
+from softhull.encoding.steps import width_after
 from softhull.estimators import pipelines
+from softhull.estimators.base import BaseSVM
 from softhull.estimators.classifiers import SVC, BudgetSVC, NuSVC
 from softhull.estimators.common import Estimator
 from softhull.estimators.linear import LinearSVC, LinearSVR
 from softhull.estimators.novelty import SVDD, OneClassSVM
-from softhull.estimators.reduced import ReducedSet
+from softhull.estimators.predictors import model_for_own_targets
+from softhull.estimators.reduced import ReducedSet, inner_svm
 from softhull.estimators.regressors import SVR, NuSVR
 from softhull.formats import container
 from softhull.formats.atomic import Location
-from softhull.formats.schema import require
+from softhull.formats.schema import State, require
 
 _WITH_KERNEL = SVC, NuSVC, BudgetSVC, SVR, NuSVR, OneClassSVM, SVDD
 KINDS = {kind.__name__: kind for kind in (*_WITH_KERNEL, LinearSVC, LinearSVR)}
@@ -28,16 +36,18 @@ def save(model: Any, path: Location) -> None:
     ----------
     model : one of softhull's estimators, a Pipeline that ends in one, or what `load` returned
         Its kernel must not be a function. The earlier steps may be scikit-learn's StandardScaler,
-        MinMaxScaler, MaxAbsScaler, RobustScaler and Normalizer.
+        MinMaxScaler, MaxAbsScaler, RobustScaler, Normalizer and PCA. A TransformedTargetRegressor
+        may scale the target by any of the first four.
     path : str or path
     """
     table = None
     if type(model).__name__ == "TableModel":
-        model, table = model.estimator_, model._description
+        table = model._description
+        model = model.estimator_
     container.write(_node(model) | {"table": table}, path)
 
 
-def _node(model: Any, name: str | None = None) -> dict[str, Any]:
+def _node(model: BaseEstimator, name: str | None = None) -> State:
     """`name` is that of a step before the SVM."""
     kind = type(model).__name__
     if type(model) is Pipeline:
@@ -46,6 +56,15 @@ def _node(model: Any, name: str | None = None) -> dict[str, Any]:
             (n, _node(step, None if k == last else n)) for k, (n, step) in enumerate(model.steps)
         ]
         return {"estimator": kind, "state": {"steps": steps}}
+    if name is None and type(model) is TransformedTargetRegressor:
+        check_is_fitted(model)
+        transformers.step_of_targets(model.transformer_, "A model file holds only data, and")
+        state = {
+            "regressor": _node(model.regressor_),
+            "transformer": _node(model.transformer_, "transformer"),
+            "dimensions": _sklearn.target_dimensions(model),
+        }
+        return {"estimator": kind, "state": state}
     if name is None and type(model) is ReducedSet:
         inner = _node(model._fitted_svm())
         return {"estimator": kind, "state": {"n_vectors": model.n_vectors, "svm": inner}}
@@ -53,13 +72,14 @@ def _node(model: Any, name: str | None = None) -> dict[str, Any]:
         return {"estimator": kind, "state": _stored(model)}
     if model is None or isinstance(model, str):
         return {"estimator": "passthrough", "state": {}}
-    if not scalers.is_scaler(model):
-        raise scalers.refusal(name, model, "A model file holds only data, and")
-    scalers.restored(kind, stored := scalers.stored(model))  # which checks it
+    if not transformers.is_known(model):
+        raise transformers.refusal(name, model, "A model file holds only data, and")
+    stored = transformers.stored(model)
+    transformers.restored(kind, stored)  # which checks it
     return {"estimator": kind, "state": stored}
 
 
-def _stored(model: Any) -> dict[str, Any]:
+def _stored(model: BaseEstimator) -> State:
     if type(model) not in KINDS.values():
         hint = " For a search, pass its best_estimator_." * hasattr(model, "best_estimator_")
         raise TypeError(
@@ -90,19 +110,17 @@ def load(path: Location) -> Any:
 
     Returns
     -------
-    The estimator or Pipeline. For a file from `softhull train`, a `TableModel`.
+    The estimator, Pipeline or TransformedTargetRegressor. For a file from `softhull train`, a `TableModel`.
     """
     tree = container.read(path)
     try:
         require(isinstance(tree, dict) and isinstance(tree.get("state"), dict), "the state")
         require(tree.keys() == {"estimator", "state", "table"}, "a part of the file")
         model = _restored(tree["estimator"], tree["state"], last=True)
-        steps, svm = pipelines.split(model)
-        widths = {step.n_features_in_ for _, step in steps} - {svm.n_features_in_}
-        require(not widths, "the width of a step")
+        _check_widths(model)
         if tree["table"] is None:
             return model
-        require(model is svm, "the table")
+        require(model is pipelines.split(model).last, "the table")
         from softhull.tables.model import TableModel  # which loads the table reader
 
         return TableModel(model, tree["table"])
@@ -110,9 +128,22 @@ def load(path: Location) -> Any:
         raise ValueError(f"{path} cannot be loaded. {error}") from None
 
 
-def _restored(kind: Any, stored: dict[Any, Any], last: bool) -> Any:
+def _check_widths(model: BaseEstimator) -> None:
+    """Each step must take what the one before it gives."""
+    parts = pipelines.split(model)
+    takers = [*(step.transformer for step in parts.steps), parts.last]
+    for giver, taker in itertools.pairwise(takers):
+        width = width_after(transformers.step_of(giver), giver.n_features_in_)
+        require(width == taker.n_features_in_, "the width of a step")
+    try:
+        model_for_own_targets(inner_svm(parts.last), parts.of_targets, "A model file")
+    except TypeError as error:
+        raise ValueError(f"The model is inconsistent: {error}") from None
+
+
+def _restored(kind: object, stored: State, last: bool) -> BaseEstimator:
     if kind == "Pipeline":
-        steps: Any = stored.get("steps")
+        steps = stored.get("steps", ())
         require(isinstance(steps, list) and steps and all(map(_is_step, steps)), "a step")
         return Pipeline(
             [
@@ -120,10 +151,23 @@ def _restored(kind: Any, stored: dict[Any, Any], last: bool) -> Any:
                 for k, (name, node) in enumerate(steps, 1)
             ]
         )
+    if last and kind == "TransformedTargetRegressor":
+        regressor = stored.get("regressor", {})
+        scaler = stored.get("transformer", {})
+        dimensions = stored.get("dimensions")
+        require(_is_step(("", regressor)) and _is_step(("", scaler)), "the scaled target")
+        require(isinstance(dimensions, int) and dimensions in (1, 2), "the scaled target")
+        require(scaler["estimator"] in transformers.KINDS, "the target's scaler")
+        return _sklearn.with_scaled_target(
+            _restored(regressor["estimator"], regressor["state"], last=True),
+            _restored(scaler["estimator"], scaler["state"], last=False),
+            stored["dimensions"],
+        )
     if last and kind == "ReducedSet":
-        require(_is_step(("", node := stored.get("svm", {}))), "the ReducedSet's SVM")
+        node = stored.get("svm", {})
+        require(_is_step(("", node)), "the ReducedSet's SVM")
         model = ReducedSet._around(
-            _estimator(node["estimator"], node["state"]), stored.get("n_vectors")
+            cast(BaseSVM, _estimator(node["estimator"], node["state"])), stored.get("n_vectors", 0)
         )
         try:
             model._check_parameters()
@@ -132,20 +176,20 @@ def _restored(kind: Any, stored: dict[Any, Any], last: bool) -> Any:
         return model
     if last:
         return _estimator(kind, stored)
-    require(kind == "passthrough" or kind in scalers.KINDS, "the kind of a step")
-    return kind if kind == "passthrough" else scalers.restored(kind, stored)
+    require(kind == "passthrough" or kind in transformers.KINDS, "the kind of a step")
+    return kind if kind == "passthrough" else transformers.restored(str(kind), stored)
 
 
-def _is_step(step: Any) -> bool:
+def _is_step(step: object) -> bool:
     match step:
         case (str(), {"estimator": str(), "state": dict()}):
             return True
     return False
 
 
-def _estimator(name: Any, stored: dict[Any, Any]) -> Estimator:
+def _estimator(name: object, stored: State) -> Estimator:
     require(isinstance(name, str) and name in KINDS, "the kind of estimator")
-    model: Estimator = KINDS[name]()
+    model: Estimator = KINDS[str(name)]()
     stored = model._migrated(stored)
     for key in stored.keys() - model._fitted_names - model.get_params().keys() - {"_format"}:
         raise ValueError(f"The model is inconsistent: {name} has no attribute {key!r:.40}.")

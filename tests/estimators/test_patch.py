@@ -15,8 +15,8 @@ START = """
 import warnings, numpy as np, softhull
 from softhull.estimators import common
 softhull.patch_sklearn()
-fits, train = [], common.train
-common.train = lambda *given, **more: fits.append(1) or train(*given, **more)
+fits, train = [], common.Trainer.fit
+common.Trainer.fit = lambda *given, **more: fits.append(1) or train(*given, **more)
 random = np.random.default_rng(0)
 """
 

@@ -57,7 +57,7 @@ def test_reading_or_reassigning_keeps_the_exact_normal():
     model = SVC(kernel="linear", C=1e6).fit(sp.csr_array(1e3 * X + 1e6), y)
     normal, frozen = model.coef_.toarray(), model._model
     model.dual_coef_ = model.dual_coef_.toarray()
-    assert model.support_vectors_ is frozen.support_vectors and model._model is frozen
+    assert model.support_vectors_ is frozen.expansion.support_vectors and model._model is frozen
     assert_array_equal(model.coef_.toarray(), normal)
     assert (frozen.summed_normals().toarray() != normal).any()
     with pytest.raises(dataclasses.FrozenInstanceError):

@@ -97,8 +97,8 @@ def test_precomputed_and_callable_kernels():
 @pytest.mark.parametrize("gamma", [0.004, "scale"])
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 def test_wide_data_shares_one_matrix(gamma, form, monkeypatch):
-    calls, matrix = [], shared._matrix
-    monkeypatch.setattr(shared, "_matrix", lambda *a: calls.append(a) or matrix(*a))
+    calls, matrix = [], shared._stored
+    monkeypatch.setattr(shared, "_stored", lambda *a: calls.append(a) or matrix(*a))
     X, y = data_for(SVC(), 200, width=150, classes=3)
     fit = {"sample_weight": 1 + np.arange(200) % 2}
     model = SVC(gamma=gamma, class_weight="balanced")

@@ -13,20 +13,21 @@ from typing import Any
 from rich.console import Console
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
-from softhull.cli import evaluation, outputs, predictions, printing, writing
+from softhull.cli import evaluation, libsvm_export, outputs, predictions, printing, writing
 from softhull.cli.guard import tell
 from softhull.cli.training import dataset, dependence, study, summary, testing
 from softhull.cli.training.recipe import Recipe
+from softhull.encoding.spelling import key
 from softhull.engine.devices import device_for
 from softhull.estimators import pipelines
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.reduced import inner_svm
-from softhull.exporting import to_onnx
+from softhull.exporting import to_c, to_onnx
 from softhull.formats.atomic import no_more_open_than, replacing
 from softhull.saving import load, save
-from softhull.tables import exports, files
+from softhull.tables import files
 from softhull.tables.model import TableModel
-from softhull.tables.sheet import Spelling, key, listed
+from softhull.tables.sheet import Spelling, listed
 
 _GIVEN = ("kernel", "nu", "gamma", "epsilon", "degree", "coef0", "class_weight", "offset")
 
@@ -236,18 +237,17 @@ def _exported(a: Arguments, form: str, ranges: Path) -> tuple[dict[str, Any], li
         facts: dict[str, Any] = {part: [end.name for end in ends[part]] for part in ends}
         notes = [f"{part.title()}: {listed(facts[part], 40)}" for part in ("inputs", "outputs")]
     elif form == "c":
-        from softhull.formats.c_code import writer
-
-        code, prefix = writer.source(model, a.output.stem)
+        code, prefix = to_c(model, a.output.stem)
         with replacing(a.output) as file:
             file.write(code.encode())
         facts = {"prefix": prefix}
         notes = [f"Its names begin with {prefix}_, and its first lines declare them."]
     else:
-        steps, svm = pipelines.split(svm)
-        if steps:
+        parts = pipelines.split(svm)
+        svm = parts.last
+        if parts.steps or parts.of_targets:
             raise ValueError("LIBSVM's model file cannot hold a pipeline's scalers. Use ONNX.")
-        facts = exports.write_libsvm(svm, features, a.output, ranges)
+        facts = libsvm_export.write_libsvm(svm, features, a.output, ranges)
         notes = [
             f"{part.title()}\n{printing.table(list(facts[part].items()))}"
             for part in ("labels", "features")

@@ -9,10 +9,11 @@ from softhull._arrays import Floats, Indices, Labels, Mask, Matrix
 from softhull.cli.guard import tell
 from softhull.cli.training import scores, targets
 from softhull.cli.training.scores import Answers
+from softhull.encoding.spelling import category_key
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.model import TableModel
 from softhull.tables.sheet import Sheet, listed
-from softhull.tables.values import category_key, is_number
+from softhull.tables.values import is_number
 
 _USUALLY = 0.6  # the share of the rows from which one word can be taken to mean normal
 

@@ -3,6 +3,7 @@
 The `Encoder` learns how to fill, scale and expand the columns, and is fitted again in each fold.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self, cast
 
@@ -12,8 +13,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from softhull._arrays import Floats, Indices, Mask, Matrix, dense
 from softhull.encoding import matrices, words
+from softhull.encoding.features import UNSEEN, Counts, Feature, Features
 from softhull.encoding.matrices import Part
-from softhull.tables.features import UNSEEN, Counts, Feature, Features
 
 UNUSUAL_GAPS = 0.01  # the share of a column under which a detector takes a gap for a fault
 
@@ -31,6 +32,8 @@ class Numbers(NamedTuple):
 
 class Encoding:
     """A column for each of the features' outputs, in order."""
+
+    features: Sequence[Feature] = ()  # which it has once it is part of a model
 
     def __init__(self, numeric: Indices, numbers: Numbers, others: dict[int, Feature]) -> None:
         self.numeric = numeric
@@ -57,7 +60,9 @@ class Encoding:
             scale=np.array([feature.scale for feature in own]),
             marked=np.array([feature.marked for feature in own], bool),
         )
-        return cls(features.numeric, numbers, features.others)
+        encoding = cls(features.numeric, numbers, features.others)
+        encoding.features = features
+        return encoding
 
     def __call__(self, matrix: Matrix, counts: Counts) -> Matrix:
         """An unseen category is all zeros, unless there is a pool."""

@@ -1,22 +1,41 @@
-"""What a pipeline does to each row before its SVM, as the exports need to know it."""
+"""The steps that take a row of numbers to the model. The exports walk a list of them once."""
 
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from softhull._arrays import Floats
+from softhull.encoding.columns import Encoding
 
 
 class Affine(NamedTuple):
-    """(x - centre) / scale, clipped to the bounds if there are any."""
+    """(x - centre) / scale in each column, clipped to the bounds if there are any."""
 
     centre: Floats
     scale: Floats
     bounds: tuple[float, float] | None = None
 
+    def __call__(self, X: Floats) -> Floats:
+        scaled = (X - self.centre) / self.scale
+        return scaled.clip(*self.bounds) if self.bounds else scaled
+
     def is_usable(self) -> bool:
         numbers = np.concatenate([self.centre, self.scale, np.asarray(self.bounds or (), float)])
         return bool(np.isfinite(numbers).all() and self.scale.all())
+
+
+class Projection(NamedTuple):
+    """(x - centre) @ axes, the affine map that mixes columns."""
+
+    centre: Floats
+    axes: Floats  # a column for each result
+    deviation: Floats  # of each result, among the training rows
+
+    def __call__(self, X: Floats) -> Floats:
+        return (X - self.centre) @ self.axes
+
+    def is_usable(self) -> bool:
+        return all(np.isfinite(array).all() for array in self)
 
 
 class UnitLength(NamedTuple):
@@ -24,8 +43,19 @@ class UnitLength(NamedTuple):
 
     order: float
 
+    def __call__(self, X: Floats) -> Floats:
+        length = np.linalg.norm(X, self.order, axis=1, keepdims=True)
+        return X / np.where(length > 0, length, 1)
+
     def is_usable(self) -> bool:
         return True
 
 
-Scaling: TypeAlias = Affine | UnitLength
+NumericStep: TypeAlias = Affine | Projection | UnitLength
+Step: TypeAlias = Encoding | NumericStep  # An encoding of columns can only come first.
+
+
+def width_after(step: Step, width: int) -> int:
+    if isinstance(step, Encoding):
+        return step.width
+    return int(step.axes.shape[1]) if isinstance(step, Projection) else width

@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from softhull._arrays import Floats, Indices, Sparse
-from softhull.tables.sheet import key
+from softhull.encoding.spelling import key
 
 MOST_WORDS = 100_000  # the commonest
 

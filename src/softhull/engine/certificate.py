@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
-from typing import Any
 
 import numpy as np
 
+from softhull._arrays import Records
 from softhull._pickling import PickledByPublicName
 
 
@@ -32,7 +32,7 @@ class Reason(StrEnum):
 
 
 CUT_SHORT = Reason.MAX_ITER, Reason.MAX_TIME  # by a limit of the user's
-STATIONARY = Reason.OPTIMAL, Reason.INDEFINITE  # the KKT conditions hold
+STATIONARY = Reason.OPTIMAL, Reason.INDEFINITE, Reason.RESTRICTED  # the KKT conditions hold
 
 # A fit's parts as an array. A reason is a position in REASONS, so zero is "optimal".
 REASONS = tuple(map(str, Reason))
@@ -74,14 +74,16 @@ class Certificate(PickledByPublicName):
     reason: str
     parts: tuple["Certificate", ...] = field(default_factory=tuple, repr=False)
 
-    def _parts_on_demand(self, name: str) -> Any:
+    def _parts_on_demand(self, name: str) -> tuple["Certificate", ...]:
         if name != "parts":
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return vars(self).setdefault(name, tuple(map(_part, table_of(self).tolist())))
+        parts = tuple(map(_part, table_of(self).tolist()))
+        vars(self)["parts"] = parts
+        return parts
 
     vars()["__getattr__"] = _parts_on_demand  # hidden from mypy, which would then allow any name
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "parts": self.parts}
 
 
@@ -90,16 +92,17 @@ def record(part: Certificate) -> tuple[float, float, float, float, int]:
 
 
 def _part(record: tuple[float, float, float, float, int]) -> Certificate:
-    return Certificate(record[4] in _SOLVED, *record[:4], REASONS[record[4]])
+    primal, dual, gap, violation, code = record
+    return Certificate(code in _SOLVED, primal, dual, gap, violation, REASONS[code])
 
 
-def worst(table: Any) -> Certificate:
+def worst(table: Records) -> Certificate:
     failed = (table["reason"] != _SOLVED[0]) & (table["reason"] != _SOLVED[1])
     gaps = np.where(failed, table["gap"], -1) if failed.any() else table["gap"]
     return _part(table[gaps.argmax()].item())
 
 
-def of_table(table: Any) -> Certificate:
+def of_table(table: Records) -> Certificate:
     whole = worst(table)
     vars(whole)["violation"] = float(table["violation"].max())
     del vars(whole)["parts"]
@@ -107,12 +110,12 @@ def of_table(table: Any) -> Certificate:
     return whole
 
 
-def table_of(whole: Certificate) -> Any:
-    table = getattr(whole, "_table", None)
+def table_of(whole: Certificate) -> Records:
+    table: Records | None = getattr(whole, "_table", None)
     return np.array(list(map(record, whole.parts)), TABLE) if table is None else table
 
 
-def reasons(table: Any) -> set[str]:
+def reasons(table: Records) -> set[str]:
     return {REASONS[code] for code in np.bincount(table["reason"]).nonzero()[0]}
 
 
@@ -124,3 +127,5 @@ def combined(parts: Sequence[Certificate]) -> Certificate:
 IMPORTED = combined(
     [Certificate(False, math.inf, -math.inf, math.inf, math.inf, str(Reason.IMPORTED))]
 )
+# Of a constant function that has no loss.
+EXACT = Certificate(True, 0.0, 0.0, 0.0, 0.0, str(Reason.OPTIMAL))

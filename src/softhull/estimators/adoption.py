@@ -5,53 +5,68 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from softhull import _sklearn
 from softhull.engine.kernels import kernel_of
 from softhull.engine.kernels.supplied import FunctionKernel
-from softhull.engine.models.model import Model
+from softhull.engine.models.expansions import SupportVectors
+from softhull.engine.models.model import Findings, Model
+from softhull.engine.models.readouts import Calibration, Pairs, Readout, Region
+from softhull.engine.models.standard import imported
 from softhull.estimators import pipelines, views
+from softhull.estimators.base import BaseSVM
 from softhull.estimators.classifiers import SVC, NuSVC
 from softhull.estimators.common import Estimator
-from softhull.estimators.export import SHARED, alike
+from softhull.estimators.export import alike
 from softhull.estimators.linear import LinearSVC, LinearSVR
 from softhull.estimators.linear_base import BaseLinear, adopt_linear
 from softhull.estimators.novelty import OneClassSVM
 from softhull.estimators.reduced import ReducedSet
 from softhull.estimators.regressors import SVR, NuSVR
-from softhull.formats import state
 
-TWINS: dict[type, Any] = {
+TWINS: dict[type, type[Estimator]] = {
     _sklearn.SVMS[ours.__name__]: ours
     for ours in (SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR)
 }
 
 
-def adopt(estimator: Any, model: Model) -> Any:
+def adopt(estimator: BaseSVM, model: Model) -> BaseSVM:
     """Make an imported model the estimator's fit, and check that the two are consistent."""
     views.show(estimator, model)
-    state.check(estimator, estimator.__getstate__())
+    estimator._check_stored(estimator.__getstate__())
     return estimator
 
 
-def model_of(theirs: Any) -> Model:
+def model_of(theirs: BaseEstimator) -> Model:
     """From a fitted estimator of sklearn.svm, with which it shares no array."""
-    kind = next(ours._model_type for kind, ours in TWINS.items() if isinstance(theirs, kind))
-    fields = {name: getattr(theirs, f"{name}_") for name in (*SHARED, "n_support")}
     hidden = _sklearn.hidden_fit(theirs)
-    if is_classifier(theirs):
-        fields |= {"classes": theirs.classes_} | {n: hidden[n] for n in ("prob_a", "prob_b")}
-        fields["class_weight"] = np.asarray(theirs.class_weight_, np.float64)
-    fields = copy.deepcopy(fields)
-    if sp.issparse(theirs.support_vectors_):
-        fields["support_vectors"].sum_duplicates()
-    kernel = kernel_of(theirs.kernel, hidden["gamma"], theirs.degree, theirs.coef0)
+    kernel = kernel_of(theirs.kernel, hidden.gamma, theirs.degree, theirs.coef0)
+    vectors = theirs.support_vectors_.copy()
+    if sp.issparse(vectors):
+        vectors.sum_duplicates()
+    kept = None
     if isinstance(kernel, FunctionKernel):
-        fields["kept_rows"] = kernel.rows_to_keep(hidden["rows"], theirs.support_)
-    model: Model = kind.imported(kernel=kernel, **fields)
-    return model
+        kept = kernel.rows_to_keep(hidden.rows, theirs.support_)
+    expansion = SupportVectors(
+        kernel=kernel,
+        support=np.array(theirs.support_, np.int32),
+        support_vectors=vectors,
+        n_support=np.array(theirs.n_support_, np.int32),
+        dual_coef=theirs.dual_coef_.copy(),
+        packed=is_classifier(theirs),
+        shape_fit=theirs.shape_fit_,
+        costs=np.ones(len(theirs.intercept_)),
+        kept_rows=kept,
+    )
+    readout = Readout() if is_regressor(theirs) else Region()
+    findings = Findings(copy.copy(theirs.n_iter_), theirs.fit_status_)
+    if is_classifier(theirs):
+        calibration = Calibration(hidden.prob_a.copy(), hidden.prob_b.copy())
+        readout = Pairs(theirs.classes_.copy(), calibration)
+        findings = findings._replace(class_weight=np.array(theirs.class_weight_, np.float64))
+    return imported(expansion, theirs.intercept_.copy(), readout, findings)
 
 
 def from_sklearn(model: Any) -> Any:
@@ -66,11 +81,12 @@ def from_sklearn(model: Any) -> Any:
     -----
     Its certificate has the reason "imported". `certify` computes one from the training data.
     """
-    ours = _adopted(last := pipelines.split(model)[1])
+    last = pipelines.split(model).last
+    ours = _adopted(last)
     return copy.deepcopy(model, {id(last): ours})  # Its memo puts ours wherever that one was.
 
 
-def _adopted(model: Any) -> Any:
+def _adopted(model: BaseEstimator) -> BaseEstimator:
     if isinstance(model, Estimator | ReducedSet):  # as under patch_sklearn
         return copy.deepcopy(model)
     kind = next((ours for theirs, ours in TWINS.items() if isinstance(model, theirs)), None)
@@ -80,8 +96,9 @@ def _adopted(model: Any) -> Any:
             f"{type(model).__module__}.{type(model).__name__}."
         )
     check_is_fitted(model)
-    if isinstance(ours := alike(kind, model), BaseLinear):
+    ours = alike(kind, model)
+    if isinstance(ours, BaseLinear):
         return adopt_linear(ours, model)
     if is_classifier(model):
-        ours.probability = bool(len(_sklearn.hidden_fit(model)["prob_a"]))
+        ours.probability = bool(len(_sklearn.hidden_fit(model).prob_a))
     return adopt(ours, model_of(model))

@@ -1,22 +1,28 @@
 """A certificate recomputed from a fitted model's public attributes and its training data."""
 
+import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import shape_of
 from softhull.engine.certificate import Certificate
 from softhull.engine.devices.base import CPU
-from softhull.engine.solvers.dual.problem import Settings
-from softhull.engine.training.audit import audit
-from softhull.engine.training.linear_training import audit_linear
-from softhull.engine.training.reduced.fitting import audit as audit_reduced
+from softhull.engine.models.model import Model
+from softhull.engine.models.standard import support_vectors_of
+from softhull.engine.settings import Settings
+from softhull.engine.training.data import LabelledData, TrainingData
+from softhull.engine.training.kernel.space import KernelSpace
+from softhull.engine.training.reduced.space import SpanOfModel
+from softhull.engine.training.trainer import Trainer
 from softhull.estimators import inputs, pipelines
 from softhull.estimators.adoption import TWINS, from_sklearn, model_of
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.classifiers import BudgetSVC
+from softhull.estimators.common import Estimator, Task
 from softhull.estimators.linear_base import BaseLinear
 from softhull.estimators.novelty import SVDD
 from softhull.estimators.reduced import ReducedSet, inner_svm
@@ -29,7 +35,8 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
     Parameters
     ----------
     model : fitted estimator
-        One of softhull's or of `sklearn.svm`, or a Pipeline or search around one.
+        One of softhull's or of `sklearn.svm`, or a Pipeline, search or TransformedTargetRegressor
+        around one.
     X, y, sample_weight
         As they were passed to `fit`.
 
@@ -40,56 +47,65 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
         its parameters state. For NuSVC that has `nu_`, for BudgetSVC `C_`, and for every
         classifier the offset "margin". For ReducedSet it is restricted to the model's vectors.
     """
+    y = pipelines.targets_as_fitted(model, y)
     model, X = pipelines.unwrapped(model, X)
-    reduced = isinstance(model, ReducedSet)
-    model = inner_svm(model)
-    twin = _unfitted_twin(model)
-    check_is_fitted(model)
-    if isinstance(twin, BaseLinear):
-        return _certify_linear(twin, model, X, y, sample_weight)
+    svm = inner_svm(model)
+    twin = _unfitted_twin(svm)
+    check_is_fitted(svm)
+    settings = replace(twin._settings(), max_steps=math.inf, deadline=math.inf)
+    with computing(twin.n_jobs):
+        if isinstance(twin, BaseLinear):
+            fitted, task = _linear_task(twin, svm, X, y, sample_weight, settings)
+        else:
+            fitted, task = _kernel_task(cast(BaseSVM, twin), svm, X, y, sample_weight, settings)
+        space = SpanOfModel(fitted) if isinstance(model, ReducedSet) else task.space
+        return Trainer(space, settings).audit(twin._formulation(), fitted, task.data)
+
+
+def _kernel_task(
+    twin: BaseSVM, svm: BaseEstimator, X: Any, y: Any, sample_weight: Any, settings: Settings
+) -> tuple[Model, Task]:
     X = inputs.training_rows(twin, X, CPU)
     shape = shape_of(X)
-    weight = inputs.weights(sample_weight, shape_of(X)[0])
-    if shape[0] != model.shape_fit_[0] or (not callable(twin.kernel) and shape != model.shape_fit_):
-        raise ValueError(f"X has shape {shape}, but the model was fitted on {model.shape_fit_}.")
+    weight = inputs.weights(sample_weight, shape[0])
+    if shape[0] != svm.shape_fit_[0] or (not callable(twin.kernel) and shape != svm.shape_fit_):
+        raise ValueError(f"X has shape {shape}, but the model was fitted on {svm.shape_fit_}.")
     data = twin._data(X, y, weight)
-    _check_classes(model, data)
-    if reduced:
-        with computing(twin.n_jobs):
-            return audit_reduced(twin._formulation(), model._model, data, Settings(float(twin.tol)))
-    if (count := len(data.subproblems)) != len(model.intercept_):
-        raise ValueError(f"y calls for {count} decision functions, not {len(model.intercept_)}.")
-    if isinstance(model, BaseSVM):
-        fitted = model._model
-    else:  # scikit-learn counts only the rows with weight, and predicts with no normal vector
-        support = np.flatnonzero(weight)[model.support_]
-        fitted = replace(model_of(model), support=support, held_normals=None)
-    settings = Settings(float(twin.tol), cache_bytes=twin.cache_size * 2**20)
-    with computing(twin.n_jobs):
-        fitted = replace(fitted, kernel=inputs.kernel_for(twin, data, fitted.kernel.gamma))
-        return audit(twin._formulation(), fitted, data, settings)
+    _check_classes(svm, data)
+    if isinstance(svm, BaseSVM):
+        fitted = svm._model
+    else:  # scikit-learn counts only the rows with weight, and predicts with no normal vector.
+        fitted = model_of(svm)
+        support = np.flatnonzero(weight)[svm.support_].astype(np.int32)
+        expansion = replace(support_vectors_of(fitted), support=support, held_normals=None)
+        fitted = replace(fitted, expansion=expansion)
+    kernel = inputs.kernel_for(twin, data, fitted.kernel.gamma)
+    return fitted, Task(KernelSpace(kernel, X, data.rows, settings.cache_bytes), data, settings)
 
 
-def _certify_linear(twin: BaseLinear, model: Any, X: Any, y: Any, weight: Any) -> Certificate:
-    fitted = (model if isinstance(model, BaseLinear) else from_sklearn(model))._model
+def _linear_task(
+    twin: BaseLinear, svm: BaseEstimator, X: Any, y: Any, sample_weight: Any, settings: Settings
+) -> tuple[Model, Task]:
+    ours = svm if isinstance(svm, BaseLinear) else from_sklearn(svm)
     if twin.intercept_scaling == "auto":
-        twin.intercept_scaling = fitted.intercept_scaling
-    with computing(twin.n_jobs):
-        _, data, settings, _ = twin._task(X, y, weight, Settings(float(twin.tol)), CPU)
-        _check_classes(model, data)
-        if (shape := (data.functions, twin.n_features_in_)) != fitted.coef.shape:
-            raise ValueError(f"X and y call for coef_ of shape {shape}, not {fitted.coef.shape}.")
-        return audit_linear(twin._formulation(), fitted, data, settings)
+        twin.intercept_scaling = getattr(ours, "intercept_scaling_", 1.0)
+    task = twin._task(X, y, sample_weight, settings, CPU)
+    _check_classes(svm, task.data)
+    needed = task.data.functions, twin.n_features_in_
+    shape = ours._model.expansion.vectors.shape
+    if shape != needed:
+        raise ValueError(f"X and y call for coef_ of shape {needed}, not {shape}.")
+    return ours._model, task
 
 
-def _check_classes(model: Any, data: Any) -> None:
-    if hasattr(model, "classes_") and not np.array_equal(data.classes, model.classes_):
+def _check_classes(model: BaseEstimator, data: TrainingData) -> None:
+    if isinstance(data, LabelledData) and not np.array_equal(data.classes, model.classes_):
         raise ValueError(
             f"The classes with weight are {data.classes}, but the model has {model.classes_}."
         )
 
 
-def _unfitted_twin(model: Any) -> Any:
+def _unfitted_twin(model: BaseEstimator) -> Estimator:
     kinds = [twin for kind, twin in TWINS.items() if isinstance(model, kind | twin)]
     kinds += [kind for kind in (SVDD, BudgetSVC) if isinstance(model, kind)]
     if not kinds:

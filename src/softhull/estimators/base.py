@@ -5,13 +5,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from softhull._arrays import Floats, Result, Rows, count_rows, stored_values
+from softhull._arrays import Floats, Matrix, Result, Rows, count_rows, stored_values
 from softhull._sklearn import Interval, StrOptions
 from softhull.engine.devices import device_for
 from softhull.engine.devices.base import Device
@@ -19,14 +21,18 @@ from softhull.engine.kernels import NAMED, kernel_type
 from softhull.engine.kernels.base import Kernel
 from softhull.engine.kernels.frame import widened
 from softhull.engine.models.model import Model, NotFinite, within_memory
-from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.models.standard import support_vectors_of
+from softhull.engine.settings import Settings
 from softhull.engine.training.data import TrainingData
-from softhull.engine.training.formulations.base import Formulation
+from softhull.engine.training.kernel.space import KernelSpace
 from softhull.estimators import export, inputs, views
 from softhull.estimators.common import Estimator, Task
+from softhull.estimators.inputs import Constraints
 from softhull.estimators.running import computing
 from softhull.estimators.views import View
-from softhull.formats import schema, state
+from softhull.formats import checks, schema, state
+from softhull.formats.schema import State, require
+from softhull.formats.state import Kind
 
 POSITIVE_C = [Interval(Real, 0, None, closed="right")]
 FRACTION = [Interval(Real, 0, 1, closed="right")]
@@ -40,9 +46,9 @@ class BaseSVM(Estimator):
     intercept_ = View()
     gamma_ = View()
 
-    _model_type: ClassVar[type[Model]] = Model
+    _kind: ClassVar[Kind] = "targets"
     _fitted_names = schema.KERNEL_MODEL
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **Estimator._parameter_constraints,
         "kernel": [StrOptions(set(NAMED)), callable],
         "degree": [Interval(Integral, 0, 2**31, closed="left")],
@@ -52,7 +58,7 @@ class BaseSVM(Estimator):
         "cache_size": [Interval(Real, 0, None, closed="neither")],
     }
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         kind = kernel_type(self.kernel)
         tags.input_tags.pairwise = kind.pairwise
@@ -64,35 +70,34 @@ class BaseSVM(Estimator):
         return kernel_type(self.kernel)
 
     @abstractmethod
-    def _formulation(self) -> Formulation: ...
-
-    @abstractmethod
     def _data(self, X: Rows, y: Any, weight: Floats) -> TrainingData:
         """Check the targets, and pick the rows that take part."""
 
     def _task(self, X: Any, y: Any, sample_weight: Any, settings: Settings, device: Device) -> Task:
         X = inputs.training_rows(self, X, device)
         data = self._data(X, y, inputs.weights(sample_weight, count_rows(X)))
-        own = replace(
-            settings, shrinking=bool(self.shrinking), cache_bytes=float(self.cache_size) * 2**20
-        )
-        return inputs.kernel_for(self, data), data, own, device
+        kernel = inputs.kernel_for(self, data)
+        return Task(KernelSpace(kernel, X, data.rows, settings.cache_bytes, device), data, settings)
+
+    def _rows_to_predict(self, X: Any) -> Rows:
+        return cast(Rows, inputs.table(self, X, self._kernel_type(), fitting=False))
 
     def _show(self, model: Model) -> None:
         self.__dict__.pop("_gamma", None)
         views.show(self, views.in_sklearn_layout(model))
 
     @property
-    def _model(self) -> Any:
-        """The fit, which is of `_model_type`. Its kernel stays as it was, whatever is set since."""
+    def _model(self) -> Model:
+        """The fit. Its kernel stays as it was, whatever is set since."""
         if "_fitted" not in self.__dict__:
             check_is_fitted(self, "_fitted")
-        return views.current(self)
+        return views.current(self, self._kind)
 
     @property
-    def coef_(self) -> Any:
+    def coef_(self) -> Matrix:
         """The normal vectors of a linear kernel, one row for each decision function."""
-        if "_fitted" not in self.__dict__ or (normals := self._model.normals) is None:
+        normals = self._model.expansion.normals if "_fitted" in self.__dict__ else None
+        if normals is None:
             raise AttributeError("coef_ is only available after a fit with the linear kernel.")
         stored_values(normals).flags.writeable = False
         return normals
@@ -108,39 +113,51 @@ class BaseSVM(Estimator):
         """Its subclasses keep their own there. The next fit replaces it."""
         self.__dict__["_gamma"] = value
 
-    def _apply(self, method: Callable[..., Result], X: Any, *arguments: Any) -> Result:
+    def _apply(self, method: Callable[..., Result], X: Any, *arguments: object) -> Result:
         """Check X, and call one of the model's methods with it and the device."""
         model = self._model
-        if model.first_index is not None and len(shape := np.shape(X)) == 2:
+        expansion = support_vectors_of(model)
+        if expansion.first_index is not None and np.ndim(X) == 2:
+            shape = np.shape(X)
             if sp.issparse(X) and shape[1] < self.n_features_in_:
                 X = widened(X, self.n_features_in_)
             elif shape[1] > self.n_features_in_:
-                wider = self._showing(model.widened(shape[1]), n_features_in_=shape[1])
+                model = replace(model, expansion=expansion.widened(shape[1]))
+                wider = self._showing(model, n_features_in_=shape[1])
                 return wider._apply(method, X, *arguments)
         device = device_for(self.device, self.cache_size)
         with computing(self.n_jobs), within_memory(float(self.cache_size) * 2**20):
-            if model.reads_in_place:  # A bad value then shows in the result, with no search of X.
+            if (
+                expansion.reads_in_place
+            ):  # A bad value then shows in the result, with no search of X.
                 with suppress(NotFinite):
                     rows = inputs.design_rows(self, X, fitting=False)
                     return method(model, rows, device, *arguments)
             X = inputs.table(self, X, type(model.kernel), fitting=False)
             return method(model, X, device, *arguments)
 
-    def to_sklearn(self) -> Any:
+    def to_sklearn(self) -> BaseEstimator:
         """The fitted estimator of `sklearn.svm` that predicts the same.
 
         BudgetSVC gives an SVC, and SVDD with the rbf kernel a OneClassSVM.
         """
         return export.to_sklearn(self)
 
-    def _stored(self) -> dict[str, Any]:
-        stored = state.attributes(self._model) if "_fitted" in self.__dict__ else {}
+    def _stored(self) -> State:
+        stored = state.kernel_entries(self._model) if "_fitted" in self.__dict__ else {}
         return stored | {name: value for name, value in vars(self).items() if name not in views.OWN}
 
-    def _restore(self, stored: dict[str, Any]) -> None:
+    def _restore(self, stored: State) -> None:
         if "certificate_" in stored:
-            views.show(self, state.restored(self._model_type, stored))
-        self.__dict__.update({n: value for n, value in stored.items() if n not in state.PRIVATE})
+            views.show(self, state.kernel_model(stored, self._kind))
+        self.__dict__.update(
+            {n: value for n, value in stored.items() if n not in schema.PRIVATE_ENTRIES}
+        )
 
-    def _check_stored(self, stored: dict[str, Any]) -> None:
-        state.check(self, stored)
+    def _check_stored(self, stored: State) -> None:
+        inputs.check_parameters(self)
+        kernel = stored.get("_kernel")
+        require(isinstance(kernel, tuple) and len(kernel) == 3, "_kernel")
+        argument, degree, coef0 = stored["_kernel"]
+        inputs.check_parameters(type(self)(kernel=argument, degree=degree, coef0=coef0))
+        checks.check_with_kernel(stored, self._kind)

@@ -12,7 +12,7 @@ from softhull.engine.devices.lazy import blockwise
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-_USUAL_CACHE_SIZE = 200  # megabytes, for the linear models, which have no such parameter
+USUAL_CACHE_SIZE = 200  # megabytes, for the linear models, which have no such parameter
 _SHARE_OF_CACHE = 0.25  # for a batch's converted rows; its values take the rest
 
 
@@ -20,11 +20,10 @@ def prediction(method: Method) -> Method:
     """For an estimator's method with a result for each row of X."""
 
     @wraps(method)
-    def in_batches(self: Any, X: Any) -> Any:
+    def in_batches(self: object, X: Any) -> Any:
         converted = _converted_bytes(X)
-        allowed = (
-            converted and _SHARE_OF_CACHE * getattr(self, "cache_size", _USUAL_CACHE_SIZE) * 2**20
-        )
+        cache_size = getattr(self, "cache_size", USUAL_CACHE_SIZE)
+        allowed = _SHARE_OF_CACHE * cache_size * 2**20 if converted else 0
         if converted <= allowed:
             return method(self, X)
         count = X.shape[0]

@@ -6,15 +6,17 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from softhull._arrays import Floats, Rows
+from softhull._arrays import Floats, Labels, Mask, Rows, Sparse
 from softhull._sklearn import Hidden, StrOptions, sparse_kind
-from softhull.engine.models.classifier import Classifier
-from softhull.engine.training.data import AgainstRestData, LabelledData
+from softhull.engine.models.model import Model
+from softhull.engine.training.data import AgainstRestData, LabelledData, MultilabelData
 from softhull.engine.training.formulations import offsets
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.batching import prediction
+from softhull.estimators.inputs import Constraints
 from softhull.estimators.labels import (
     ONE_CLASS_LEFT,
     calibrates,
@@ -22,20 +24,26 @@ from softhull.estimators.labels import (
     check_calibrated,
     encoded,
     has_probabilities,
-    label_factors,
     label_matrix,
+    multilabel_data,
+    side_factors,
 )
 from softhull.estimators.views import View
 
 
 class BaseClassifier(ClassifierMixin, BaseSVM):
-    classes_, class_weight_, probA_, probB_, nu_, C_ = (View() for _ in range(6))
+    classes_ = View()
+    class_weight_ = View()
+    probA_ = View()
+    probB_ = View()
+    nu_ = View()
+    C_ = View()
 
     multi_class: str
 
-    _model_type = Classifier
+    _kind = "classes"
     _one_class_left = ONE_CLASS_LEFT
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **BaseSVM._parameter_constraints,
         "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
         "class_weight": [StrOptions({"balanced"}), dict, None],
@@ -45,7 +53,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         "random_state": ["random_state"],
     }
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
@@ -59,18 +67,11 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
             return data
         return replace(data, fold=calibration_folds(self, X, data.rows, data.y))
 
-    def _of_labels(self, X: Rows, matrix: Any, weight: Floats) -> AgainstRestData:
-        rows = np.flatnonzero(weight)
-        factors = label_factors(self, matrix, weight)
-        if not factors.all():
+    def _of_labels(self, X: Rows, matrix: Mask | Sparse, weight: Floats) -> MultilabelData:
+        data = multilabel_data(self, X, matrix, weight)
+        if not data.factors.all():
             raise ValueError("With a label matrix, class_weight must be positive for 0 and for 1.")
-        layout = "sparse" if sp.issparse(matrix) else "dense"
-        count = len(factors)
-        positive = np.ascontiguousarray(
-            (matrix.toarray() if sp.issparse(matrix) else matrix)[rows].T
-        )
-        labelled = X, rows, 0 * rows, weight[rows], np.arange(count), np.ones(count)
-        return AgainstRestData(*labelled, positive=positive, factors=factors, layout=layout)
+        return data if weight.all() else data.subset(np.flatnonzero(weight))
 
     def _of_classes(self, X: Rows, y: Any, weight: Floats) -> LabelledData:
         classes, labels, factors = encoded(self, y, weight)
@@ -85,13 +86,11 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         factors = factors[present]
         if self.multi_class == "ovo" or len(classes) == 2:
             return LabelledData(X, rows, labels, weight, classes, factors)
-        positive = labels == np.arange(len(classes))[:, None]
         sides = np.ones((len(classes), 2))
         if self.class_weight == "balanced":  # in each class's own problem
             factors = np.ones(len(classes))
-            sides = label_factors(self, positive.T, weight)
-        labelled = X, rows, labels, weight, classes, factors
-        return AgainstRestData(*labelled, positive=positive, factors=sides, layout="classes")
+            sides = side_factors(self, np.bincount(labels, weight).astype(np.float64), weight)
+        return AgainstRestData(X, rows, labels, weight, classes, factors, factors=sides)
 
     @prediction
     def decision_function(self, X: Any) -> Floats:
@@ -100,16 +99,15 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         With two classes, one for each row, positive for `classes_[1]`. With more, a column for
         each class or label, or for each pair under decision_function_shape="ovo" if it has pairs.
         """
-        kind = type(model := self._model)
-        by_class = len(model.classes) > 2 and self.decision_function_shape != "ovo"
-        return np.asarray(self._apply(kind.class_scores if by_class else kind.decision_function, X))
+        by_pair = self.decision_function_shape == "ovo"
+        return self._apply(Model.values if by_pair else Model.scores, X)
 
     @prediction
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any) -> Labels | Sparse:
         """The class that wins the most pairs or leads against the rest, or a label matrix."""
         if self._model and self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
-        found = self._apply(type(self._model).predict, X, self.break_ties)
+        found = self._apply(Model.predict, X, self.break_ties)
         return sparse_kind()(found) if sp.issparse(found) else found
 
     @available_if(has_probabilities)
@@ -121,7 +119,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         calibration also fits the point at which the odds are even.
         """
         check_calibrated(self._model)
-        return np.asarray(self._apply(type(self._model).probabilities, X))
+        return self._apply(Model.probabilities, X)
 
     @available_if(has_probabilities)
     @prediction

@@ -1,7 +1,7 @@
 """SVC, NuSVC and BudgetSVC."""
 
 from numbers import Real
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -13,6 +13,12 @@ from softhull.engine.training.formulations.nu_classification import NuClassifica
 from softhull.estimators.base import FRACTION, POSITIVE_C
 from softhull.estimators.classification import BaseClassifier
 from softhull.estimators.docstrings import with_common_parts
+from softhull.estimators.inputs import Constraints
+from softhull.estimators.labels import ClassWeight
+
+if TYPE_CHECKING:
+    import torch
+
 
 _MULTI_CLASS = [StrOptions({"ovo", "ovr"})]
 
@@ -35,7 +41,7 @@ class SVC(BaseClassifier):
     {classifier attributes}
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **BaseClassifier._parameter_constraints,
         "C": POSITIVE_C,
         "multi_class": _MULTI_CLASS,
@@ -54,7 +60,7 @@ class SVC(BaseClassifier):
         probability: bool | str = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         verbose: bool | int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
@@ -65,7 +71,7 @@ class SVC(BaseClassifier):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        device: Any = "cpu",
+        device: "str | torch.device" = "cpu",
     ) -> None:
         self._store_parameters(locals())
 
@@ -92,7 +98,7 @@ class NuSVC(BaseClassifier):
     {classifier attributes}
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **BaseClassifier._parameter_constraints,
         "nu": FRACTION,
         "multi_class": _MULTI_CLASS,
@@ -114,7 +120,7 @@ class NuSVC(BaseClassifier):
         probability: bool | str = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         verbose: bool | int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
@@ -125,7 +131,7 @@ class NuSVC(BaseClassifier):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        device: Any = "cpu",
+        device: "str | torch.device" = "cpu",
     ) -> None:
         self._store_parameters(locals())
 
@@ -153,7 +159,7 @@ class BudgetSVC(BaseClassifier):
     {classifier attributes}
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **BaseClassifier._parameter_constraints,
         "budget": [Interval(Real, 0, None, closed="left"), None],
     }
@@ -172,7 +178,7 @@ class BudgetSVC(BaseClassifier):
         probability: bool | str = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         verbose: bool | int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
@@ -182,7 +188,7 @@ class BudgetSVC(BaseClassifier):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        device: Any = "cpu",
+        device: "str | torch.device" = "cpu",
     ) -> None:
         self._store_parameters(locals())
 

@@ -10,15 +10,21 @@ from collections.abc import Sequence
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from softhull import _sklearn
-from softhull.encoding import scalers
+from softhull.encoding import transformers
+from softhull.engine.models.readouts import AgainstRest
 from softhull.estimators.running import computing
 from softhull.formats.precision import needs_float64
+
+if TYPE_CHECKING:
+    from skl2onnx.common._container import ModelComponentContainer
+    from skl2onnx.common._topology import Operator, Scope, Variable
 
 _PACKAGE = "skl2onnx"
 _ALIAS = "SofthullSVM"
@@ -91,14 +97,18 @@ def _register(kind: type) -> None:
         _parse.update_registered_parser(kind, _parse_search)
 
 
-def _parse_svm(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+def _parse_svm(
+    scope: "Scope", model: BaseEstimator, inputs: list["Variable"], custom_parsers: object = None
+) -> object:
     """Without the ZipMap that skl2onnx's parser for classifiers adds."""
     from skl2onnx._parse import _parse_sklearn_simple_model
 
     return _parse_sklearn_simple_model(scope, model, inputs, custom_parsers)
 
 
-def _parse_search(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+def _parse_search(
+    scope: "Scope", model: BaseEstimator, inputs: list["Variable"], custom_parsers: object = None
+) -> object:
     from skl2onnx._parse import parse_sklearn
 
     inner = model._fitted_svm() if hasattr(model, "n_vectors") else model.best_estimator_
@@ -106,30 +116,14 @@ def _parse_search(scope: Any, model: Any, inputs: Any, custom_parsers: Any = Non
     return parse_sklearn(scope, inner, inputs, custom_parsers=custom_parsers)
 
 
-def mark_as_parsed(estimator: Any, scope: Any) -> None:
+def mark_as_parsed(estimator: BaseEstimator, scope: "Scope") -> None:
     """Its outputs are then the user's. A wrapper declares its own operators, and reads theirs."""
     for operator in scope.operators.values():
         if operator.raw_operator is estimator:
             operator.for_user = True
 
 
-def graph_of(estimator: Any, source: str, dtype: Any, name: Any = None, **style: bool) -> Any:
-    """The nodes and outputs of a fitted estimator; see `add_model`."""
-    try:
-        from softhull.formats.onnx_graph.export import add_model
-        from softhull.formats.onnx_graph.outputs import Style
-    except ModuleNotFoundError:
-        raise ImportError("The export to ONNX needs onnx: pip install 'softhull[onnx]'") from None
-
-    model = estimator._model
-    width = getattr(estimator, "n_features_in_", 0)
-    style["break_ties"] = getattr(estimator, "break_ties", False)
-    style["by_pair"] = getattr(estimator, "decision_function_shape", "") == "ovo"
-    with computing(estimator.n_jobs):
-        return add_model(model, width, Style(**style), source, dtype, name)
-
-
-def _shapes(operator: Any) -> None:
+def _shapes(operator: "Operator") -> None:
     from skl2onnx.common.data_types import Int64TensorType, StringTensorType
 
     estimator = operator.raw_operator
@@ -138,7 +132,7 @@ def _shapes(operator: Any) -> None:
     model = estimator._model
     columns = len(model.intercept if classes is None else classes)
     operator.outputs[-1].type.shape = [rows, columns]
-    if classes is not None and getattr(model, "matrix", None):
+    if isinstance(model.readout, AgainstRest) and model.readout.matrix:
         operator.outputs[0].type = Int64TensorType([rows, columns])
     elif classes is not None:
         text = isinstance(classes[0], str)
@@ -149,7 +143,9 @@ def _shapes(operator: Any) -> None:
         operator.outputs[0].type = Int64TensorType([rows, 1])
 
 
-def _fault_of_wrapper(scope: Any, estimator: Any, raw: bool, opset: int) -> str | None:
+def _fault_of_wrapper(
+    scope: "Scope", estimator: BaseEstimator, raw: bool, opset: int
+) -> str | None:
     """What skl2onnx 1.20 gets wrong around any SVM, scikit-learn's too."""
     wrappers = (operator.raw_operator for operator in scope.operators.values())
     wrapper = next(
@@ -167,7 +163,7 @@ def _fault_of_wrapper(scope: Any, estimator: Any, raw: bool, opset: int) -> str 
     return None
 
 
-def _refuse_other_outputs(options: dict[str, Any]) -> None:
+def _refuse_other_outputs(options: dict[str, object]) -> None:
     for name in "zipmap", "nocl", "output_class_labels":
         if options[name]:
             raise ValueError(
@@ -176,20 +172,25 @@ def _refuse_other_outputs(options: dict[str, Any]) -> None:
             )
 
 
-def _refuse_lost_digits(scope: Any, estimator: Any) -> None:
+def _refuse_lost_digits(scope: "Scope", estimator: BaseEstimator) -> None:
     steps = (operator.raw_operator for operator in scope.operators.values())
-    scalings = [scalers.formula(step) for step in steps if scalers.is_scaler(step)]
+    known = [step for step in steps if transformers.is_known(step)]
+    # Which of them feed which is not known here, so each is judged by itself.
+    chains = [[transformers.step_of(step)] for step in known] or [[]]
     with computing(estimator.n_jobs):
-        if needs_float64(estimator._model, scalings):
+        if any(needs_float64(estimator._model, chain) for chain in chains):
             raise NeedsFloat64(
                 "float32 cannot hold this model's rows or results, so its graph would predict "
                 "something else. Give skl2onnx an input of float64, or use softhull.to_onnx."
             )
 
 
-def _convert(scope: Any, operator: Any, container: Any) -> None:
+def _convert(scope: "Scope", operator: "Operator", container: "ModelComponentContainer") -> None:
     from onnx.helper import get_attribute_value
     from skl2onnx.common.data_types import DoubleTensorType
+
+    from softhull.formats.onnx_graph.export import add_model
+    from softhull.formats.onnx_graph.outputs import Style
 
     if container.target_opset < 11:
         raise ValueError("softhull's ONNX graph needs a target_opset of 11 or more.")
@@ -203,14 +204,21 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     dtype = np.float64 if isinstance(source.type, DoubleTensorType) else np.float32
     if dtype is np.float32:
         _refuse_lost_digits(scope, estimator)
-    nodes, outputs = graph_of(
-        estimator,
-        source.full_name,
-        dtype,
-        lambda: scope.get_unique_variable_name(f"svm{len(scope.onnx_variable_names)}"),
+    style = Style(
+        break_ties=getattr(estimator, "break_ties", False),
+        by_pair=getattr(estimator, "decision_function_shape", "") == "ovo",
         raw_scores=raw,
         wrapped=not hasattr(operator, "for_user"),
     )
+    with computing(estimator.n_jobs):
+        nodes, outputs = add_model(
+            estimator._model,
+            getattr(estimator, "n_features_in_", 0),
+            style,
+            source.full_name,
+            dtype,
+            lambda: scope.get_unique_variable_name(f"svm{len(scope.onnx_variable_names)}"),
+        )
     for node in nodes:
         attributes = {
             attribute.name: get_attribute_value(attribute) for attribute in node.attribute

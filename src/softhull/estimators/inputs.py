@@ -2,12 +2,14 @@
 
 import math
 import warnings
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d, validate_data
 
 from softhull import _threads
@@ -20,17 +22,20 @@ from softhull.engine.kernels.base import BuiltInKernel, Kernel, overflow
 from softhull.engine.kernels.supplied import FunctionKernel
 from softhull.engine.training.data import TrainingData
 
+Constraints: TypeAlias = dict[str, list[object]]  # for each parameter, as scikit-learn states them
+
 _MOST_COPIED = 2**23  # values, to leave out rows without weight; more may be a memory map
 _FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
 
 
-def training_rows(estimator: Any, X: Any, device: Device) -> Rows:
-    device.check(kernel := kernel_type(estimator.kernel))
+def training_rows(estimator: BaseEstimator, X: Any, device: Device) -> Rows:
+    kernel = kernel_type(estimator.kernel)
+    device.check(kernel)
     held = held_rows(estimator, X, device)
     return cast(Rows, table(estimator, X, kernel, fitting=True)) if held is None else held
 
 
-def held_rows(estimator: Any, X: Any, device: Device) -> RemoteRows | None:
+def held_rows(estimator: BaseEstimator, X: Any, device: Device) -> RemoteRows | None:
     """X where it lies, if it is of the device's own kind."""
     if (held := device.hold(X)) is not None:
         vars(estimator).pop("feature_names_in_", None)
@@ -38,7 +43,7 @@ def held_rows(estimator: Any, X: Any, device: Device) -> RemoteRows | None:
     return held
 
 
-def table(estimator: Any, X: Any, kernel: type[Kernel], fitting: bool) -> Any:
+def table(estimator: BaseEstimator, X: Any, kernel: type[Kernel], fitting: bool) -> Any:
     """X as a float array or a canonical CSR matrix; a kernel function gets it as it came."""
     if kernel is FunctionKernel:
         if not hasattr(X, "__len__") and not hasattr(X, "shape"):
@@ -47,11 +52,8 @@ def table(estimator: Any, X: Any, kernel: type[Kernel], fitting: bool) -> Any:
             vars(estimator).pop("n_features_in_", None)
             vars(estimator).pop("feature_names_in_", None)
         # A row's length is the function's business, but named columns must be the same ones.
-        if (
-            _is_table(X)
-            if fitting
-            else hasattr(X, "columns") and hasattr(estimator, "feature_names_in_")
-        ):
+        named = hasattr(X, "columns") and hasattr(estimator, "feature_names_in_")
+        if _is_table(X) if fitting else named:
             validate_data(estimator, X, reset=fitting, skip_check_array=True)
         if not count_rows(X):
             raise ValueError("X has no rows.")
@@ -77,7 +79,7 @@ def table(estimator: Any, X: Any, kernel: type[Kernel], fitting: bool) -> Any:
     return X
 
 
-def design_rows(estimator: Any, X: Any, fitting: bool, whole: bool = False) -> Matrix:
+def design_rows(estimator: BaseEstimator, X: Any, fitting: bool, whole: bool = False) -> Matrix:
     """X as a float array or a CSR matrix, where it lies if possible, for a `Design` to check.
 
     Unless `whole`, its values and the order of its columns go unchecked.
@@ -96,7 +98,7 @@ def design_rows(estimator: Any, X: Any, fitting: bool, whole: bool = False) -> M
     )
 
 
-def not_finite(estimator: Any, X: Matrix) -> ValueError:
+def not_finite(estimator: BaseEstimator, X: Matrix) -> ValueError:
     """For sums over X that are not finite. Raises scikit-learn's error if X itself is not."""
     assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
     return ValueError("Sums over X overflow float64: its values are too large. Scale the data.")
@@ -125,20 +127,20 @@ def _is_clean(X: Any, dimensions: int = 2) -> bool:
     return bool(math.isfinite(sum(sums)) and X.flags.aligned)
 
 
-def check_parameters(estimator: Any) -> None:
+def check_parameters(estimator: BaseEstimator) -> None:
     for name in estimator._parameter_constraints:
         value = getattr(estimator, name)
         plain = value is None or isinstance(value, int | float | str)
-        check: Any = _check_parameter if plain else _check_parameter.__wrapped__
-        check(type(estimator), name, value)
+        check = _check_parameter if plain else _check_parameter.__wrapped__
+        check(cast(Hashable, type(estimator)), name, value)
 
 
 @lru_cache(maxsize=1024, typed=True)
-def _check_parameter(kind: Any, name: str, value: Any) -> None:
+def _check_parameter(kind: type[BaseEstimator], name: str, value: object) -> None:
     validate_parameter_constraints(kind._parameter_constraints, {name: value}, kind.__name__)
 
 
-def targets(estimator: Any, y: Any, count: int, dtype: Any) -> Any:
+def targets(estimator: BaseEstimator, y: Any, count: int, dtype: type | None) -> Any:
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
@@ -153,11 +155,12 @@ def targets(estimator: Any, y: Any, count: int, dtype: Any) -> Any:
     return y
 
 
-def numbers(estimator: Any, y: Any, count: int) -> Floats:
+def numbers(estimator: BaseEstimator, y: Any, count: int) -> Floats:
     """A regressor's targets: a vector, or a matrix with more than one column."""
     if y is None or not has_columns(y):
         return cast(Floats, targets(estimator, y, count, np.float64))
-    check_count(y := check_array(in_memory(y), dtype=np.float64, input_name="y"), count)
+    y = check_array(in_memory(y), dtype=np.float64, input_name="y")
+    check_count(y, count)
     return cast(Floats, y)
 
 
@@ -189,7 +192,7 @@ def weights(sample_weight: Any, count: int) -> Floats:
     return np.maximum(weight, 0)
 
 
-def kernel_for(estimator: Any, data: TrainingData, gamma: float | None = None) -> Kernel:
+def kernel_for(estimator: BaseEstimator, data: TrainingData, gamma: float | None = None) -> Kernel:
     """The estimator's kernel, with this gamma or else with its own resolved for the data."""
     kernel = kernel_of(estimator.kernel, 0, estimator.degree, estimator.coef0)
     X = cast(Floats, data.X)

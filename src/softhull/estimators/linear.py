@@ -1,31 +1,32 @@
 """LinearSVC, LinearSVR and l1_min_c."""
 
+from dataclasses import replace
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn import svm
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from softhull._arrays import Floats, dense
+from softhull._arrays import Floats, Labels, Rows, Sparse, dense
 from softhull._sklearn import Interval, StrOptions, sparse_kind
 from softhull.engine.kernels.design import Design
-from softhull.engine.models import against_rest
+from softhull.engine.models.model import Model
+from softhull.engine.models.readouts import Calibration, Classes
 from softhull.engine.training import folds
-from softhull.engine.training.calibration import Calibration
-from softhull.engine.training.linear import (
-    CrammerSinger,
-    LinearData,
-    LinearFormulation,
-    LinearRegression,
-    OneAgainstRest,
-)
+from softhull.engine.training.data import AgainstRestData, JointData, TrainingData
+from softhull.engine.training.formulations.base import Formulation
+from softhull.engine.training.formulations.classification import CClassification, CrammerSinger
+from softhull.engine.training.formulations.regression import EpsilonRegression
 from softhull.estimators import inputs, labels
 from softhull.estimators.batching import prediction
 from softhull.estimators.docstrings import with_common_parts
+from softhull.estimators.inputs import Constraints
+from softhull.estimators.labels import ClassWeight
 from softhull.estimators.linear_base import BaseLinear
 
 
@@ -61,7 +62,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
     """
 
     _standard_name = "LinearSVC"
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **BaseLinear._parameter_constraints,
         "penalty": [StrOptions({"l1", "l2"})],
         "loss": [StrOptions({"hinge", "squared_hinge"})],
@@ -81,7 +82,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         multi_class: str = "ovr",
         fit_intercept: bool = True,
         intercept_scaling: float | str = "auto",
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         verbose: bool | int = 0,
         random_state: int | np.random.RandomState | None = None,
         max_iter: int = 1000,
@@ -93,68 +94,76 @@ class LinearSVC(ClassifierMixin, BaseLinear):
     ) -> None:
         self._store_parameters(locals())
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = self.multi_class == "ovr"
         tags.target_tags.multi_output = False  # whose columns could have any labels
         return tags
 
-    def _formulation(self) -> LinearFormulation:
+    def _has_l1_penalty(self) -> bool:
+        return bool(self.penalty == "l1" and self.multi_class == "ovr")
+
+    def _formulation(self) -> Formulation:
         if self.multi_class == "crammer_singer":
-            return CrammerSinger(float(self.C), squared=False)
+            return CrammerSinger(float(self.C))
         squared = self.loss == "squared_hinge"
         l1 = self.penalty == "l1"
         dual = not l1 if self.dual == "auto" else self.dual
         self._refuse_unless(squared and not dual if l1 else squared or dual, self.penalty)
-        return OneAgainstRest(float(self.C), squared, l1)
+        return CClassification(float(self.C), squared)
 
-    def _data(self, design: Design, y: Any, weight: Floats) -> LinearData:
-        if (matrix := labels.label_matrix(y, design.count)) is not None:
-            if self.multi_class != "ovr":
-                raise ValueError(
-                    "A label matrix needs multi_class='ovr', since labels do not compete."
-                )
-            classes = np.arange(matrix.shape[1])
-            given = matrix
-            factors = labels.label_factors(self, matrix, weight)
-            layout = "sparse" if sp.issparse(y) else "dense"
+    def _data(self, design: Design, y: Any, weight: Floats) -> AgainstRestData:
+        matrix = labels.label_matrix(y, design.count)
+        if matrix is None:
+            data = self._of_classes(design, y, weight)
+        elif self.multi_class == "ovr":
+            data = labels.multilabel_data(self, design.source, matrix, weight)
         else:
-            classes, given, factors = labels.encoded(self, y, weight)
-            present = np.bincount(given, weight) > 0
-            if np.count_nonzero(present) < 2:
-                raise ValueError(labels.ONE_CLASS_LEFT)
-            given = np.maximum(np.cumsum(present) - 1, 0)[given]
-            layout = None
-            classes = classes[present]
-            factors = factors[present]
-        fold = None
-        if self.probability:
-            rows = np.flatnonzero(weight)
-            own = np.zeros(len(rows), np.int64) if layout else given[rows]
-            fold = np.full(design.count, folds.NEVER)
-            fold[rows] = labels.calibration_folds(self, design.source, rows, own)
-        return LinearData(design, given, weight, classes, factors, layout, fold)
+            raise ValueError("A label matrix needs multi_class='ovr', since labels do not compete.")
+        if not self.probability:
+            return data
+        rows = np.flatnonzero(weight)
+        fold = np.full(design.count, folds.NEVER)
+        fold[rows] = labels.calibration_folds(self, design.source, rows, data.y[rows])
+        return replace(data, fold=fold)
+
+    def _of_classes(self, design: Design, y: Any, weight: Floats) -> AgainstRestData:
+        classes, positions, factors = labels.encoded(self, y, weight)
+        present = np.bincount(positions, weight) > 0
+        if np.count_nonzero(present) < 2:
+            raise ValueError(labels.ONE_CLASS_LEFT)
+        # The rows of a class without weight count for nothing, so any class serves for them.
+        positions = np.maximum(np.cumsum(present) - 1, 0)[positions]
+        classes = classes[present]
+        factors = factors[present]
+        ones = np.ones(len(classes))
+        labelled = design.source, design.everything, positions, weight, classes
+        if len(classes) == 2:
+            return AgainstRestData(*labelled, class_weight=ones, factors=factors[None])
+        if self.multi_class == "crammer_singer":
+            return JointData(*labelled, class_weight=factors, factors=np.ones((len(ones), 2)))
+        # As in LIBLINEAR, a class's weight applies in its own problem alone.
+        return AgainstRestData(
+            *labelled, class_weight=ones, factors=np.column_stack([ones, factors])
+        )
 
     @prediction
     def decision_function(self, X: Any) -> Floats:
         """A column for each class or label. With two classes one value, positive for the second."""
-        model, values = self._values(X)
-        return model.decisions(values)
+        return self._apply(Model.scores, X)
 
     @prediction
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any) -> Labels | Sparse:
         """The class of the greatest decision value, or for a label matrix all positive ones."""
-        model, values = self._values(X)
-        found = model.predictions(values)
+        found = self._apply(Model.predict, X)
         return sparse_kind()(found) if sp.issparse(found) else found
 
     @available_if(labels.has_probabilities)
     @prediction
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`. Near a boundary, the greatest may not be `predict`'s."""
-        model, values = self._values(X)
-        labels.check_calibrated(model)
-        return model.probabilities(values)
+        labels.check_calibrated(self._model)
+        return self._apply(Model.probabilities, X)
 
     @available_if(labels.has_probabilities)
     @prediction
@@ -164,10 +173,15 @@ class LinearSVC(ClassifierMixin, BaseLinear):
 
     def _predict_proba_lr(self, X: Any) -> Floats:
         """The sigmoids of the decision values as they are, which programs call in scikit-learn."""
-        model, values = self._values(X)
-        count = values.shape[1]
-        plain = Calibration(-np.ones(count), np.zeros(count))
-        return against_rest.probabilities(values, plain, model.matrix)
+
+        def sigmoids(model: Model, rows: Rows) -> Floats:
+            count = len(model.intercept)
+            plain = Calibration(-np.ones(count), np.zeros(count))
+            return model.apply(
+                rows, replace(cast(Classes, model.readout), calibration=plain).probabilities
+            )
+
+        return self._apply(sigmoids, X)
 
     def sparsify(self) -> Self:
         """Make `coef_` a CSR matrix, which is smaller if most weights are 0."""
@@ -202,7 +216,7 @@ class LinearSVR(RegressorMixin, BaseLinear):
     """
 
     _standard_name = "LinearSVR"
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **BaseLinear._parameter_constraints,
         "epsilon": [Interval(Real, 0, None, closed="left")],
         "loss": [StrOptions({"epsilon_insensitive", "squared_epsilon_insensitive"})],
@@ -228,22 +242,19 @@ class LinearSVR(RegressorMixin, BaseLinear):
     ) -> None:
         self._store_parameters(locals())
 
-    def _formulation(self) -> LinearRegression:
+    def _formulation(self) -> EpsilonRegression:
         squared = self.loss != "epsilon_insensitive"
         self._refuse_unless(squared or bool(self.dual), "l2")
-        return LinearRegression(float(self.C), squared, epsilon=float(self.epsilon))
+        return EpsilonRegression(float(self.C), float(self.epsilon), squared)
 
-    def _data(self, design: Design, y: Any, weight: Floats) -> LinearData:
-        y = inputs.numbers(self, y, design.count)
-        return LinearData(
-            design, y.reshape(len(y), -1), weight, matrix="dense" * (y.ndim - 1) or None
-        )
+    def _data(self, design: Design, y: Any, weight: Floats) -> TrainingData:
+        targets = inputs.numbers(self, y, design.count)
+        return TrainingData(design.source, design.everything, targets, weight)
 
     @prediction
     def predict(self, X: Any) -> Floats:
         """The predicted target of each row, or a column for each output."""
-        model, values = self._values(X)
-        return model.decisions(values)
+        return self._apply(Model.values, X)
 
 
 def l1_min_c(

@@ -1,26 +1,32 @@
 """OneClassSVM and SVDD."""
 
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from softhull._arrays import Floats, Rows
+from softhull._arrays import Floats, Indices, Rows
 from softhull.engine.kernels.base import Function
-from softhull.engine.training.data import TrainingData
-from softhull.engine.training.formulations.novelty import Ball, Detector, OneClass, SmallestBall
+from softhull.engine.models.model import Model
+from softhull.engine.training.data import TrainingData, UnlabelledData
+from softhull.engine.training.formulations.novelty import OneClass, SmallestBall
 from softhull.estimators.base import FRACTION, BaseSVM
 from softhull.estimators.batching import prediction
 from softhull.estimators.docstrings import with_common_parts
+from softhull.estimators.inputs import Constraints
 from softhull.estimators.views import View
+from softhull.formats.state import Kind
+
+if TYPE_CHECKING:
+    import torch
 
 
 class BaseDetector(OutlierMixin, BaseSVM):
     offset_ = View()
 
-    _model_type: ClassVar[type[Detector]] = Detector
+    _kind: ClassVar[Kind] = "region"
     _standard_name = "OneClassSVM"
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **BaseSVM._parameter_constraints,
         "nu": FRACTION,
     }
@@ -41,7 +47,7 @@ class BaseDetector(OutlierMixin, BaseSVM):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        device: Any = "cpu",
+        device: "str | torch.device" = "cpu",
     ) -> None:
         self._store_parameters(locals())
 
@@ -54,12 +60,12 @@ class BaseDetector(OutlierMixin, BaseSVM):
 
     def _data(self, X: Rows, y: Any, weight: Floats) -> TrainingData:
         rows = np.flatnonzero(weight)
-        return TrainingData(X, rows, np.zeros(len(rows)), weight[rows])
+        return UnlabelledData(X, rows, np.zeros(len(rows)), weight[rows])
 
     @prediction
     def decision_function(self, X: Any) -> Floats:
         """Negative for a row outside the region."""
-        return self._apply(Detector.decision_function, X)
+        return self._apply(Model.values, X)
 
     @prediction
     def score_samples(self, X: Any) -> Floats:
@@ -67,9 +73,9 @@ class BaseDetector(OutlierMixin, BaseSVM):
         return np.asarray(self.decision_function(X) + self.offset_)
 
     @prediction
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any) -> Indices:
         """+1 for a row inside the region or on its boundary, and -1 for one outside."""
-        return self._apply(Detector.predict, X)
+        return np.asarray(self._apply(Model.predict, X))
 
 
 @with_common_parts
@@ -119,7 +125,7 @@ class SVDD(BaseDetector):
         Minus the squared radius.
     """
 
-    _model_type = Ball
+    _kind = "ball"
 
     def _formulation(self) -> SmallestBall:
         return SmallestBall(float(self.nu))

@@ -1,20 +1,33 @@
-"""The SVM at the end of a fitted Pipeline or search, and the steps before it."""
+"""The SVM at the end of a fitted Pipeline, search or scaled target, and the steps around it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from softhull._sklearn import BaseSearchCV
 
-Step = tuple[str, Any]  # its name, and the transformer
+
+class NamedStep(NamedTuple):
+    name: str
+    transformer: BaseEstimator
 
 
-def _is_search(model: Any) -> bool:
+class Parts(NamedTuple):
+    steps: list[NamedStep]
+    last: BaseEstimator
+    of_targets: list[BaseEstimator]  # what TransformedTargetRegressors do to y, the outermost first
+
+
+def _is_search(model: object) -> bool:
     return hasattr(model, "best_estimator_") or isinstance(model, BaseSearchCV)
 
 
-def _best(search: Any) -> Any:
+def _best(search: BaseEstimator) -> BaseEstimator:
     if not hasattr(search, "best_estimator_"):
         raise NotFittedError(
             f"This {type(search).__name__} has no best_estimator_. Fit it, with refit=True."
@@ -22,29 +35,49 @@ def _best(search: Any) -> Any:
     return search.best_estimator_
 
 
-def flattened(model: Any, name: str = "") -> list[Step]:
-    """Every step that does something, in order, however pipelines and searches are nested."""
+def split(model: Any) -> Parts:
+    """However its wrappers are nested. Anything else is its own last step."""
     if _is_search(model):
-        return flattened(_best(model), name)
-    if isinstance(model, Pipeline):
-        return [step for own, part in model.steps for step in flattened(part, own)]
-    return [] if model is None or isinstance(model, str) else [(name, model)]
+        return split(_best(model))
+    if isinstance(model, TransformedTargetRegressor):
+        check_is_fitted(model)
+        inner = split(model.regressor_)
+        return inner._replace(of_targets=[model.transformer_, *inner.of_targets])
+    named = _active_steps(model) if isinstance(model, Pipeline) else []
+    if not named:
+        return Parts([], model, [])
+    inner = split(named[-1].transformer)
+    return inner._replace(steps=[*named[:-1], *inner.steps])
 
 
-def split(model: Any) -> tuple[list[Step], Any]:
-    """The earlier steps, and the last. Anything but a pipeline or search is its own last step."""
-    *earlier, (_, last) = flattened(model) or [("", model)]
-    return earlier, last
+def _active_steps(pipeline: Pipeline) -> list[NamedStep]:
+    """Every step that does something, with those of inner pipelines in their place."""
+    steps = []
+    for name, step in pipeline.steps:
+        if isinstance(step, Pipeline):
+            steps += _active_steps(step)
+        elif step is not None and not isinstance(step, str):
+            steps.append(NamedStep(name, step))
+    return steps
 
 
-def unwrapped(model: Any, X: Any) -> tuple[Any, Any]:
+def unwrapped(model: Any, X: Any) -> tuple[BaseEstimator, Any]:
     """The last step, and X as that step sees it."""
-    earlier, last = split(model)
-    for name, step in earlier:
+    parts = split(model)
+    for name, step in parts.steps:
         if not hasattr(step, "transform"):
             raise TypeError(
                 f"The step {name!r}, a {type(step).__name__}, changes the rows that the SVM was "
                 "fitted on. Pass the SVM alone, with the data that it saw."
             )
         X = step.transform(X)
-    return last, X
+    return parts.last, X
+
+
+def targets_as_fitted(model: Any, y: Any) -> Any:
+    """y as the last step saw it."""
+    for transformer in split(model).of_targets:
+        given = check_array(y, ensure_2d=False, input_name="y")
+        y = np.asarray(transformer.transform(given.reshape(len(given), -1)))
+        y = y.ravel() if given.ndim == 1 else y
+    return y

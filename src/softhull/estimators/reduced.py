@@ -1,33 +1,41 @@
 """ReducedSet."""
 
 import math
-import warnings
+from collections.abc import Callable
 from copy import deepcopy
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from softhull._pickling import PickledByPublicName
 from softhull._sklearn import HasMethods, Interval
 from softhull.engine.kernels.base import BuiltInKernel
-from softhull.engine.training.reduced.fitting import reduce
+from softhull.engine.training.kernel.space import KernelSpace
+from softhull.engine.training.reduced.space import ReducedSpace
+from softhull.engine.training.trainer import Trainer
 from softhull.estimators import converter, inputs, views
+from softhull.estimators.base import BaseSVM
+from softhull.estimators.batching import Method
 from softhull.estimators.classifiers import SVC, NuSVC
+from softhull.estimators.common import Estimator
+from softhull.estimators.inputs import Constraints
 from softhull.estimators.regressors import SVR, NuSVR
-from softhull.estimators.running import supervision
+from softhull.estimators.running import report
 from softhull.formats import migrations
-from softhull.formats.schema import FORMAT
+from softhull.formats.schema import FORMAT, State
 
 MOST_VECTORS = 10_000  # Each of its square matrices then takes 800 MB.
 
 
-def _offered(name: str) -> Any:
-    return available_if(lambda self: hasattr(getattr(self, "_svm", self.estimator), name))
+def _offered(name: str) -> Callable[[Method], Method]:
+    return cast(
+        Callable[[Method], Method],
+        available_if(lambda self: hasattr(getattr(self, "_svm", self.estimator), name)),
+    )
 
 
 def _shown(name: str) -> property:
@@ -65,36 +73,40 @@ class ReducedSet(PickledByPublicName, MetaEstimatorMixin, BaseEstimator):
         As the estimator's.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         "estimator": [HasMethods("fit")],
         "n_vectors": [Interval(Integral, 1, MOST_VECTORS, closed="both")],
     }
 
-    vectors_, dual_coef_, intercept_ = map(_shown, ("support_vectors_", "dual_coef_", "intercept_"))
-    certificate_, classes_, gamma_, n_iter_ = map(
-        _shown, ("certificate_", "classes_", "gamma_", "n_iter_")
-    )
-    n_features_in_, feature_names_in_ = map(_shown, ("n_features_in_", "feature_names_in_"))
-
+    vectors_ = _shown("support_vectors_")
+    dual_coef_ = _shown("dual_coef_")
+    intercept_ = _shown("intercept_")
+    certificate_ = _shown("certificate_")
+    classes_ = _shown("classes_")
+    gamma_ = _shown("gamma_")
+    n_iter_ = _shown("n_iter_")
+    n_features_in_ = _shown("n_features_in_")
+    feature_names_in_ = _shown("feature_names_in_")
     coef_ = _shown("coef_")
 
-    def __init__(self, estimator: Any, n_vectors: int = 500) -> None:
+    def __init__(self, estimator: SVC | NuSVC | SVR | NuSVR, n_vectors: int = 500) -> None:
         self.estimator = estimator
         self.n_vectors = n_vectors
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         return deepcopy(get_tags(self.estimator))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_svm" in vars(self)
 
-    def _fitted_svm(self) -> Any:
+    def _fitted_svm(self) -> BaseSVM:
         """A copy of the estimator that predicts with the reduced model."""
         check_is_fitted(self)
-        return self._svm
+        svm: BaseSVM = self._svm
+        return svm
 
     @classmethod
-    def _around(cls, svm: Any, n_vectors: Any) -> Self:
+    def _around(cls, svm: BaseSVM, n_vectors: int) -> Self:
         """For a stored one."""
         model = cls(clone(svm), n_vectors)
         model._svm = svm
@@ -102,13 +114,14 @@ class ReducedSet(PickledByPublicName, MetaEstimatorMixin, BaseEstimator):
 
     def _check_parameters(self) -> None:
         inputs.check_parameters(self)
-        if not isinstance(svm := self.estimator, SVC | NuSVC | SVR | NuSVR):
+        svm = self.estimator
+        if not isinstance(svm, SVC | NuSVC | SVR | NuSVR):
             raise TypeError(
                 "ReducedSet takes softhull's SVC, NuSVC, SVR or NuSVR, not "
                 f"{type(svm).__module__}.{type(svm).__name__}. In a pipeline, it takes the "
                 "SVM's place."
             )
-        if not type(svm).fit.__module__.startswith("softhull."):
+        if type(svm).fit is not Estimator.fit:
             raise TypeError(f"ReducedSet would skip {type(svm).__name__}'s own fit.")
         inputs.check_parameters(svm)
         if not issubclass(svm._kernel_type(), BuiltInKernel):
@@ -126,13 +139,14 @@ class ReducedSet(PickledByPublicName, MetaEstimatorMixin, BaseEstimator):
         self._check_parameters()
         svm = clone(self.estimator)
         with svm._training(X, y, sample_weight) as task:
-            fit = reduce(svm._formulation(), int(self.n_vectors), *task)
+            whole = cast(KernelSpace, task.space)
+            space = ReducedSpace(
+                cast(BuiltInKernel, whole.kernel), int(self.n_vectors), whole.device
+            )
+            (fit,) = Trainer(space, task.settings).fit([svm._formulation()], task.data)
         views.show(svm, fit.model)
         self._svm = svm
-        if search := supervision.get():
-            search.fits.append(fit)
-        for message in () if search else fit.warnings:
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        report(fit)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -158,13 +172,13 @@ class ReducedSet(PickledByPublicName, MetaEstimatorMixin, BaseEstimator):
         """The logarithm of `predict_proba`."""
         return self._fitted_svm().predict_log_proba(X)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         state = {**vars(self), "_format": FORMAT}
         if "_svm" in state:
             state["svm"] = state.pop("_svm")
         return state
 
-    def __setstate__(self, stored: dict[str, Any]) -> None:
+    def __setstate__(self, stored: State) -> None:
         state = migrations.reduced_set(stored)
         del state["_format"]
         if "svm" in state:
@@ -172,7 +186,7 @@ class ReducedSet(PickledByPublicName, MetaEstimatorMixin, BaseEstimator):
         self.__dict__.update(state)
 
 
-def inner_svm(model: Any) -> Any:
+def inner_svm(model: BaseEstimator) -> BaseEstimator:
     """The estimator that holds a model's fit."""
     return model._fitted_svm() if isinstance(model, ReducedSet) else model
 

@@ -1,10 +1,11 @@
 """SVR and NuSVR."""
 
 from numbers import Real
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
 from softhull._arrays import Floats, Rows
 from softhull._sklearn import Interval
@@ -16,10 +17,14 @@ from softhull.estimators import inputs
 from softhull.estimators.base import FRACTION, POSITIVE_C, BaseSVM
 from softhull.estimators.batching import prediction
 from softhull.estimators.docstrings import with_common_parts
+from softhull.estimators.inputs import Constraints
+
+if TYPE_CHECKING:
+    import torch
 
 
 class BaseRegressor(RegressorMixin, BaseSVM):
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
@@ -31,7 +36,7 @@ class BaseRegressor(RegressorMixin, BaseSVM):
     @prediction
     def predict(self, X: Any) -> Floats:
         """The predicted target of each row, or a column for each output."""
-        return self._apply(Model.decision_function, X)
+        return self._apply(Model.values, X)
 
 
 @with_common_parts
@@ -51,7 +56,7 @@ class SVR(BaseRegressor):
     {attributes}
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **BaseSVM._parameter_constraints,
         "C": POSITIVE_C,
         "epsilon": [Interval(Real, 0, None, closed="left")],
@@ -75,7 +80,7 @@ class SVR(BaseRegressor):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        device: Any = "cpu",
+        device: "str | torch.device" = "cpu",
     ) -> None:
         self._store_parameters(locals())
 
@@ -100,7 +105,7 @@ class NuSVR(BaseRegressor):
     {attributes}
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **BaseSVM._parameter_constraints,
         "nu": FRACTION,
         "C": [Interval(Real, 0, None, closed="neither")],
@@ -124,7 +129,7 @@ class NuSVR(BaseRegressor):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        device: Any = "cpu",
+        device: "str | torch.device" = "cpu",
     ) -> None:
         self._store_parameters(locals())
 

@@ -1,19 +1,21 @@
 """The surroundings of a fit or a prediction: its threads, its progress bar, and any search."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import joblib
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from softhull import _threads
 from softhull._arrays import Indices
-from softhull.engine.solvers.dual.problem import Settings
-from softhull.engine.training.jobs import Fit
+from softhull.engine.settings import Settings
+from softhull.engine.training.functions import Fit
 
 
 class Supervision(NamedTuple):
@@ -21,13 +23,23 @@ class Supervision(NamedTuple):
 
     limited: Callable[[Settings, int], Settings]  # given a fit's own, and its number of rows
     threads: int
-    fits: list[Fit[Any]]  # whose warnings are then the search's to give
+    fits: list[Fit]  # whose warnings are then the search's to give
 
 
 supervision = ContextVar[Supervision | None]("supervision", default=None)
 
 
 _groups = ContextVar[Indices | None]("groups", default=None)
+
+
+def report(fit: Fit) -> None:
+    """Give a fit's warnings to the caller of `fit`, or to the search that supervises it."""
+    search = supervision.get()
+    if search:
+        search.fits.append(fit)
+        return
+    for message in fit.warnings:
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
 @contextmanager

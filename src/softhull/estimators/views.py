@@ -6,16 +6,19 @@ hands out. Before it next uses its model, it makes a new one if any of those dif
 
 import zlib
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
 
-from softhull._arrays import Matrix, dense
+from softhull._arrays import Matrix, Sparse, dense, stored_values
 from softhull._sklearn import sparse_kind
-from softhull.engine.kernels import kernel_of
+from softhull.engine.models.expansions import Ball
 from softhull.engine.models.model import Model
-from softhull.formats.schema import PUBLIC_ENTRIES
+from softhull.engine.models.standard import support_vectors_of
+from softhull.formats import state
+from softhull.formats.schema import PUBLIC_ENTRIES, State
+from softhull.formats.state import Kind
 
 OWN = "_fitted", "_exposed"  # the attributes that hold the model and the notes
 _OF_SUMS = {"dual_coef_", "support_vectors_", "n_support_"}
@@ -29,7 +32,8 @@ class View:
     def __get__(self, estimator: object, owner: type | None = None) -> Any:
         if estimator is None:
             return self
-        if self._name not in (own := vars(estimator)):
+        own = vars(estimator)
+        if self._name not in own:
             raise AttributeError(
                 f"{type(estimator).__name__!r} object has no attribute {self._name!r}"
             )
@@ -44,7 +48,7 @@ class View:
     def __delete__(self, estimator: object) -> None:
         vars(estimator).pop(self._name, None)
 
-    def _note(self, own: dict[str, Any]) -> None:
+    def _note(self, own: State) -> None:
         if "_exposed" in own and self._name not in own["_exposed"]:
             own["_exposed"][self._name] = _checksum(self._name, own.get(self._name))
 
@@ -55,56 +59,63 @@ def _checksum(name: str, value: Any) -> object:
         return object()
     parts = [dense(value) if name == "dual_coef_" and sp.issparse(value) else value]
     if sp.issparse(parts[0]):
-        parts = [(value := value.tocsr()).data, value.indices, value.indptr]
+        value = value.tocsr()
+        parts = [value.data, value.indices, value.indptr]
     return [zlib.crc32(np.ascontiguousarray(part).data) for part in parts]
 
 
 def show(estimator: object, model: Model) -> None:
     """Make `model` the estimator's fit."""
-    fields = vars(model)
-    public = {name: fields[field] for field, name in PUBLIC_ENTRIES.items() if field in fields}
-    vars(estimator).update(public, gamma_=model.kernel.gamma, _fitted=model, _exposed={})
+    entries = state.kernel_entries(model)
+    public = {name: entries[name] for name in entries if name in PUBLIC_ENTRIES}
+    vars(estimator).update(public, _fitted=model, _exposed={})
 
 
-def current(estimator: object) -> Model:
+def current(estimator: object, kind: Kind) -> Model:
     """The estimator's model, with any edits."""
     own = vars(estimator)
-    if exposed := own["_exposed"]:
-        edited = {n for n, before in list(exposed.items()) if before != _checksum(n, own.get(n))}
+    exposed = list(own["_exposed"].items())
+    if exposed:
+        edited = {name for name, before in exposed if before != _checksum(name, own.get(name))}
         if edited:
-            model = _with_attributes(own["_fitted"], own)
-            show(
-                estimator, model.after_edit(bool(edited & _OF_SUMS)) if edited & _WATCHED else model
-            )
+            entries = state.kernel_entries(own["_fitted"])
+            entries |= {name: own[name] for name in PUBLIC_ENTRIES & entries.keys()}
+            show(estimator, _brought_up_to_date(state.kernel_model(entries, kind), edited))
         own["_exposed"] = {}
     fitted: Model = own["_fitted"]
     return fitted
 
 
-def _with_attributes(model: Model, attributes: dict[str, Any]) -> Model:
-    shown = PUBLIC_ENTRIES.keys() & vars(model).keys()
-    changes = {field: attributes[PUBLIC_ENTRIES[field]] for field in shown}
-    kernel = model.kernel
-    kernel = kernel_of(kernel.argument, attributes["gamma_"], kernel.degree, kernel.coef0)
-    return replace(model, kernel=kernel, last_iterates=None, **changes)
+def _brought_up_to_date(model: Model, edited: set[str]) -> Model:
+    """With what follows from the edited attributes."""
+    expansion = support_vectors_of(model)
+    if edited & _OF_SUMS:
+        expansion = expansion.with_fresh_normals()
+    if edited & _WATCHED and isinstance(expansion, Ball) and expansion.normals is not None:
+        offset = -model.intercept - (stored_values(expansion.normals) ** 2).sum()
+        expansion = replace(expansion, offset=offset)
+        model = replace(model, findings=model.findings._replace(offset=offset))
+    return replace(model, expansion=expansion)
 
 
 def in_sklearn_layout(model: Model) -> Model:
     """A model of sparse rows has sparse arrays."""
-    if not sp.issparse(model.support_vectors):
+    expansion = support_vectors_of(model)
+    if not sp.issparse(expansion.support_vectors):
         return model
     kind = sparse_kind()
-    return replace(
-        model,
-        dual_coef=kind(every_entry_stored(model.dual_coef)),
-        support_vectors=kind(model.support_vectors),
-        held_normals=None if model.held_normals is None else kind(model.held_normals),
+    expansion = replace(
+        expansion,
+        dual_coef=kind(every_entry_stored(expansion.dual_coef)),
+        support_vectors=kind(expansion.support_vectors),
+        held_normals=None if expansion.held_normals is None else kind(expansion.held_normals),
     )
+    return replace(model, expansion=expansion)
 
 
-def every_entry_stored(dual_coef: Matrix) -> Any:
+def every_entry_stored(dual_coef: Matrix) -> Sparse:
     """As scikit-learn stores a sparse `dual_coef_`, whose `data` exporters read directly."""
     rows, columns = dual_coef.shape
     indices = np.tile(np.arange(columns, dtype=np.int32), rows)
     parts = dense(dual_coef).ravel(), indices, np.arange(rows + 1) * columns
-    return sp.csr_matrix(parts, shape=dual_coef.shape)
+    return cast(Sparse, sp.csr_matrix(parts, shape=dual_coef.shape))

@@ -2,19 +2,20 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
 from softhull._arrays import Floats, Indices, Sparse, dense
 from softhull.engine.kernels import NAMED
 from softhull.engine.kernels.base import Kernel
 from softhull.engine.models import pairs
-from softhull.engine.models.classifier import Classifier
-from softhull.engine.models.model import Model
-from softhull.engine.training.formulations.novelty import Detector
+from softhull.engine.models.expansions import SupportVectors
+from softhull.engine.models.model import Findings, Model
+from softhull.engine.models.readouts import Calibration, Classes, Pairs, Readout, Region
+from softhull.engine.models.standard import imported, support_vectors_of
 from softhull.formats.atomic import Location, replacing
 from softhull.formats.libsvm_data import format_rows, malformed, open_text, parse_rows
 
@@ -25,7 +26,8 @@ _WHOLE = ("degree", "nr_class", "total_sv", "label", "nr_sv")
 _REAL = ("gamma", "coef0", "rho", "probA", "probB", "prob_density_marks")
 
 
-_NOTHING: Any = partial(np.empty, 0)
+def _nothing() -> NDArray[Any]:
+    return np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -35,35 +37,41 @@ class LibsvmModel:
     svm_type: str
     kernel: Kernel
     rho: Floats
-    coef: Floats  # as `pairs.pack` lays it out
+    coef: Floats  # packed as in `pairs`
     vectors: Sparse  # CSR, in which a feature's index is its column; or serial numbers in column 0
-    label: Indices = field(default_factory=_NOTHING)
-    nr_sv: Indices = field(default_factory=_NOTHING)
-    probA: Floats = field(default_factory=_NOTHING)  # for regression, the scale of the errors
-    probB: Floats = field(default_factory=_NOTHING)
-    prob_density_marks: Floats = field(default_factory=_NOTHING)
+    label: Indices = field(default_factory=_nothing)
+    nr_sv: Indices = field(default_factory=_nothing)
+    probA: Floats = field(default_factory=_nothing)  # for regression, the scale of the errors
+    probB: Floats = field(default_factory=_nothing)
+    prob_density_marks: Floats = field(default_factory=_nothing)
     calibrated: bool = False  # For a single class there are no pairs, and so no probA to show it.
 
     @classmethod
     def of(cls, model: Model, svm_type: str, vectors: Sparse) -> "LibsvmModel":
         """`vectors` are the support vectors as the file lists them."""
-        more: dict[str, Any] = {}
-        sign = model.sign if isinstance(model, Classifier) else 1
-        if isinstance(model, Classifier):
-            more = {"label": model.classes.astype(np.int64), "nr_sv": model.n_support}
-            more |= {"probA": model.prob_a, "probB": model.prob_b}
-        elif model.libsvm_probability is not None:
-            name = "prob_density_marks" if isinstance(model, Detector) else "probA"
-            more = {name: model.libsvm_probability}
-        rho = -sign * model.intercept
-        coef = sign * dense(model.dual_coef)
-        return cls(svm_type, model.kernel, rho, coef, vectors, **more)
+        expansion = support_vectors_of(model)
+        readout = model.readout
+        rho = -readout.sign * model.intercept
+        plain = cls(svm_type, model.kernel, rho, readout.sign * dense(expansion.dual_coef), vectors)
+        if isinstance(readout, Classes):
+            return replace(
+                plain,
+                label=readout.classes.astype(np.int64),
+                nr_sv=expansion.n_support.astype(np.int64),
+                probA=readout.calibration.prob_a,
+                probB=readout.calibration.prob_b,
+            )
+        probability = model.findings.libsvm_probability
+        if probability is None:
+            return plain
+        if isinstance(readout, Region):
+            return replace(plain, prob_density_marks=probability)
+        return replace(plain, probA=probability)
 
-    def as_model(self, first_index: int, **more: Any) -> Model:
+    def as_model(self, first_index: int, precedence: Indices | None = None) -> Model:
         """Column 0 of the model's rows has this index."""
-        kind: type[Model] = Detector if self.svm_type == "one_class" else Model
         vectors = self.vectors
-        support = np.arange(self.vectors.shape[0])
+        support = np.arange(vectors.shape[0])
         if self.kernel.pairwise:
             support = vectors.data.astype(np.int64) - first_index
             width = int(support.max(initial=0)) + 1
@@ -71,23 +79,24 @@ class LibsvmModel:
             width = max(vectors.shape[1] - first_index, 1)
             parts = vectors.data, vectors.indices - first_index, vectors.indptr
             vectors = sp.csr_matrix(parts, (len(support), width))
+        readout = Region() if self.svm_type == "one_class" else Readout()
+        findings = Findings()
         if self.classifies:
-            kind = Classifier
-            more |= {"classes": self.label, "prob_a": self.probA, "prob_b": self.probB}
+            readout = Pairs(self.label, Calibration(self.probA, self.probB), precedence)
         elif self.has_probabilities:
-            more["libsvm_probability"] = np.append(self.probA, self.prob_density_marks)
-        sign = -1 if len(self.label) == 2 else 1
-        return kind.imported(
+            findings = Findings(libsvm_probability=np.append(self.probA, self.prob_density_marks))
+        expansion = SupportVectors(
             kernel=self.kernel,
-            support=support,
+            support=support.astype(np.int32),
             support_vectors=vectors,
-            n_support=self.nr_sv if self.classifies else [len(support)],
-            dual_coef=sign * self.coef,
-            intercept=-sign * self.rho,
+            n_support=np.array(self.nr_sv if self.classifies else [len(support)], np.int32),
+            dual_coef=readout.sign * self.coef,
+            packed=self.classifies,
             shape_fit=(len(support), width),
+            costs=np.ones(len(self.rho)),
             first_index=first_index,
-            **more,
         )
+        return imported(expansion, -readout.sign * self.rho, readout, findings)
 
     @property
     def classifies(self) -> bool:

@@ -8,17 +8,15 @@ old layouts for themselves, so that they go on working however today's classes c
 
 import datetime
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
-from softhull.formats.schema import FORMAT, require
-
-State: TypeAlias = dict[str, Any]  # It comes from a user's file, so its values may be anything.
+from softhull.formats.schema import FORMAT, State, require
 
 # The modules that stored pickles name, and where their contents are found today. softhull's own
 # objects are pickled by their public names, but a class, a function or a result of the geometry is
@@ -67,16 +65,16 @@ def find_old_modules() -> None:
     sys.meta_path.append(OldModules())
 
 
-def _format_of(state: Mapping[str, Any], unnumbered: int | None = None) -> int:
+def _format_of(state: State, unnumbered: int | None = None) -> int:
     """`unnumbered` is the format of a kind of state from before it had a number."""
-    number = state.get("_format", unnumbered)
+    number = state.get("_format", unnumbered or 0)
     require(isinstance(number, int) and number > 0, "_format")
     if number > FORMAT:
         raise ValueError("This model was stored by a newer softhull. Upgrade to open it.")
     return int(number)
 
 
-def estimator(stored: Mapping[str, Any], kinds: Collection[str]) -> State:
+def estimator(stored: State, kinds: Collection[str]) -> State:
     """The state of an SVM. `kinds` has the names of its class and of all that it inherits from."""
     number = _format_of(stored)
     state = {**stored, "_format": FORMAT}
@@ -94,7 +92,7 @@ def _estimator_1_to_2(state: State, kinds: Collection[str]) -> None:
         state["certificate_"] = _certificate_1_to_2(state["certificate_"])
 
 
-def _certificate_1_to_2(parts: Any) -> State:
+def _certificate_1_to_2(parts: object) -> State:
     """A tuple with a dict for each part became a dict with an array for each field."""
     import numpy as np
 
@@ -102,6 +100,7 @@ def _certificate_1_to_2(parts: Any) -> State:
     reasons = ["optimal", "max_iter", "max_time", "stalled", "precision", "unbounded", "trivial"]
     reasons += ["indefinite", "imported", "violated", "infeasible"]
     require(isinstance(parts, tuple), "certificate_")
+    assert isinstance(parts, tuple)
     for part in parts:
         require(isinstance(part, dict), "certificate_")
         require(all(isinstance(part.get(name), float) for name in figures), "certificate_")
@@ -124,7 +123,7 @@ def _estimator_2_to_3(state: State, kinds: Collection[str]) -> None:
         state["_softmax"] = False
 
 
-def reduced_set(stored: Mapping[str, Any]) -> State:
+def reduced_set(stored: State) -> State:
     """The pickled state of a ReducedSet. In format 2 it was the object's attributes."""
     state = {**stored, "_format": FORMAT}
     if _format_of(stored, unnumbered=2) < 3 and "_svm" in state:
@@ -132,7 +131,7 @@ def reduced_set(stored: Mapping[str, Any]) -> State:
     return state
 
 
-def search(stored: Mapping[str, Any]) -> State:
+def search(stored: State) -> State:
     """The pickled state of a SearchCV. Formats 1 and 2 lack only the number."""
     _format_of(stored, unnumbered=2)
     return {**stored, "_format": FORMAT}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from softhull.engine.kernels.matrix import KernelMatrix
-from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.settings import Settings
 from softhull.engine.training.decomposition import Subproblem
 from softhull.engine.training.formulations.cost_path import CostPath, Stage
 from softhull.engine.training.formulations.nu_classification import NuClassification

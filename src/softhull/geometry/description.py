@@ -11,9 +11,11 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from softhull._arrays import Floats, Indices, count_rows, dot, stored_values, take_rows
+from softhull._arrays import Floats, Indices, Matrix, count_rows, dot, stored_values, take_rows
 from softhull.engine.devices import device_for
-from softhull.engine.models.classifier import AgainstRest, Classifier
+from softhull.engine.models.model import Model
+from softhull.engine.models.readouts import AgainstRest
+from softhull.engine.models.standard import support_vectors_of
 from softhull.engine.training.formulations import offsets
 from softhull.estimators import inputs, pipelines
 from softhull.estimators.classification import BaseClassifier
@@ -58,10 +60,10 @@ class Description:
         "outside" the margin, "on" it to within `tol`, "inside" it, or "misclassified".
     """
 
-    classes: tuple[Any, Any]
+    classes: tuple[object, object]
     rows: Indices
     weights: Floats
-    nearest_points: Any
+    nearest_points: Matrix | None
     distance: float
     margin_width: float
     mu: float | Floats
@@ -90,7 +92,7 @@ class Description:
         )
 
 
-class Descriptions(dict[tuple[Any, Any], Description]):
+class Descriptions(dict[tuple[object, object], Description]):
     """A description for each pair of classes, keyed by their labels."""
 
     def __repr__(self) -> str:
@@ -117,12 +119,13 @@ def describe(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Descripti
 
 
 def descriptions(
-    model: Any, X: Any, y: Any, sample_weight: Any, only: tuple[Any, Any] | None = None
+    model: Any, X: Any, y: Any, sample_weight: Any, only: tuple[object, object] | None = None
 ) -> Iterator[Description]:
     if not isinstance(model, BaseClassifier):
         raise TypeError(f"Expected softhull's SVC, NuSVC or BudgetSVC, not {type(model).__name__}.")
-    fitted: Classifier = model._model
-    if isinstance(fitted, AgainstRest):
+    fitted = model._model
+    expansion = support_vectors_of(fitted)
+    if isinstance(fitted.readout, AgainstRest):
         raise ValueError(
             "Soft hulls are described for pairs of classes. To see one class or label against the "
             "rest, fit a model on just that."
@@ -136,7 +139,7 @@ def descriptions(
     X = inputs.table(model, X, type(fitted.kernel), fitting=False)
     y = inputs.targets(model, y, count_rows(X), None)
     labels = model.classes_.tolist()
-    if (y[model.support_] != model.classes_.repeat(fitted.n_support)).any():
+    if (y[model.support_] != model.classes_.repeat(expansion.n_support)).any():
         raise ValueError("y differs from the labels that the model was fitted on.")
     weight = inputs.weights(sample_weight, len(y))
     pairs = list(itertools.combinations(range(len(labels)), 2))
@@ -156,7 +159,7 @@ def descriptions(
                 table = fitted.apply(take_rows(X, rows), partial(_columns, own), device)
             values.update({(k, c): column for k, column in zip(own, table.T, strict=True)})
 
-    sign = -fitted.sign
+    sign = -fitted.readout.sign
     for k in chosen:
         a, b = pairs[k]
         rows = np.append(members[a], members[b])
@@ -164,7 +167,7 @@ def descriptions(
         rows = rows[order]
         decisions = sign * np.append(values[k, a], values[k, b])[order]
         signs = np.where(y[rows] == model.classes_[b], 1.0, -1.0)
-        coef = sign * fitted.coefficients(rows, np.where(signs > 0, a, b - 1))
+        coef = sign * expansion.coefficients(rows, np.where(signs > 0, a, b - 1))
         s = weight[rows] * model.class_weight_[np.where(signs > 0, b, a)]
         yield _describe(
             fitted, model.tol, k, X, (labels[a], labels[b]), rows, signs, s, coef, decisions
@@ -176,11 +179,11 @@ def _columns(pairs: list[int], decisions: Floats) -> Floats:
 
 
 def _describe(
-    model: Classifier,
+    model: Model,
     tol: float,
     k: int,
-    X: Any,
-    classes: tuple[Any, Any],
+    X: Matrix,
+    classes: tuple[object, object],
     rows: Indices,
     y: Floats,
     s: Floats,
@@ -188,11 +191,14 @@ def _describe(
     decisions: Floats,
 ) -> Description:
     """`coef` and `decisions` are positive for the pair's second class, where y is +1."""
-    sign = -model.sign
+    sign = -model.readout.sign
+    found = model.findings
+    normals = model.expansion.normals
+    assert found.C is not None and found.nu is not None and found.shifts is not None
     if not coef.any():
         raise ValueError(f"The model is trivial for classes {classes}, so it has no geometry.")
-    C = float(np.ravel(model.C)[k])
-    nu = float(np.ravel(model.nu)[k])
+    C = float(np.ravel(found.C)[k])
+    nu = float(np.ravel(found.nu)[k])
     if not math.isclose(np.abs(coef).sum() / C / s.sum(), nu, rel_tol=1e-6):
         raise ValueError("y and sample_weight must be those that the model was fitted on.")
     rho = 1 / float(np.abs(coef).sum())
@@ -200,10 +206,10 @@ def _describe(
     weights = 2 * rho * np.abs(coef)
     points = None
     length = math.sqrt(max(dot(coef, decisions), 0))  # of the decision function's normal
-    if model.normals is not None:
-        length = float(np.linalg.norm(stored_values(model.normals[[k]])))
+    if normals is not None:
+        length = float(np.linalg.norm(stored_values(normals[[k]])))
         points = sp.csr_array([weights * (y < 0), weights * (y > 0)]) @ X[rows]
-    margin_intercept = intercept - sign * float(model.shifts[k])
+    margin_intercept = intercept - sign * float(found.shifts[k])
     margins = y * (decisions - intercept + margin_intercept)
     placed = {"margin": margin_intercept}
     for name in offsets.NAMES[1:]:  # on decision values, whose size does not grow with an offset

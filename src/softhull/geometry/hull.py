@@ -10,7 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from softhull._arrays import Floats
 from softhull.engine.devices.base import CPU
 from softhull.engine.kernels.builtin import Linear
-from softhull.engine.solvers.dual.problem import Problem, Settings, fill
+from softhull.engine.settings import Settings
+from softhull.engine.solvers.dual.problem import Problem, fill
 from softhull.engine.solvers.dual.solve import solve
 from softhull.estimators.running import computing
 from softhull.geometry.polygon import corners

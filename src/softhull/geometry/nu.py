@@ -2,26 +2,27 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from softhull._arrays import Floats
-from softhull.engine.devices.base import Device
-from softhull.engine.kernels.base import Kernel
-from softhull.engine.kernels.matrix import KernelMatrix
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual import curvature
-from softhull.engine.solvers.dual.problem import Settings
-from softhull.engine.training.data import TrainingData
-from softhull.engine.training.decomposition import Subproblem
-from softhull.engine.training.formulations.base import RESOLUTION, Solved
+from softhull.engine.solvers.dual.derivation import RESOLUTION
+from softhull.engine.training.formulations.base import Solved
+from softhull.engine.training.formulations.classification import CClassification
 from softhull.engine.training.formulations.nu_limits import most_nu
 from softhull.engine.training.functions import DecisionFunction
-from softhull.engine.training.training import each_subproblem, train
+from softhull.engine.training.kernel.space import KernelSpace
+from softhull.engine.training.trainer import Trainer
 from softhull.estimators.classifiers import SVC, NuSVC
+from softhull.estimators.common import Task
 from softhull.geometry.bracket import bracket
+
+Template = TypeVar("Template", SVC, NuSVC)
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class NuRange:
     high: float
     bracket: tuple[float, float]
     resolution: float
-    pairs: dict[tuple[Any, Any], "NuRange"] = field(default_factory=dict, repr=False)
+    pairs: dict[tuple[object, ...], "NuRange"] = field(default_factory=dict, repr=False)
 
     def __bool__(self) -> bool:
         return self.low < self.high
@@ -85,38 +86,33 @@ def nu_range(
     """
     if not (1e-7 <= resolution < 1 and effort >= 1):
         raise ValueError("resolution must be from 1e-7 up to 1, and effort at least 1.")
-    template: SVC = _template(SVC, parameters)
+    template = _template(SVC, parameters)
     with template._training(X, y, sample_weight) as task:
-        return _range(*task, resolution, effort)
+        return _range(task, resolution, effort)
 
 
-def _template(kind: Any, parameters: dict[str, Any]) -> Any:
+def _template(kind: type[Template], parameters: dict[str, Any]) -> Template:
     for name in {"nu", "C", "probability", "warm_start"} & parameters.keys():
         raise TypeError(f"{name} does not apply here.")
     return kind(**parameters)
 
 
-def _range(
-    kernel: Kernel,
-    data: TrainingData,
-    settings: Settings,
-    device: Device,
-    resolution: float,
-    effort: float,
-) -> NuRange:
-    whole = device.training_kernel(kernel, data.X, data.rows, True, settings.cache_bytes).matrix
+def _range(task: Task, resolution: float, effort: float) -> NuRange:
+    space = cast(KernelSpace, task.space)
+    whole = space.prepared(movable=True).matrix
     if whole.definite == "no" or curvature.is_negative(whole, np.zeros(whole.size), 0):
         raise ValueError("The kernel is not positive semidefinite, so it has no soft hulls.")
 
-    def job(
-        _: int, part: Subproblem, matrix: KernelMatrix, settings: Settings
-    ) -> tuple[Any, NuRange]:
+    solver = space.solver(CClassification(1.0), task.data, task.settings)
+
+    def job(number: int, settings: Settings) -> tuple[tuple[object, ...], NuRange]:
+        matrix, part = solver.part(number)
         found = bracket(matrix, part, settings, resolution, effort)
         high = most_nu(part)
         low = found.separate if found.separate < high * (1 - 1e-7) else high
         return part.labels, NuRange(low, high, (min(found.overlapping, low), low), found.resolution)
 
-    pairs = dict(each_subproblem(job, whole, data, settings))
+    pairs = dict(Trainer.each_problem(job, solver, np.arange(solver.count), task.settings))
     low = max(part.low for part in pairs.values())
     return NuRange(
         low,
@@ -186,18 +182,24 @@ def nu_path(
         shares = [float(part.weight[rows].sum() / part.weight.sum()) for rows in (size > 0, short)]
         measured.setdefault(part.labels, []).append([distance, function.factor, *shares])
 
-    with template._training(X, y, sample_weight) as (kernel, data, settings, device):
+    with template._training(X, y, sample_weight) as task:
         if automatic:
-            usable = _range(kernel, data, replace(settings, progress=None), device, 1e-4, 1.5)
+            usable = _range(
+                task._replace(settings=replace(task.settings, progress=None)), 1e-4, 1.5
+            )
             if not usable:
                 raise ValueError(f"There is {usable}.")
             values = np.linspace(usable.low, usable.high, int(values[0]) + 1)[1:]
         rising, place = np.unique(values, return_inverse=True)
         formulations = [replace(template._formulation(), nu=nu) for nu in rising[::-1].tolist()]
-        fits = list(train(formulations, kernel, data, settings, device, observe=measure))
+        space = replace(cast(KernelSpace, task.space), observe=measure)
+        fits = list(Trainer(space, task.settings).fit(formulations, task.data))
     place = len(fits) - 1 - place
     models = [template._showing(fits[k].model, nu=formulations[k].nu) for k in place]
     for message in dict.fromkeys(message for k in place for message in fits[k].warnings):
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    measures = np.array([measured[part.labels] for part in data.subproblems])[:, place].T
+    subproblems = task.data.subproblems
+    measures = np.array([measured[subproblems.labels(k)] for k in range(len(subproblems))])[
+        :, place
+    ].T
     return NuPath(values, models, *(measures[..., 0] if len(measured) == 1 else measures))

@@ -1,1 +1,5 @@
-"""Cross-validated search over parameters. Only `SearchCV` is public."""
+"""Choosing and judging models on held-out rows. `SearchCV` is its public name."""
+
+from softhull.model_selection.search_cv import SearchCV
+
+__all__ = ["SearchCV"]

@@ -4,12 +4,11 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 
-from softhull._arrays import count_rows
+from softhull._arrays import Floats, count_rows
 from softhull.estimators import inputs
 from softhull.model_selection import one_class
 from softhull.model_selection.axes import Lattice, Point
@@ -27,7 +26,10 @@ _MORE_PATIENCE = 10  # for fits beyond a plateau
 
 
 def search(
-    estimator: Any, data: Data, new_trials: Callable[[Data], Trials], fixed: frozenset[str]
+    estimator: BaseEstimator,
+    data: Data,
+    new_trials: Callable[[Data], Trials],
+    fixed: frozenset[str],
 ) -> Trials:
     """Return the trials of the largest stage that had time to score a candidate on every fold."""
     climb = None
@@ -52,7 +54,10 @@ def search(
 
 
 def search_without_labels(
-    estimator: Any, data: Data, new_trials: Callable[[Data], Trials], fixed: frozenset[str]
+    estimator: BaseEstimator,
+    data: Data,
+    new_trials: Callable[[Data], Trials],
+    fixed: frozenset[str],
 ) -> Trials:
     """For a one-class model. More rows allow a tighter boundary, so each stage walks on."""
     done: list[Trials] = []
@@ -138,10 +143,11 @@ class _Climb:
         if "C" not in names:
             return False
         stride = _STRIDE * np.eye(len(names), dtype=int)[names.index("C")]
-        start = point = self.best
-        spread = float(np.std(self._scores(start)))
+        start = self.best
+        point = start
+        deviation = float(np.std(self._scores(start)))
         first_scores = [self._scores(tried)[0] for tried in self._index]
-        if np.ptp(np.ma.masked_invalid(first_scores)) <= _CLEARLY * spread:
+        if np.ptp(np.ma.masked_invalid(first_scores)) <= _CLEARLY * deviation:
             # No candidate has learned anything, so their cheap fits are no measure of a good one.
             self._patience *= _MORE_PATIENCE
         setbacks = 0
@@ -150,10 +156,10 @@ class _Climb:
             change = self._scores(point)[0] - self._scores(self.best)[0]
             if math.isnan(change):
                 break
-            setbacks = setbacks + 1 if change < -_CLEARLY * spread else 0
+            setbacks = setbacks + 1 if change < -_CLEARLY * deviation else 0
             if change > 0:
                 self._run([point], self._folds)
-            if self.mean(point) > self.mean(self.best) + spread / math.sqrt(len(self._folds)):
+            if self.mean(point) > self.mean(self.best) + deviation / math.sqrt(len(self._folds)):
                 self.best = point
         self._patience = 1
         return self.best != start
@@ -194,7 +200,7 @@ class _Climb:
         noise = float(best.std()) * math.sqrt(len(best) - done)
         return bool((best - own)[:done].sum() <= noise)
 
-    def _scores(self, point: Point) -> np.ndarray:
+    def _scores(self, point: Point) -> Floats:
         index = self._index.get(point, -1)
         return np.array([self.trials.score(index, k) for k in self._folds])
 

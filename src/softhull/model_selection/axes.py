@@ -4,18 +4,21 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from sklearn.base import clone, is_regressor
+from sklearn.utils.extmath import row_norms
 
-from softhull._arrays import count_rows
+from softhull._arrays import Floats, count_rows
 from softhull.engine.kernels.builtin import DistanceKernel, Linear
 from softhull.engine.training.formulations.cost_path import ordinary_cost
 from softhull.engine.training.formulations.nu_limits import tightest_limit
-from softhull.engine.training.linear import LinearData
+from softhull.engine.training.kernel.space import KernelSpace
+from softhull.engine.training.linear.space import WeightSpace
 from softhull.estimators import inputs
 from softhull.estimators.classifiers import NuSVC
+from softhull.estimators.common import Estimator
 from softhull.estimators.linear_base import BaseLinear
 from softhull.geometry.nu import nu_range
 from softhull.model_selection.folds import Fold
@@ -38,7 +41,7 @@ class Axis(NamedTuple):
 class Lattice:
     def __init__(
         self,
-        svm: Any,
+        svm: Estimator,
         prefix: str,
         folds: Callable[[int], list[Fold]],
         count: int,
@@ -107,42 +110,47 @@ class Lattice:
             return 0.0
 
 
-def _cost_and_unit(svm: Any, fold: Fold) -> tuple[float, float]:
+def _cost_and_unit(svm: Estimator, fold: Fold) -> tuple[float, float]:
     """A C at which a row can move its own decision value by about a unit, and that unit."""
-    with svm._training(fold.X, fold.y, fold.weight) as (kernel, data, settings, device):
+    with svm._training(fold.X, fold.y, fold.weight) as task:
+        data = task.data
+        space = task.space
         formulation = svm._formulation()
-        unit = float(np.std(data.y)) or 1.0 if is_regressor(svm) else 1.0
-        if isinstance(data, LinearData):  # A squared loss grows with the unit as the penalty does.
-            size = float(np.mean(data.weight * data.design.squared_norms)) or 1.0
-            cost = 1 / (math.sqrt(size) if formulation.l1 else size)
-            return cost * (1.0 if formulation.squared else unit), unit
-        over_rows = device.training_kernel(
-            kernel, data.X, data.rows, formulation.movable, settings.cache_bytes
-        )
-        return ordinary_cost(over_rows.matrix, data.weight) * unit, unit
+        unit = (float(np.std(data.y)) or 1.0) if is_regressor(svm) else 1.0
+        if isinstance(space, KernelSpace):
+            matrix = space.prepared(formulation.movable).matrix
+            return ordinary_cost(matrix, data.weight) * unit, unit
+        space = cast(WeightSpace, space)
+        size = float(np.mean(data.sample_weight * space.design.squared_norms)) or 1.0
+        cost = 1 / (math.sqrt(size) if space.l1 else size)
+        # A squared loss grows with the unit as the penalty does.
+        return cost * (1.0 if formulation.loss(np.ones(1), np.ones(1)).squared else unit), unit
 
 
 def _power_of_two(value: float) -> float:
     return math.ldexp(1, round(math.log2(value)))
 
 
-def _distances(svm: Any, fold: Fold) -> tuple[float, float]:
+def _distances(svm: Estimator, fold: Fold) -> tuple[float, float]:
     """The median of the kernel's distance between rows, and that to a row's tenth nearest.
 
     For kernels of inner products, both are the median squared length.
     """
-    with svm._training(fold.X, fold.y, fold.weight) as (kernel, data, _, device):
+    with svm._training(fold.X, fold.y, fold.weight) as task:
+        space = cast(KernelSpace, task.space)
+        kernel = space.kernel
+        data = task.data
         count = len(data.rows)
-        X = data.X
+        X = cast(Floats, data.X)
         few, many = (np.arange(0, count, -(-count // n)) for n in (200, 4000))
         if isinstance(kernel, DistanceKernel):  # A gamma of their own size gives distances back.
             unit = kernel.mean_distance(X[data.rows[many]], np.full(len(many), 1 / len(many)))
-            matrix = device.training_kernel(replace(kernel, gamma=1 / unit), X, data.rows).matrix
+            matrix = space.device.training_kernel(
+                replace(kernel, gamma=1 / unit), X, data.rows
+            ).matrix
             sizes = -unit * np.log(np.maximum(matrix.block(many, few), 1e-280))
         else:
-            some = X[data.rows[few]]
-            lengths = (some.multiply(some) if hasattr(some, "nnz") else some**2).sum(axis=1)
-            sizes = np.asarray(lengths, np.float64).reshape(1, -1)
+            sizes = row_norms(X[data.rows[few]].astype(np.float64), squared=True)[None]
     apart = sizes > 1e-12 * sizes.max()
     if not apart.any():
         return 1.0, 1.0
@@ -151,6 +159,6 @@ def _distances(svm: Any, fold: Fold) -> tuple[float, float]:
     return typical, min(float(np.median(nearest)), typical)
 
 
-def _largest_nu(svm: Any, fold: Fold) -> float:
+def _largest_nu(svm: NuSVC, fold: Fold) -> float:
     data = svm._data(fold.X, fold.y, inputs.weights(fold.weight, count_rows(fold.y)))
     return tightest_limit(data.subproblems)[1]

@@ -6,38 +6,46 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from numbers import Number, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import BaseEstimator, clone
 
 from softhull import _threads
+from softhull._arrays import Rows
 from softhull.engine import certificate
 from softhull.engine.certificate import Reason
-from softhull.engine.models.model import Model
-from softhull.engine.solvers.dual.problem import Settings
-from softhull.engine.training.jobs import Fit
-from softhull.engine.training.training import train
-from softhull.estimators.running import Supervision, keeping_whole, supervision
+from softhull.engine.models.model import Model, within_memory
+from softhull.engine.settings import Settings
+from softhull.engine.training.functions import Fit
+from softhull.engine.training.held_out import Split
+from softhull.engine.training.trainer import Trainer
+from softhull.estimators.base import BaseSVM
+from softhull.estimators.common import Estimator, Task
+from softhull.estimators.running import Supervision, computing, keeping_whole, supervision
+from softhull.model_selection.answers import Answers, can_stand_in
 from softhull.model_selection.folds import Fold, Scored, fits_as_ours
 from softhull.model_selection.wrappers import with_final
 
 PATH = {"epsilon": -1, "nu": -1, "budget": -1, "C": 1}  # and the direction in which fits get harder
 
 _EXACT_UP_TO = 1000  # rows; with so few, one prediction shows in a score, and polishing is cheap
+
+# A number, or one for each metric by name. That of a failure is the user's `error_score`.
+Score: TypeAlias = Any
+
 _user_code = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Rules:
-    scorer: Any
+    scorer: Callable[..., object]
     custom: bool  # whether the scorer may look at more than the predictions
-    error_score: Any
-    own_score: bool = False  # whether the scorer calls the estimator's `score`
+    error_score: float | str
     metrics: tuple[str, ...] = ()  # of a scorer that gives several
     deadline: float = math.inf
     tol: float = 0.0  # the least to use
@@ -53,14 +61,14 @@ class Rules:
             max_work=self.max_work,
         )
 
-    def cut_off(self, fit: Fit[Any]) -> bool:
+    def cut_off(self, fit: Fit) -> bool:
         reasons = certificate.reasons(certificate.table_of(fit.model.certificate))
         late = Reason.MAX_TIME in reasons and time.monotonic() > self.deadline
         return late or (Reason.STALLED in reasons and fit.work > self.max_work)
 
 
 class Outcome(NamedTuple):
-    scores: dict[str, Any]  # by part of the fold; empty if the fit failed or was cut off
+    scores: dict[str, Score]  # by part of the fold; empty if the fit failed or was cut off
     fit_time: float = 0.0
     score_time: float = 0.0
     work: float = 0.0  # of the hardest pair of classes
@@ -70,10 +78,10 @@ class Outcome(NamedTuple):
     support: float = 0.0  # the share of the rows that are support vectors
 
 
-def path_order(model: Any) -> list[Any]:
+def path_order(model: BaseEstimator) -> list[float]:
     values = (getattr(model, name, 0) for name in PATH)
     return [
-        sign * v if isinstance(v, Real) else 0
+        sign * float(v) if isinstance(v, Real) else 0
         for v, sign in zip(values, PATH.values(), strict=True)
     ]
 
@@ -85,7 +93,7 @@ def failure(error: Exception, rules: Rules) -> Outcome:
 
 
 def run_chain(
-    models: Sequence[Any], fold: Fold, earlier: Sequence[Model | None], rules: Rules
+    models: Sequence[BaseEstimator], fold: Fold, earlier: Sequence[Model | None], rules: Rules
 ) -> list[Outcome]:
     """The models differ only in the PATH parameters, and are in the order of that path."""
     if time.monotonic() > rules.deadline:
@@ -109,42 +117,76 @@ def run_chain(
 
 
 def _run_together(
-    models: Sequence[Any], fold: Fold, earlier: Sequence[Model | None], rules: Rules
+    models: Sequence[BaseEstimator], fold: Fold, earlier: Sequence[Model | None], rules: Rules
 ) -> list[Outcome]:
     started = time.perf_counter()
     template = copy.copy(models[0])
     template.n_jobs = _threads.count()
     template.verbose = False
     outcomes = [Outcome({})] * len(models)
-    with template._training(fold.X, fold.y, fold.weight) as (kernel, data, settings, device):
-        settings = rules.limited(settings, len(data.rows))
+    with _task(template, fold) as task, within_memory(task.settings.cache_bytes):
+        trainer = Trainer(task.space, rules.limited(task.settings, len(task.data.rows)))
         formulations = [model._formulation() for model in models]
+        held = _checked_rows(template, fold, rules)
+        split = Split(replace(task.data, numbers=fold.numbers), held["test"] if held else ())
         setup = time.perf_counter() - started
-        fits = train(
-            formulations, kernel, data, settings, device, earlier, fold.numbers, skip_late=True
-        )
-        for k, fit in enumerate(fits):
+        for found in trainer.held_out(formulations, [split], earlier, skip_late=True):
+            fit = found.fit
+            model = models[found.candidate]
             if rules.cut_off(fit):
                 continue
-            own = {name: vars(models[k])[name] for name in PATH.keys() & vars(models[k])}
             started = time.perf_counter()
-            scores = _scores(template._showing(fit.model, **own), fold, rules)
-            outcomes[k] = Outcome(
+            if held:
+                scores = {
+                    part: _score_of(Answers(model, found._replace(rows=held[part])), rows, rules)
+                    for part, rows in fold.scored.items()
+                }
+            else:
+                own = {name: vars(model)[name] for name in PATH.keys() & vars(model)}
+                scores = _scores(template._showing(fit.model, **own), fold, rules)
+            outcomes[found.candidate] = Outcome(
                 scores,
-                setup / len(models) + fit.seconds,
-                time.perf_counter() - started,
-                fit.work,
+                fit_time=setup / len(models) + fit.seconds,
+                score_time=time.perf_counter() - started,
+                work=fit.work,
                 warning=next(iter(fit.warnings), ""),
                 earlier=fit.model.as_warm_start(fold.numbers) if rules.keep else None,
-                support=len(getattr(fit.model, "support", ())) / len(data.rows),
+                support=len(getattr(fit.model.expansion, "support", ())) / len(task.data.rows),
             )
     return outcomes
 
 
-def _run_own_fit(model: Any, fold: Fold, rules: Rules) -> Outcome:
+@contextmanager
+def _task(template: Estimator, fold: Fold) -> Iterator[Task]:
+    if fold.stored is None:
+        with template._training(fold.X, fold.y, fold.weight) as task:
+            yield task
+        return
+    with computing(template.n_jobs):
+        data = cast(BaseSVM, template)._data(fold.X, fold.y, fold.weight)
+        yield Task(fold.stored, data, template._settings())
+
+
+def _checked_rows(template: Estimator, fold: Fold, rules: Rules) -> dict[str, Rows] | None:
+    """Those of each scored part, or None if the scorer must be given a real estimator."""
+    if fold.stored:
+        return {part: rows.X for part, rows in fold.scored.items()}
+    if rules.custom or fold.wrappers is not None or not can_stand_in(template):
+        return None
+    try:
+        return {part: template._rows_to_predict(rows.X) for part, rows in fold.scored.items()}
+    except (
+        TypeError,
+        ValueError,
+    ):  # The estimator's own methods will report it, as a failed score.
+        return None
+
+
+def _run_own_fit(model: BaseEstimator, fold: Fold, rules: Rules) -> Outcome:
     started = time.perf_counter()
     model = clone(model)
-    token = supervision.set(watched := Supervision(rules.limited, _threads.count(), []))
+    watched = Supervision(rules.limited, _threads.count(), [])
+    token = supervision.set(watched)
     try:
         model.fit(fold.X, *([] if fold.y is None else [fold.y]), **fold.params)
     finally:
@@ -162,19 +204,14 @@ def _run_own_fit(model: Any, fold: Fold, rules: Rules) -> Outcome:
     )
 
 
-def _scores(model: Any, fold: Fold, rules: Rules) -> dict[str, Any]:
+def _scores(model: BaseEstimator, fold: Fold, rules: Rules) -> dict[str, Score]:
     model = with_final(fold.wrappers, model)
     with _user_code if rules.custom else nullcontext():
         return {part: _score_of(model, rows, rules) for part, rows in fold.scored.items()}
 
 
-def _score_of(model: Any, rows: Scored, rules: Rules) -> Any:
+def _score_of(model: BaseEstimator, rows: Scored, rules: Rules) -> Score:
     X, y, params = rows
-    own = rules.own_score and not params and fits_as_ours(model)
-    plain = isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "biuU" and len(y)
-    if own and plain and getattr(type(model), "score", None) is ClassifierMixin.score:
-        with suppress(ValueError):  # which the scorer will meet too, and report
-            return float(np.mean(model.predict(X) == y))  # Its checks take longer than a small fit.
     try:
         found = rules.scorer(model, X, *([] if y is None else [y]), **params)
     except Exception:
@@ -192,12 +229,12 @@ def _score_of(model: Any, rows: Scored, rules: Rules) -> Any:
     }
 
 
-def _failed_score(details: str, rules: Rules) -> Any:
+def _failed_score(details: str, rules: Rules) -> Score:
     warnings.warn(f"Scoring failed, and gives {rules.error_score}.\n{details}", stacklevel=2)
     return rules.error_score
 
 
-def _number(score: Any) -> Any:
+def _number(score: Score) -> Score:
     score = score.item() if hasattr(score, "item") and np.size(score) == 1 else score
     if not isinstance(score, Number):
         raise ValueError(f"scoring must return a number, not {score!r:.60}.")

@@ -9,18 +9,26 @@ import joblib
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
 
-from softhull._arrays import Indices, count_rows
+from softhull._arrays import Indices, Mask, count_rows
+from softhull._pickling import is_public
 from softhull._sklearn import take
+from softhull.engine.training.kernel.space import KernelSpace
 from softhull.estimators.common import Estimator
+from softhull.estimators.novelty import BaseDetector
 from softhull.estimators.reduced import ReducedSet
 from softhull.model_selection.wrappers import changes_targets, final_step, final_svm
 
 
-def fits_as_ours(model: Any) -> bool:
-    """Whether `train` gives what the model's `fit` would, which a subclass may have changed."""
-    return isinstance(model, Estimator) and type(model).fit.__module__.startswith("softhull.")
+def fits_as_ours(model: BaseEstimator) -> bool:
+    """Whether the Trainer gives what the model's `fit` would, which a subclass may have changed."""
+    return isinstance(model, Estimator) and type(model).fit in (Estimator.fit, BaseDetector.fit)
+
+
+def is_plain(model: BaseEstimator) -> bool:
+    """Whether it is one of softhull's own classes. A subclass may have changed any method."""
+    return isinstance(model, Estimator) and is_public(type(model))
 
 
 @dataclass(frozen=True)
@@ -33,11 +41,11 @@ class Data:
     for_callbacks: dict[str, Any]  # the metadata of their hooks "begin" and "end"
     groups: Indices | None = None  # which a calibration keeps whole
 
-    def among(self, kept: np.ndarray) -> Self:
+    def among(self, kept: Mask) -> Self:
         """The same splits, with only the rows that the mask keeps."""
         return replace(self, splits=[(a[kept[a]], b[kept[b]]) for a, b in self.splits])
 
-    def rows(self, estimator: Any, rows: Indices, train: Indices) -> tuple[Any, Any]:
+    def rows(self, estimator: BaseEstimator, rows: Indices, train: Indices) -> tuple[Any, Any]:
         """Their X and y. A precomputed matrix keeps the columns of the training rows."""
         y = None if self.y is None else take(self.y, rows)
         if not get_tags(estimator).input_tags.pairwise:
@@ -71,8 +79,9 @@ class Fold:
     params: dict[str, Any]  # of `fit`
     numbers: Indices  # of X's rows in the whole data
     scored: dict[str, Scored]  # "test", and perhaps "train"
-    wrappers: Any = None  # fitted, if the scorer must be given all of them
+    wrappers: BaseEstimator | None = None  # fitted, if the scorer must be given all of them
     groups: Indices | None = None  # of the whole data, unless a step has resampled the rows
+    stored: KernelSpace | None = None  # if X and the scored rows are its kernel values
 
     @property
     def weight(self) -> Any:
@@ -86,17 +95,17 @@ class Fold:
 class _Tap(BaseEstimator):
     """Takes an estimator's place, to see what its wrappers would pass to it."""
 
-    def __init__(self, inner: Any) -> None:
+    def __init__(self, inner: BaseEstimator) -> None:
         self.inner = inner
         self.seen_ = list[tuple[Any, Any, dict[str, Any]]]()
 
     def __sklearn_clone__(self) -> Self:
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         return get_tags(self.inner)
 
-    def get_metadata_routing(self) -> Any:
+    def get_metadata_routing(self) -> object:
         return self.inner.get_metadata_routing()
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
@@ -115,18 +124,21 @@ class _ClassifierTap(_Tap):
         raise NotImplementedError("A wrapper's later fits are all much like its first.")
 
 
-def _tapped(estimator: Any, prefix: str, tap: _Tap) -> Any:
+def _tapped(estimator: BaseEstimator, prefix: str, tap: _Tap) -> BaseEstimator:
     return clone(estimator).set_params(**{prefix.removesuffix("__"): tap}) if prefix else tap
 
 
-def prepare(estimator: Any, data: Data, number: int, parts: list[str], whole: bool) -> Fold:
+def prepare(
+    estimator: BaseEstimator, data: Data, number: int, parts: list[str], whole: bool
+) -> Fold:
     """Fit the earlier steps on a fold's training rows.
 
     With `whole` the scorer gets the wrappers and untransformed rows, and otherwise the SVM alone.
     """
     (train, test) = data.splits[number]
     (last, prefix) = final_step(estimator)
-    front = _tapped(estimator, prefix, tap := _Tap(last))
+    tap = _Tap(last)
+    front = _tapped(estimator, prefix, tap)
     whole = whole or changes_targets(estimator)
     X, y = data.rows(estimator, train, train)
     front.fit(X, y, **data.arguments(data.fit_params, train))
@@ -137,18 +149,18 @@ def prepare(estimator: Any, data: Data, number: int, parts: list[str], whole: bo
             X, y = data.rows(estimator, test, train)
         params = data.arguments(data.score_params, rows)
         scored[part] = Scored(X if whole else front.predict(X), y, params)
-    count = count_rows((seen := tap.seen_.pop())[0])
+    X, y, params = tap.seen_.pop()
+    count = count_rows(X)
     numbers = train if count == len(train) else np.arange(count)  # a step may resample
     groups = data.groups if count == len(train) else None
-    return Fold(*seen, numbers, scored, front if whole and prefix else None, groups)
+    return Fold(X, y, params, numbers, scored, front if whole and prefix else None, groups)
 
 
-def as_seen_by_svm(last: Any, fold: Fold) -> list[Fold]:
+def as_seen_by_svm(last: BaseEstimator, fold: Fold) -> list[Fold]:
     """The training data of each SVM that the final step would fit."""
     svm, prefix = final_svm(last)
-    if isinstance(
-        last.get_params().get(outer := prefix.removesuffix("__estimator__"), last), ReducedSet
-    ):
+    outer = prefix.removesuffix("__estimator__")
+    if isinstance(last.get_params().get(outer, last), ReducedSet):
         prefix = "" if isinstance(last, ReducedSet) else outer  # It passes its data on as it is.
     if not prefix:
         return [fold]

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.stats import rankdata
 from sklearn import get_config
-from sklearn.base import clone, is_classifier, is_outlier_detector
+from sklearn.base import BaseEstimator, clone, is_classifier, is_outlier_detector
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import (
@@ -33,9 +33,11 @@ from softhull.engine.devices.base import Device
 from softhull.engine.devices.lazy import in_memory, on_host
 from softhull.estimators import converter
 from softhull.estimators.base import BaseSVM
+from softhull.estimators.common import Estimator
+from softhull.estimators.inputs import Constraints
 from softhull.estimators.running import computing, keeping_whole, progress_bar
 from softhull.formats import migrations
-from softhull.formats.schema import FORMAT
+from softhull.formats.schema import FORMAT, State
 from softhull.model_selection import automatic, one_class
 from softhull.model_selection.chains import Outcome, Rules
 from softhull.model_selection.cluster import RemoteTrials, SharedRows
@@ -74,7 +76,7 @@ class SearchCV(PickledByPublicName, Search):
         As for GridSearchCV.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **Search._parameter_constraints,
         "param_grid": [dict, list, None],
         "max_time": [Interval(Real, 0, None, closed="right"), None],
@@ -85,7 +87,7 @@ class SearchCV(PickledByPublicName, Search):
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         param_grid: dict[str, Any] | list[dict[str, Any]] | None = None,
         cv: Any = 5,
         scoring: Any = None,
@@ -108,7 +110,7 @@ class SearchCV(PickledByPublicName, Search):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         converter.register(cls)
 
@@ -127,9 +129,7 @@ class SearchCV(PickledByPublicName, Search):
         custom = self.scoring is not None and not all(
             isinstance(one, standard) for one in (each.values() if each else [scorer])
         )
-        rules = Rules(
-            scorer, custom, self.error_score, self.scoring is None, tuple(each or ()), deadline
-        )
+        rules = Rules(scorer, custom, self.error_score, tuple(each or ()), deadline)
         told = {"estimator": self, "X": data.X, "y": data.y}
         begin, end = (told | {"metadata": data.for_callbacks[hook]} for hook in ("begin", "end"))
         root = self._callback_context(subtasks=1 + (self.refit is not False))
@@ -176,15 +176,15 @@ class SearchCV(PickledByPublicName, Search):
         root.call_on_fit_task_end(**end)
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         return {**vars(self), "_format": FORMAT}
 
-    def __setstate__(self, stored: dict[str, Any]) -> None:
+    def __setstate__(self, stored: State) -> None:
         state = migrations.search(stored)
         del state["_format"]
         self.__dict__.update(state)
 
-    def _first_svm(self) -> Any:
+    def _first_svm(self) -> Estimator:
         """In the estimator, or else among the values of the grid."""
         grids = self.param_grid if isinstance(self.param_grid, list) else [self.param_grid or {}]
         values = (
@@ -312,7 +312,8 @@ def _average_scorable_folds(results: dict[str, Any], count: int) -> None:
         table = np.array([results[f"split{k}_test_{metric}"] for k in range(count)], np.float64)
         scorable = table[~np.isnan(table).all(axis=1)]
         if 0 < len(scorable) < count:
-            means = results[f"mean_test_{metric}"] = scorable.mean(axis=0)
+            means = scorable.mean(axis=0)
+            results[f"mean_test_{metric}"] = means
             results[f"std_test_{metric}"] = scorable.std(axis=0)
             ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), "min")
             results[f"rank_test_{metric}"] = ranks.astype(np.int32)

@@ -8,30 +8,32 @@ from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
-from softhull._arrays import Indices, Reals
+from softhull._arrays import Floats, Indices, Rows
 from softhull._sklearn import take
 from softhull.engine.devices.base import CPU
 from softhull.engine.kernels import kernel_of, kernel_type
 from softhull.engine.kernels.base import BuiltInKernel, Kernel
 from softhull.engine.kernels.builtin import Linear
 from softhull.engine.training.data import TrainingData
+from softhull.engine.training.kernel.space import KernelSpace
 from softhull.estimators import inputs
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.novelty import SVDD
+from softhull.model_selection import answers
 from softhull.model_selection.folds import Data, Fold
 
 _WORTHWHILE = 100  # features in use in an average row
 
 
-def is_worthwhile(svm: Any, X: Any, count: int, params: Iterable[str]) -> bool:
+def is_worthwhile(svm: BaseEstimator, X: Any, count: int, params: Iterable[str]) -> bool:
     """Whether the kernel is costly on rows like X's, and its matrix of so many rows fits.
 
     `params` are the names of what `fit` is given. The other cases cannot be stated by a matrix.
     """
-    if not type(svm).__module__.startswith("softhull.") or set(params) - {"sample_weight"}:
-        return False  # A subclass may expect features in any of its methods.
+    if not answers.can_stand_in(svm) or set(params) - {"sample_weight"}:
+        return False
     if not isinstance(svm, BaseSVM) or isinstance(svm, SVDD):
         return False
     kernel = kernel_of(svm.kernel, 0, svm.degree, svm.coef0)
@@ -45,7 +47,7 @@ def is_worthwhile(svm: Any, X: Any, count: int, params: Iterable[str]) -> bool:
     return bool((X.nnz / X.shape[0] if sp.issparse(X) else width) >= _WORTHWHILE)
 
 
-def is_same_in_all_folds(svm: Any) -> bool:
+def is_same_in_all_folds(svm: BaseEstimator) -> bool:
     """Whether the kernel does not depend on the training rows."""
     kind = kernel_type(getattr(svm, "kernel", None))
     return issubclass(kind, BuiltInKernel) and (
@@ -54,23 +56,27 @@ def is_same_in_all_folds(svm: Any) -> bool:
 
 
 def across_folds(
-    svm: Any, data: Data, rows: Indices, folds: Sequence[Fold], splits: Sequence[Any]
+    svm: BaseEstimator,
+    data: Data,
+    rows: Indices,
+    folds: Sequence[Fold],
+    splits: Sequence[tuple[Indices, Indices]],
 ) -> list[Callable[[], Fold]]:
-    """The folds for kernel="precomputed", all on one matrix of these untransformed rows."""
+    """The folds, all on one matrix of these untransformed rows."""
     X = inputs.training_rows(clone(svm), data.X, CPU)
     ones = np.ones(len(rows))
     gamma = 1.0 if svm.gamma == "scale" else None  # which this kernel then does not use
     kernel = inputs.kernel_for(svm, TrainingData(X, rows, ones, ones), gamma)
-    matrix = _matrix(svm, kernel, X, rows)
+    space = _stored(svm, kernel, X, rows)
     y = None if data.y is None else take(data.y, rows)
     return [
-        partial(_on_matrix, fold, matrix, y, rows, *map(rows.searchsorted, split))
+        partial(_on_matrix, fold, space, y, rows, *map(rows.searchsorted, split))
         for fold, split in zip(folds, splits, strict=True)
     ]
 
 
-def within_fold(svm: Any, fold: Fold) -> Fold:
-    """A fold for kernel="precomputed", where the rows or gamma are the fold's own."""
+def within_fold(svm: BaseEstimator, fold: Fold) -> Fold:
+    """A fold on a matrix of its own, where the rows or gamma are the fold's own."""
     svm = clone(svm)
     test = fold.scored["test"]
     X = inputs.table(svm, fold.X, kernel_type(svm.kernel), fitting=True)
@@ -78,27 +84,27 @@ def within_fold(svm: Any, fold: Fold) -> Fold:
     both = X, inputs.table(svm, test.X, type(kernel), fitting=False)
     rows = sp.vstack(both, format="csr") if sp.issparse(X) else np.vstack(both)
     cast(BuiltInKernel, kernel).check(rows)
-    matrix = _matrix(svm, kernel, rows, np.arange(rows.shape[0]))
+    space = _stored(svm, kernel, rows, np.arange(rows.shape[0]))
     # The held-out rows take no part, so they may repeat a training row's target and number.
-    stand_in = np.minimum(np.arange(len(matrix)), X.shape[0] - 1)
+    stand_in = np.minimum(space.rows, X.shape[0] - 1)
     y = None if fold.y is None else take(fold.y, stand_in)
-    places = np.split(np.arange(len(matrix)), [X.shape[0]])
-    return _on_matrix(fold, matrix, y, fold.numbers[stand_in], *places)
+    places = np.split(space.rows, [X.shape[0]])
+    return _on_matrix(fold, space, y, fold.numbers[stand_in], *places)
 
 
-def _matrix(svm: Any, kernel: Kernel, X: Any, rows: Indices) -> Reals:
-    everything = np.arange(len(rows))
-    movable = svm._formulation().movable
-    return CPU.training_kernel(kernel, X, rows, movable).matrix.block(everything, everything)
+def _stored(svm: BaseEstimator, kernel: Kernel, X: Rows, rows: Indices) -> KernelSpace:
+    return KernelSpace(kernel, X, rows, svm.cache_size * 2**20).stored(svm._formulation().movable)
 
 
-def _on_matrix(fold: Fold, matrix: Reals, y: Any, numbers: Any, train: Any, test: Any) -> Fold:
+def _on_matrix(
+    fold: Fold, space: KernelSpace, y: Any, numbers: Indices, train: Indices, test: Indices
+) -> Fold:
     """Rows outside the training set stay in, with no weight."""
+    matrix = cast(Floats, space.X)
     weight = np.bincount(train, inputs.weights(fold.weight, len(train)), len(matrix))
     scored = {
         part: rows._replace(X=matrix[test if part == "test" else train])
         for part, rows in fold.scored.items()
     }
-    return replace(
-        fold, X=matrix, y=y, params={"sample_weight": weight}, numbers=numbers, scored=scored
-    )
+    params = {"sample_weight": weight}
+    return replace(fold, X=matrix, y=y, params=params, numbers=numbers, scored=scored, stored=space)

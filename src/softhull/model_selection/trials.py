@@ -11,14 +11,15 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import sklearn
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
 
 from softhull import _threads
-from softhull._arrays import count_rows
-from softhull.engine.kernels.supplied import FunctionKernel, Precomputed
+from softhull._arrays import Floats, count_rows
+from softhull.engine.kernels.supplied import FunctionKernel
 from softhull.engine.models.model import Model
 from softhull.estimators import inputs
+from softhull.estimators.common import Estimator
 from softhull.model_selection import shared
 from softhull.model_selection.chains import PATH, Outcome, Rules, failure, path_order, run_chain
 from softhull.model_selection.folds import Data, Fold, as_seen_by_svm, fits_as_ours, prepare
@@ -29,8 +30,8 @@ Params = dict[str, Any]
 
 
 class Candidate(NamedTuple):
-    estimator: Any
-    svm: Any
+    estimator: BaseEstimator
+    svm: BaseEstimator
     front: Hashable  # equal for candidates whose folds are the same
     chain: Hashable  # and whose kernel is too
     pairwise: bool
@@ -51,7 +52,7 @@ class Watcher(Protocol):
 class Trials:
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         data: Data,
         rules: Rules,
         parts: list[str],
@@ -118,10 +119,10 @@ class Trials:
         unscorable = self.unscorable_folds()
         return [number for number in self.every_fold if number not in unscorable]
 
-    def svm(self, index: int) -> Any:
+    def svm(self, index: int) -> Estimator:
         return final_svm(self._candidates[index].svm)[0]
 
-    def table(self) -> np.ndarray:
+    def table(self) -> Floats:
         scores = [[self.score(i, k) for k in self.every_fold] for i in range(len(self.params))]
         return np.reshape(scores, (len(scores), len(self.every_fold)))
 
@@ -226,7 +227,7 @@ class Trials:
             stored = shared.across_folds(svm, self.data, rows, folds, splits)
         except (TypeError, ValueError):  # bad data, which each fit will report by itself
             return False
-        self._run_chains(chains, stored, precomputed=True)
+        self._run_chains(chains, stored)
         return True
 
     def _run_on_own_matrix(self, chain: Chain) -> bool:
@@ -242,22 +243,19 @@ class Trials:
             stored = shared.within_fold(svm, fold)
         except (TypeError, ValueError):
             return False
-        self._run_chains([chain], [lambda: stored], precomputed=True)
+        self._run_chains([chain], [lambda: stored])
         return True
 
-    def _run_chains(
-        self, chains: list[Chain], folds: Sequence[Callable[[], Fold]], precomputed: bool = False
-    ) -> None:
+    def _run_chains(self, chains: list[Chain], folds: Sequence[Callable[[], Fold]]) -> None:
         config = sklearn.get_config()
         jobs = []
         for chain, fold in zip(chains, folds, strict=True):
-            models = self._models(chain)
-            for model in models if precomputed else ():
-                model.kernel = Precomputed.name
             # Starts are chosen beforehand, so that they do not depend on the threads' timing.
-            jobs.append((chain, models, fold, self._starts(chain)))
+            jobs.append((chain, self._models(chain), fold, self._starts(chain)))
 
-        def run(job: tuple[Chain, list[Any], Callable[[], Fold], list[Model | None]]) -> None:
+        def run(
+            job: tuple[Chain, list[BaseEstimator], Callable[[], Fold], list[Model | None]],
+        ) -> None:
             chain, models, fold, starts = job
             if self.out_of_time():
                 return
@@ -279,7 +277,7 @@ class Trials:
         else:
             _threads.side_by_side(run, jobs)
 
-    def _models(self, chain: Chain) -> list[Any]:
+    def _models(self, chain: Chain) -> list[BaseEstimator]:
         return [copy.copy(self._candidates[i].svm) for i in chain.members]
 
     def _announce(self, chain: Chain) -> None:

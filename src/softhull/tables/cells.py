@@ -15,12 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from softhull._arrays import Floats, Indices, Mask
-from softhull.tables.sheet import Column, Sheet, Spelling, Texts, key, text_of, tidy
+from softhull.encoding.features import PERCENT
+from softhull.encoding.spelling import category_key, key, tidy
+from softhull.tables.sheet import Column, Sheet, Spelling, Texts, text_of
 from softhull.tables.values import (
     EITHER_ORDER,
     GAPS,
-    PERCENT,
-    category_key,
     days,
     duration,
     hours,

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from softhull._arrays import Floats
+from softhull.encoding.spelling import key
 from softhull.tables.sheet import (
     MOST_COLUMNS,
     Block,
     Column,
     Sheet,
-    key,
     list_of,
     listed,
     match,

@@ -8,8 +8,9 @@ from scipy.special import bdtrc
 
 from softhull._arrays import Floats, Mask, Matrix
 from softhull.encoding import matrices
+from softhull.encoding.features import UNSEEN, Feature, Features
 from softhull.tables.cells import Cells, Reader
-from softhull.tables.features import UNSEEN, Coded, Feature, Features
+from softhull.tables.coding import Coded, own_cells
 from softhull.tables.sheet import amount, listed
 
 _FAR = 3  # spans of training's range, beyond its ends
@@ -31,7 +32,7 @@ def recorded(
         seen = {"low": float(low[k]), "high": float(high[k]), "empty": float(empty[k])}
         found[k] = Feature(**vars(fitted[k]) | seen)
     for k, feature in features.others.items():
-        gaps = feature.own_cells(cells[feature.name], reader).gaps
+        gaps = own_cells(feature, cells[feature.name], reader).gaps
         unknown = _unknown(Coded(X, features.counts), k) & ~gaps
         # Values that came only once tell how often a new one will come (Good, 1953).
         once = (
@@ -96,7 +97,7 @@ class Watch:
                     tally, k, matrices.column(matrices.with_values(matrix, odd), k) > 0, cells
                 )
         for k, feature in self._features.others.items():
-            gaps = feature.own_cells(cells[feature.name], reader).gaps
+            gaps = own_cells(feature, cells[feature.name], reader).gaps
             for tally, odd in (self._empty, gaps), (self._strange, _unknown(coded, k) & ~gaps):
                 tally.counts[k] += odd.sum()
                 if odd.any() and tally.noted[k] and tally.is_new(k):

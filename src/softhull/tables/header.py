@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from softhull.tables.sheet import Spelling, key, tidy
+from softhull.encoding.spelling import key, tidy
+from softhull.tables.sheet import Spelling
 from softhull.tables.values import GAPS, is_value, number
 
 WITHIN = 30  # rows that are not empty

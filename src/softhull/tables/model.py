@@ -3,22 +3,28 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
-from softhull._arrays import Matrix, dense
+from softhull._arrays import Labels, Matrix, dense
 from softhull._pickling import PickledByPublicName
 from softhull.encoding import matrices
 from softhull.encoding.columns import Encoding
+from softhull.encoding.features import KINDS, NUMERIC, Feature, Features
+from softhull.encoding.steps import NumericStep, width_after
+from softhull.engine.certificate import Certificate
+from softhull.engine.models.readouts import AgainstRest
 from softhull.estimators import pipelines
+from softhull.estimators.predictors import predictor_of
 from softhull.estimators.reduced import inner_svm
 from softhull.formats import migrations
-from softhull.formats.schema import FORMAT, require
+from softhull.formats.predictor import Predictor
+from softhull.formats.schema import FORMAT, State, require
 from softhull.tables.cells import Cells, Reader
+from softhull.tables.coding import Coded, coded
 from softhull.tables.columns import from_frame
-from softhull.tables.features import KINDS, NUMERIC, Coded, Feature, Features, coded
 from softhull.tables.sheet import LABEL, MOST_COLUMNS, Sheet, Spelling
 
 _ENTRIES = {
@@ -56,10 +62,11 @@ class TableModel(PickledByPublicName):
         The estimator's.
     """
 
-    _steps: Sequence[pipelines.Step] = ()  # the scalers of a Pipeline that the command was given
     _from_one = False  # whether the columns are called 1, 2 and so on for lack of names
 
-    def __init__(self, estimator: Any, description: dict[str, Any]) -> None:
+    def __init__(
+        self, estimator: BaseEstimator, description: State, steps: Sequence[NumericStep] = ()
+    ) -> None:
         description = migrations.table(description)
         _check(estimator, description)
         self.estimator_ = estimator
@@ -67,28 +74,35 @@ class TableModel(PickledByPublicName):
         self._features = Features(map(_feature, description["features"]))
         self._numbers = {feature.name for feature in self._features if feature.kind == "number"}
         self._encoding = Encoding.of(self._features)
-        require(self._encoding.width == estimator.n_features_in_, "the table's features")
+        self._steps = steps  # which follow the encoding, if the command was given a Pipeline
+        width = self._encoding.width
+        for step in steps:
+            width = width_after(step, width)
+        require(width == estimator.n_features_in_, "the table's features")
         self.target_: str | None = description["target"]
         self.task_ = task_of(estimator)
         self.feature_names_in_ = np.array([feature.name for feature in self._features], object)
 
     @classmethod
-    def _around(cls, saved: Any) -> Self:
+    def _around(cls, saved: BaseEstimator) -> Self:
         """For a model from `save`: its columns are numbers, with their names or from 1."""
-        steps, estimator = pipelines.split(saved)
-        if estimator.n_features_in_ > MOST_COLUMNS or inner_svm(estimator)._kernel_type().pairwise:
+        predictor = predictor_of(saved, "The command")
+        parts = pipelines.split(saved)
+        estimator = (
+            inner_svm(parts.last)._showing(predictor.model) if parts.of_targets else parts.last
+        )
+        if predictor.width > MOST_COLUMNS or predictor.model.kernel.pairwise:
             raise ValueError(
                 f"The command takes models of up to {MOST_COLUMNS:,} columns, with a built-in "
                 "kernel. Use this one from Python, or export it for softhull-svm-predict."
             )
         if _has_outputs(estimator):
             raise ValueError("The command predicts one column, but this model has several outputs.")
-        parts = [*(step.set_output(transform="default") for _, step in steps), estimator]
-        given, *_ = [vars(inner_svm(part)).pop("feature_names_in_", None) for part in parts]
-        named = given is not None
-        names = range(1, estimator.n_features_in_ + 1) if given is None else given
+        vars(inner_svm(estimator)).pop("feature_names_in_", None)  # since it is given arrays
+        named = predictor.names is not None
+        names = predictor.names or range(1, predictor.width + 1)
         features = [Feature(str(name), "number", fill=math.nan).stored() for name in names]
-        rest: dict[str, Any] = {
+        rest: State = {
             "target": None if named else LABEL,
             "baseline": None,
             "notes": {},
@@ -101,27 +115,31 @@ class TableModel(PickledByPublicName):
             "missing": [],
             "target_position": None,
         }
-        model = cls(estimator, {"features": features, **rest})
-        model._steps = steps
+        steps = cast(Sequence[NumericStep], predictor.steps)
+        model = cls(estimator, {"features": features, **rest}, steps)
         model._from_one = not named
         return model
 
-    def __getstate__(self) -> tuple[Any, ...]:
+    def _predictor(self) -> Predictor:
+        inner = predictor_of(self.estimator_, "A table's model")
+        return inner._replace(steps=[self._encoding, *self._steps], width=len(self._features))
+
+    def __getstate__(self) -> tuple[BaseEstimator, State]:
         return self.estimator_, self._description
 
-    def __setstate__(self, stored: tuple[Any, ...]) -> None:
+    def __setstate__(self, stored: tuple[BaseEstimator, State]) -> None:
         TableModel.__init__(self, *stored)
 
     def __repr__(self) -> str:
         return f"TableModel({self.estimator_!r}, on {len(self._features)} columns)"
 
     @property
-    def classes_(self) -> Any:
-        return self.estimator_.classes_
+    def classes_(self) -> Labels:
+        return cast(Labels, self.estimator_.classes_)
 
     @property
-    def certificate_(self) -> Any:
-        return self.estimator_.certificate_
+    def certificate_(self) -> Certificate:
+        return cast(Certificate, self.estimator_.certificate_)
 
     def transform(self, frame: Any) -> Matrix:
         """The filled, scaled and encoded rows."""
@@ -159,8 +177,8 @@ class TableModel(PickledByPublicName):
 
     def _encoded(self, rows: Coded) -> Matrix:
         X = self._encoding(rows.matrix, rows.counts)
-        for _, step in self._steps:
-            X = step.transform(dense(X))
+        for step in self._steps:
+            X = step(dense(X))
         return X
 
     def predict(self, frame: Any) -> Any:
@@ -176,19 +194,20 @@ class TableModel(PickledByPublicName):
         return self.estimator_.predict_proba(self.transform(frame))
 
 
-def task_of(estimator: Any) -> str:
+def task_of(estimator: BaseEstimator) -> str:
     if is_classifier(estimator):
         return "classification"
     return "regression" if is_regressor(estimator) else "novelty"
 
 
-def _has_outputs(estimator: Any) -> bool:
-    estimator = inner_svm(estimator)
-    several = is_regressor(estimator) and len(estimator._model.intercept) > 1
-    return bool(several or getattr(estimator._model, "matrix", None))
+def _has_outputs(estimator: BaseEstimator) -> bool:
+    model = inner_svm(estimator)._model
+    if isinstance(model.readout, AgainstRest):
+        return bool(model.readout.matrix)
+    return is_regressor(estimator) and len(model.intercept) > 1
 
 
-def _check(estimator: Any, table: Any) -> None:
+def _check(estimator: BaseEstimator, table: State) -> None:
     require(isinstance(table, dict) and table.keys() == _ENTRIES, "the table")
     require(isinstance(table["features"], list) and table["features"], "the table's features")
     require(not inner_svm(estimator)._kernel_type().pairwise, "the table")
@@ -201,7 +220,7 @@ def _check(estimator: Any, table: Any) -> None:
         "the table's baseline",
     )
     for name, kind in (("notes", str), ("scores", int | float)):
-        entries = table.get(name)
+        entries = table[name]
         require(isinstance(entries, dict), f"the table's {name}")
         valid = all(isinstance(k, str) and isinstance(v, kind) for k, v in entries.items())
         require(valid, f"the table's {name}")
@@ -215,7 +234,7 @@ def _check(estimator: Any, table: Any) -> None:
         _check_assessment(table["assessment"], table["scores"])
 
 
-def _check_assessment(found: Any, scores: dict[str, Any]) -> None:
+def _check_assessment(found: State, scores: State) -> None:
     name = "the table's assessment"
     require(_types(found) == _ASSESSMENT and found["metric"] in scores, name)
     require([isinstance(bound, int | float) for bound in found["interval"]] == [True] * 2, name)
@@ -229,11 +248,11 @@ def _all_are(items: Iterable[object], kind: type) -> bool:
     return all(isinstance(item, kind) for item in items)
 
 
-def _types(stored: Any) -> dict[str, type]:
+def _types(stored: object) -> dict[str, type]:
     return {k: type(v) for k, v in stored.items()} if isinstance(stored, dict) else {}
 
 
-def _feature(stored: Any) -> Feature:
+def _feature(stored: State) -> Feature:
     types = _types(stored)
     require({"name", "kind"} <= types.keys() and types.items() <= _FIELDS.items(), "a feature")
     feature = Feature(**stored)

@@ -11,21 +11,13 @@ import numpy as np
 
 from softhull._arrays import Floats
 from softhull.encoding import matrices, words
+from softhull.encoding.features import FEW_VALUES, Feature
+from softhull.encoding.spelling import category_key, key
 from softhull.tables import numerals
 from softhull.tables.cells import Cells, Reader
-from softhull.tables.features import FEW_VALUES, Feature
 from softhull.tables.numerals import LIKE_AN_ID
-from softhull.tables.sheet import Block, Sheet, key, list_of, listed, text_of
-from softhull.tables.values import (
-    category_key,
-    days,
-    duration,
-    first_year_of,
-    hours,
-    is_number,
-    unit_of,
-    year_of,
-)
+from softhull.tables.sheet import Block, Sheet, list_of, listed, text_of
+from softhull.tables.values import days, duration, first_year_of, hours, is_number, unit_of, year_of
 
 MOST_CATEGORIES = 1000  # with an indicator of their own
 FILLED = "filled with the median, and marked"

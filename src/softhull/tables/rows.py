@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from softhull.encoding.spelling import key
 from softhull.tables import columns, header
-from softhull.tables.sheet import MOST_COLUMNS, Column, Sheet, Spelling, key, match, text_of
+from softhull.tables.sheet import MOST_COLUMNS, Column, Sheet, Spelling, match, text_of
 from softhull.tables.values import is_value
 
 Row = tuple[int, Sequence[object]]  # its line, and its cells

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import unicodedata
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from softhull._arrays import Floats, Indices, Mask, Matrix, dense
+from softhull.encoding.spelling import key
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -167,17 +167,6 @@ def text_of(cell: object) -> str:
     if isinstance(cell, Decimal):
         return f"{cell:f}"
     return "" if cell is None else str(cell)
-
-
-def tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).replace("\0", "").split())
-
-
-def key(text: str) -> str:
-    """Equal for texts that differ only in letter case, spacing or the coding of accents."""
-    if text.isascii() and text.isalnum():
-        return text.lower()
-    return unicodedata.normalize("NFKC", tidy(text)).casefold()
 
 
 def match(wanted: Iterable[str], names: Sequence[str]) -> dict[str, int]:

@@ -8,15 +8,14 @@ from functools import cache, partial
 
 import dateutil.parser
 
-from softhull.tables.sheet import key, tidy
+from softhull.encoding.features import PERCENT, USUAL_FIRST_YEAR
+from softhull.encoding.spelling import key, tidy
 
 GAPS = frozenset({
     "", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?", "na", "n/a", "n.a.", "<na>", "nan",
     "nat", "null", "nil", "none", "missing", "\\n",
     "#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!",
 })  # fmt: skip
-PERCENT = 0.01
-USUAL_FIRST_YEAR = 1950  # of the hundred that two digits can mean, where nothing says more
 
 _NUMBER = {
     mark: re.compile(
@@ -170,11 +169,3 @@ def hours(word: str) -> float:
         return math.nan
     hour = int(parts[1]) % 12 + 12 * (parts[4] == "p") if parts[4] else int(parts[1])
     return hour + int(parts[2]) / 60 + float(parts[3] or 0) / 3600
-
-
-def category_key(word: str) -> str:
-    """3 and 3.0 are one category, as are 'Yes.' and 'yes'."""
-    word = key(word)
-    if word.endswith(".") and word[-2:-1].isalpha():
-        return word[:-1]
-    return re.sub(r"^\+?(-?)0*(\d+)([.,]0{1,2})?$", r"\1\2", word) if word[-1:].isdigit() else word

@@ -69,7 +69,7 @@ def small_blocks(monkeypatch):
     """So that few rows take rounds on the device, at the interpreter's pace. Lists the rounds."""
     rounds, real = [], on_device.DeviceSet.round
     monkeypatch.setattr(on_device.DeviceSet, "round", lambda *a: rounds.append(1) or real(*a))
-    monkeypatch.setattr("softhull.engine.training.batches.Batches.run", lambda _: 0.0)
+    monkeypatch.setattr("softhull.engine.training.kernel.batches.Batches.of", lambda *_: [])
     monkeypatch.setattr("softhull.engine.solvers.dual.iterate._FLOAT32_FROM", 0)
     monkeypatch.setattr(active, "ONE_BLOCK", 100)
     for module in active, on_device:

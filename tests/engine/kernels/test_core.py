@@ -15,7 +15,7 @@ from softhull.engine.kernels import computed
 from softhull.engine.kernels.base import PreparedPoints
 from softhull.engine.kernels.builtin import BUILT_IN, RBF, Laplacian, Linear, Polynomial, Sigmoid
 from softhull.engine.kernels.computed import ComputedMatrix
-from softhull.engine.kernels.evaluators import ComputedExpansion
+from softhull.engine.kernels.evaluators import ComputedEvaluator
 from softhull.engine.kernels.stored import CachedMatrix, StoredMatrix
 
 FORMULAS = [Polynomial(0.02, 5, 0.7), Sigmoid(0.1, 1, -0.01)]
@@ -64,7 +64,7 @@ def test_many_sums_from_one_pass(isa, density):
     formula = RBF(0.05)
     support, X = random_rows(150, 40, density), random_rows(301, 40, density, seed=1)
     coef_matrix = sp.csr_array(random_rows(150, 11, 0.3))
-    sums = ComputedExpansion(formula, support, coef_matrix).sums(X)
+    sums = ComputedEvaluator(formula, support, coef_matrix).sums(X)
     assert_allclose(sums.T, textbook(formula, X, support) @ coef_matrix, 0, 1e-13)
 
 
@@ -90,7 +90,7 @@ def test_long_work_is_cut_into_pieces_that_add_up(monkeypatch):
     coef_matrix = sp.csr_array(random_rows(500, 4, 0.5))
     assert_allclose(kernel.gram(rows)[:, :500], K, 0, 1e-14)
     assert_allclose(kernel.product(rows, rows, X[:, 0].copy()), K @ X[:, 0], 0, 1e-12)
-    assert_allclose(ComputedExpansion(formula, X, coef_matrix).sums(X).T, K @ coef_matrix, 0, 1e-12)
+    assert_allclose(ComputedEvaluator(formula, X, coef_matrix).sums(X).T, K @ coef_matrix, 0, 1e-12)
 
 
 def test_a_cache_gives_the_entries_of_its_source_while_it_evicts():

@@ -28,8 +28,8 @@ def test_blocks_and_products_over_several_strips_and_groups(name):
 def test_a_linear_search_computes_one_gram_matrix_for_all_folds(kind, monkeypatch):
     random, y = np.random.default_rng(0), np.arange(60) % 2
     X, grid = random.normal(size=(60, 300)) + 50 + 0.2 * y[:, None], {"C": [1e-3, 1e-2, 1]}
-    made, matrix = [], shared._matrix
-    monkeypatch.setattr(shared, "_matrix", lambda *given: made.append(1) or matrix(*given))
+    made, matrix = [], shared._stored
+    monkeypatch.setattr(shared, "_stored", lambda *given: made.append(1) or matrix(*given))
     ours, theirs = (
         search(kind(kernel="linear"), grid).fit(X, y).cv_results_["mean_test_score"]
         for search in (SearchCV, GridSearchCV)

@@ -12,6 +12,7 @@ from sklearn.model_selection import train_test_split
 from softhull import SVC, NuSVC
 from softhull.engine.models import probabilities
 from softhull.engine.training import folds
+from softhull.engine.training.likelihood import Judged, fit_sigmoids
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -84,9 +85,7 @@ def test_folds_are_stratified():
 @pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")  # in scikit-learn 1.10
 def test_the_sigmoid_is_a_logistic_regression_on_platts_targets():
     X, y = blobs(0, 30, 10, 2)
-    slope, bias = probabilities.fit_sigmoids(
-        probabilities.HeldOut(X[:, 0], y * 1.0, np.ones(40), np.array([40])), 1
-    )
+    slope, bias = fit_sigmoids(Judged(X[:, 0], y * 1.0, np.ones(40), np.array([40])), 1)
     target = np.where(y, 11 / 12, 1 / 32)
     expected = LogisticRegression(C=1e12, tol=1e-10).fit(
         np.r_[X, X][:, :1], [1] * 40 + [0] * 40, np.r_[target, 1 - target]

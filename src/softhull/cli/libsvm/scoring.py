@@ -1,11 +1,13 @@
 """Predicting with a model as LIBSVM holds it, and the scores that its commands print."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from softhull._arrays import Floats, Matrix, Sparse
 from softhull.engine.kernels.frame import widened
-from softhull.engine.models.classifier import Classifier
 from softhull.engine.models.model import Model
+from softhull.engine.models.standard import support_vectors_of
 from softhull.formats.libsvm_model import LibsvmModel
 
 LAPLACE_NOTE = (
@@ -15,28 +17,30 @@ LAPLACE_NOTE = (
 
 
 def decisions(stored: LibsvmModel, X: Sparse) -> Floats:
-    return Model.decision_function(*_of_one_width(stored, X))
+    return Model.values(*_of_one_width(stored, X))
 
 
 def _of_one_width(stored: LibsvmModel, X: Sparse) -> tuple[Model, Matrix]:
     model = stored.as_model(first_index=0)
-    X = widened(X, width := max(X.shape[1], model.shape_fit[1]))
-    return model.widened(width), X.toarray() if model.kernel.pairwise else X
+    expansion = support_vectors_of(model)
+    width = max(X.shape[1], expansion.shape_fit[1])
+    X = widened(X, width)
+    model = replace(model, expansion=expansion.widened(width))
+    return model, X.toarray() if model.kernel.pairwise else X
 
 
 def predict(stored: LibsvmModel, X: Sparse, probability: bool) -> tuple[Floats, Floats | None]:
     """The predictions, and if asked for and defined, a column of probabilities for each class."""
     if len(stored.label) == 1:
-        return np.full(X.shape[0], float(stored.label[0])), np.ones(
-            (X.shape[0], 1)
-        ) if probability else None
+        chances = np.ones((X.shape[0], 1)) if probability else None
+        return np.full(X.shape[0], float(stored.label[0])), chances
     model, rows = _of_one_width(stored, X)
-    if isinstance(model, Classifier) and probability:
+    if stored.classifies and probability:
         chances = model.probabilities(rows)
         return stored.label[chances.argmax(axis=1)].astype(np.float64), chances
     if stored.svm_type != "one_class":
-        return model.predict(rows).astype(np.float64), None
-    values = model.decision_function(rows)
+        return np.asarray(model.predict(rows), np.float64), None
+    values = model.values(rows)
     above = np.searchsorted(stored.prob_density_marks, values, side="right")
     normal = np.clip(above / 10, 0.001, 0.999)
     both = np.column_stack([normal, 1 - normal]) if probability else None

@@ -12,9 +12,10 @@ from softhull._arrays import Floats, Indices, Matrix
 from softhull.cli.training import targets, totals
 from softhull.cli.training.targets import Label
 from softhull.encoding import matrices
+from softhull.encoding.features import Features
 from softhull.tables import files, roles
 from softhull.tables.cells import Cells, Reader
-from softhull.tables.features import Features, coded
+from softhull.tables.coding import coded
 from softhull.tables.sheet import LABEL, Sheet, Spelling, listed
 
 LEAST_ROWS = 10

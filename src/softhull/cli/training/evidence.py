@@ -51,7 +51,7 @@ def _doubts(model: Pipeline, X: Matrix, y: Any) -> tuple[Any, Floats]:
     if len(svm.classes_) == 2:
         doubt[wrong] = np.abs(model.decision_function(X[wrong]))
     elif getattr(svm, "multi_class", "") == "ovo":
-        decisions = svm._apply(Model.decision_function, model[0].transform(X[wrong]))
+        decisions = svm._apply(Model.values, model[0].transform(X[wrong]))
         doubt[wrong] = np.abs(decisions[each, pairs.index(sides[0], sides[1], len(svm.classes_))])
     else:
         doubt[wrong] = np.abs(np.subtract(*model.decision_function(X[wrong])[each, sides])) / 2

@@ -6,8 +6,8 @@ import numpy as np
 
 from softhull._arrays import Floats, dense
 from softhull.cli.training.study import Clock, Study
+from softhull.encoding.features import Feature
 from softhull.estimators.linear_base import BaseLinear
-from softhull.tables.features import Feature
 
 _MOST_ROWS = 2000  # to shuffle
 _MOST_CELLS = 1e8  # to encode in all, which limits the shuffles and then the columns

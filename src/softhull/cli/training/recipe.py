@@ -7,6 +7,7 @@ import numpy as np
 
 from softhull.cli.training.dataset import Dataset
 from softhull.cli.training.scores import METRICS
+from softhull.encoding.spelling import category_key
 from softhull.engine.kernels import kernel_type
 from softhull.estimators import inputs
 from softhull.estimators.classifiers import SVC, NuSVC
@@ -15,7 +16,6 @@ from softhull.estimators.novelty import SVDD, OneClassSVM
 from softhull.estimators.regressors import SVR, NuSVR
 from softhull.tables.model import task_of
 from softhull.tables.sheet import listed
-from softhull.tables.values import category_key
 
 MODELS = {
     kind.__name__.lower(): kind

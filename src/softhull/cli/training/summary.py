@@ -29,7 +29,9 @@ MEASURES = {
 
 def facts(model: Any) -> dict[str, Any]:
     """Of anything that `load` returns."""
-    steps, svm = pipelines.split(model.estimator_ if isinstance(model, TableModel) else model)
+    steps, svm, of_targets = pipelines.split(
+        model.estimator_ if isinstance(model, TableModel) else model
+    )
     reduced = isinstance(svm, ReducedSet)
     svm = inner_svm(svm)
     has_kernel = isinstance(svm, BaseSVM)
@@ -38,12 +40,14 @@ def facts(model: Any) -> dict[str, Any]:
         "model": "ReducedSet of " * reduced + type(svm).__name__,
         "parameters": _parameters(svm),
         "rows": int(svm.shape_fit_[0]) if has_kernel else None,
-        "features": int(svm.n_features_in_),
+        "features": int((steps[0].transformer if steps else svm).n_features_in_),
         "support_vectors": len(svm.support_) if has_kernel else None,
         "certificate": {k: v for k, v in vars(svm.certificate_).items() if k != "parts"},
     }
     if steps:
         found["steps"] = [type(step).__name__ for _, step in steps]
+    if of_targets:
+        found["target_steps"] = [type(scaler).__name__ for scaler in of_targets]
     if hasattr(svm, "classes_"):
         found["classes"] = svm.classes_.tolist()
     if not isinstance(model, TableModel):

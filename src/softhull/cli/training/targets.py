@@ -7,11 +7,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from softhull._arrays import Labels
+from softhull.encoding.spelling import category_key, key, tidy
 from softhull.tables import numerals
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.roles import kind_of
-from softhull.tables.sheet import Sheet, key, listed, text_of, tidy
-from softhull.tables.values import category_key, is_number
+from softhull.tables.sheet import Sheet, listed, text_of
+from softhull.tables.values import is_number
 
 MOST_CLASSES = 100
 

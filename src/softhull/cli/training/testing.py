@@ -10,9 +10,10 @@ from softhull._arrays import Floats, Labels, Sparse
 from softhull.cli.training import repeats, targets
 from softhull.cli.training.dataset import Dataset, rows_to_use
 from softhull.encoding import matrices
+from softhull.encoding.features import Features
 from softhull.tables import files
 from softhull.tables.cells import Cells, Reader
-from softhull.tables.features import Features, coded
+from softhull.tables.coding import coded
 
 
 def with_test_file(data: Dataset, path: Path) -> Dataset:

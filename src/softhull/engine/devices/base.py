@@ -9,7 +9,7 @@ from softhull.engine.kernels.base import BuiltInKernel, Kernel, PreparedPoints
 from softhull.engine.kernels.builtin import Linear
 from softhull.engine.kernels.computed import ComputedMatrix, LinearMatrix
 from softhull.engine.kernels.design import Design
-from softhull.engine.kernels.evaluators import ComputedExpansion, Expansion
+from softhull.engine.kernels.evaluators import ComputedEvaluator, Evaluator
 from softhull.engine.kernels.frame import Frame
 from softhull.engine.kernels.matrix import KernelMatrix
 from softhull.engine.kernels.nearness import skipping
@@ -74,8 +74,8 @@ class Device:
             return LinearMatrix(prepared), prepared
         return skipping(ComputedMatrix(prepared)), prepared
 
-    def expansion(self, kernel: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse) -> Expansion:
-        return ComputedExpansion(kernel, vectors, coef_matrix)
+    def evaluator(self, kernel: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse) -> Evaluator:
+        return ComputedEvaluator(kernel, vectors, coef_matrix)
 
     def check(self, kernel: type[Kernel]) -> None:
         if self is not CPU and issubclass(kernel, SuppliedKernel):
@@ -98,7 +98,7 @@ class Device:
         """The user's X, checked and left where it is, if it is of this device's own kind."""
         return None
 
-    def spread(self, X: Numeric) -> Numeric:
+    def distribute(self, X: Numeric) -> Numeric:
         """Checked rows, put where passes over them are to run."""
         return X
 

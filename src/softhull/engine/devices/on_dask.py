@@ -47,13 +47,13 @@ class DaskDevice(Device):
 
     def design(self, X: Numeric, bias: float) -> RemoteDesign:
         return RemoteDesign(
-            self.spread(X if isinstance(X, DaskRows) else CPU.design(X, bias).X), bias
+            self.distribute(X if isinstance(X, DaskRows) else CPU.design(X, bias).X), bias
         )
 
     def hold(self, X: object) -> DaskRows | None:
         return DaskRows.of(X) if is_lazy(X) else None
 
-    def spread(self, X: Numeric) -> DaskRows:
+    def distribute(self, X: Numeric) -> DaskRows:
         return (
             X if isinstance(X, DaskRows) else DaskRows(Shards.of(current_client(), X), X.shape[1])
         )

@@ -17,7 +17,7 @@ from softhull.engine.devices.tiles import DevicePoints, Place, session_stream
 from softhull.engine.kernels.base import BuiltInKernel, PreparedPoints
 from softhull.engine.kernels.builtin import Linear
 from softhull.engine.kernels.computed import ComputedMatrix
-from softhull.engine.kernels.evaluators import ComputedExpansion, Expansion
+from softhull.engine.kernels.evaluators import ComputedEvaluator, Evaluator
 from softhull.engine.kernels.frame import Frame
 from softhull.engine.kernels.matrix import KernelMatrix, LowRankMatrix
 from softhull.engine.kernels.resident import Residuals, Variables
@@ -60,8 +60,8 @@ class TorchDevice(Device):
         with self.place.working():
             return kind(prepared, DevicePoints(self.place, prepared)), prepared
 
-    def expansion(self, kernel: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse) -> Expansion:
-        return TorchExpansion(self.place, kernel, vectors, coef_matrix)
+    def evaluator(self, kernel: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse) -> Evaluator:
+        return TorchEvaluator(self.place, kernel, vectors, coef_matrix)
 
 
 class TorchMatrix(ComputedMatrix):
@@ -113,7 +113,7 @@ class TorchLinearMatrix(TorchMatrix, LowRankMatrix):
         return self
 
 
-class TorchExpansion(ComputedExpansion):
+class TorchEvaluator(ComputedEvaluator):
     def __init__(
         self, place: Place, kernel: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse
     ) -> None:

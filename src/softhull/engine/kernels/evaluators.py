@@ -1,9 +1,10 @@
-"""Fitted kernel expansions: weighted sums of kernel values with the support vectors.
+"""Evaluating a fitted expansion: weighted sums of kernel values with the support vectors.
 
 `coef_matrix` is a CSR matrix with a row for each support vector and a column for each sum, so each
 kernel value is computed once however many sums use it.
 """
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -50,8 +51,11 @@ def undecided(wins: Floats, open_votes: Floats) -> Indices:
     )
 
 
-class Expansion(ABC):
+class Evaluator(ABC):
     batch: int  # rows to pass at a time, which bounds the memory in use
+    in_place = (
+        False  # whether it reads rows through a `Design`, which needs them in no canonical form
+    )
 
     @abstractmethod
     def sums(self, X: Rows) -> Floats:
@@ -77,7 +81,7 @@ class Expansion(ABC):
         raise NotImplementedError
 
 
-class ComputedExpansion(Expansion):
+class ComputedEvaluator(Evaluator):
     def __init__(self, kernel: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse) -> None:
         self._kernel = kernel
         self._frame = kernel.frame(vectors, movable=False)
@@ -189,7 +193,7 @@ class ComputedExpansion(Expansion):
         return out
 
 
-class LinearExpansion(Expansion):
+class LinearEvaluator(Evaluator):
     """The sums are inner products with normal vectors, the rows of `normals`."""
 
     def __init__(self, normals: Matrix, coef_matrix: Sparse | None = None) -> None:
@@ -231,7 +235,22 @@ class LinearExpansion(Expansion):
         return np.ascontiguousarray(Design(X).times(cast(Floats, self._weights)).T)
 
 
-class DistanceExpansion(Expansion):
+class WeightEvaluator(Evaluator):
+    """As `LinearEvaluator`, with nothing prepared, since users may edit a linear model's weights."""
+
+    batch = sys.maxsize  # Its result is all the memory that it takes.
+
+    def __init__(self, weights: Matrix) -> None:
+        self._weights = weights
+
+    def sums(self, X: Rows) -> Floats:
+        X = cast(Matrix, X)
+        if isinstance(self._weights, np.ndarray):
+            return Design(X).times(np.ascontiguousarray(self._weights.T, np.float64)).T
+        return dense(cast(Sparse, X) @ self._weights.T).T
+
+
+class DistanceEvaluator(Evaluator):
     """The squared distance from a weighted mean of the support vectors, in the data's space."""
 
     def __init__(self, linear: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse) -> None:

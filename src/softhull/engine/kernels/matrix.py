@@ -137,7 +137,7 @@ class Normal(NamedTuple):
         """V w, which takes the place of K beta."""
         return self.matrix.points.project(self.matrix.rows, self.vector)
 
-    def squared_slip(self, beta: Floats) -> float:
+    def squared_residual(self, beta: Floats) -> float:
         """|w - V' beta|^2"""
         slip = self.vector - self.matrix.combine(beta)
         return dot(slip, slip)

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from softhull._arrays import Floats, Indices, Reals, Rows, Sparse, count_rows, spans, take_rows
 from softhull.engine.kernels.base import Function, Kernel
-from softhull.engine.kernels.evaluators import VALUES_PER_BATCH, Expansion
+from softhull.engine.kernels.evaluators import VALUES_PER_BATCH, Evaluator
 from softhull.engine.kernels.matrix import KernelMatrix
 from softhull.engine.kernels.stored import StoredMatrix
 
@@ -24,7 +24,7 @@ class SuppliedKernel(Kernel, ABC):
     def matrix(self, X: Rows, rows: Indices, cache_bytes: float) -> KernelMatrix: ...
 
     @abstractmethod
-    def expansion(self, kept: Rows, support: Indices, coef_matrix: Sparse) -> Expansion: ...
+    def evaluator(self, kept: Rows, support: Indices, coef_matrix: Sparse) -> Evaluator: ...
 
     def rows_to_keep(self, X: Rows, support: Indices) -> Rows | None:
         """What `expansion` needs of the training rows."""
@@ -39,8 +39,8 @@ class Precomputed(SuppliedKernel):
     def matrix(self, X: Rows, rows: Indices, cache_bytes: float) -> KernelMatrix:
         return StoredMatrix(np.ascontiguousarray(X)).subset(rows)
 
-    def expansion(self, kept: Rows, support: Indices, coef_matrix: Sparse) -> Expansion:
-        return _PrecomputedExpansion(support, coef_matrix)
+    def evaluator(self, kept: Rows, support: Indices, coef_matrix: Sparse) -> Evaluator:
+        return _PrecomputedEvaluator(support, coef_matrix)
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ class FunctionKernel(SuppliedKernel):
             return StoredMatrix(self(X, X))
         return _FunctionMatrix(self, X)
 
-    def expansion(self, kept: Rows, support: Indices, coef_matrix: Sparse) -> Expansion:
+    def evaluator(self, kept: Rows, support: Indices, coef_matrix: Sparse) -> Evaluator:
         support = np.arange(len(support)) if hasattr(kept, "shape") else support
-        return _FunctionExpansion(self, kept, support, coef_matrix)
+        return _FunctionEvaluator(self, kept, support, coef_matrix)
 
     def rows_to_keep(self, X: Rows, support: Indices) -> Rows:
         # Rows of other kinds are opaque, so the function gets them whole, as it did in the fit.
@@ -140,7 +140,7 @@ class _FunctionMatrix(KernelMatrix):
         return out
 
 
-class _PrecomputedExpansion(Expansion):
+class _PrecomputedEvaluator(Evaluator):
     """X holds the kernel values of new rows with all training rows."""
 
     def __init__(self, support: Indices, coef_matrix: Sparse) -> None:
@@ -152,7 +152,7 @@ class _PrecomputedExpansion(Expansion):
         return np.asarray(self._by_sum @ cast(Reals, X)[:, self._support].T)
 
 
-class _FunctionExpansion(_PrecomputedExpansion):
+class _FunctionEvaluator(_PrecomputedEvaluator):
     """The function is called on `kept`, whose rows `support` are the support vectors."""
 
     def __init__(

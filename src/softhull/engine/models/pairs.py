@@ -4,10 +4,9 @@ Support vectors are grouped by class. One of class c has its coefficient against
 d of `dual_coef` if d < c, and otherwise in row d - 1. It is positive for a pair's first class.
 """
 
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import numpy as np
-import scipy.sparse as sp
 
 from softhull import _core
 from softhull._arrays import Floats, Indices, Mask, Sparse
@@ -22,10 +21,8 @@ def index(first: Position, second: Position, classes: int) -> Position:
     return first * (2 * classes - first - 1) // 2 + second - first - 1
 
 
-def coef_matrix(dual_coef: Floats, n_support: Indices) -> Sparse:
+def unpacked(dual_coef: Floats, n_support: Indices) -> Sparse:
     """The coefficients as a CSR matrix, with a row per support vector and a column per pair."""
-    if len(dual_coef) == 1 or len(n_support) == 1:
-        return cast(Sparse, sp.csr_array(dual_coef.T))
     classes = len(n_support)
     vector, line = np.nonzero(dual_coef.T)
     own = np.repeat(np.arange(classes), n_support)[vector]
@@ -64,7 +61,8 @@ def undecided(
     sums: Floats, intercept: Floats, pair_error: Floats, row_error: Floats, classes: int
 ) -> Indices:
     """The rows whose winner could change, if each sum errs by up to the product of two errors."""
-    return evaluators.undecided(*_tally(sums, intercept, pair_error, row_error, max(classes, 2)))
+    wins, open_votes = _tally(sums, intercept, pair_error, row_error, classes)
+    return evaluators.undecided(wins, open_votes)
 
 
 def one_against_rest(decisions: Floats, classes: int) -> Floats:

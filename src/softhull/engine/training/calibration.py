@@ -1,11 +1,10 @@
 """The one calibration of every classifier, on rows that the fits did not see.
 
-An engine only says how to fit without some rows. This module decides which fits to make and which
+A solver only says how to fit without some rows. This module decides which fits to make and which
 of them to trust, and fits the probabilities to their values.
 """
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,13 +14,14 @@ import numpy as np
 from softhull._arrays import Floats, Indices, Mask
 from softhull.engine import sampling
 from softhull.engine.certificate import Certificate, Reason
-from softhull.engine.models.probabilities import HeldOut, fit_sigmoids, fit_softmax
-from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.models.readouts import Calibration
+from softhull.engine.settings import Settings
+from softhull.engine.training.decomposition import Subproblem, Subproblems
+from softhull.engine.training.likelihood import Judged, fit_sigmoids, fit_softmax
 
-_TOL = 0.02  # of the margin, which is far below the spread of held-out decision values
 _EXACT_UP_TO = 200  # rows; with so few, one held-out value shows in the sigmoid
-_MOST_VALUES = 2**22
-_LEAST_OF_CLASS = 10  # that are kept for a softmax, and its rows of a class
+_MOST_VALUES = 2**22  # that are kept for a softmax
+_LEAST_OF_CLASS = 10  # rows whose values it keeps in any case
 
 
 class Refit(NamedTuple):
@@ -35,21 +35,13 @@ class Refit(NamedTuple):
 Refitter = Callable[[Mask, bool], Refit]
 
 
-class Calibration(NamedTuple):
-    """The fields of a model that has probabilities. See `probabilities` for the formulas."""
-
-    prob_a: Floats = np.empty(0)
-    prob_b: Floats = np.empty(0)
-    softmax: bool = False
-
-
 def is_finished(certificate: Certificate) -> bool:
     """Whether a fit has come so close to its optimum that its start leaves no trace."""
     ended_early = certificate.reason in (Reason.MAX_ITER, Reason.MAX_TIME, Reason.STALLED)
     return not ended_early
 
 
-def loosened(settings: Settings, rows: int, tol: float = _TOL) -> Settings:
+def loosened(settings: Settings, rows: int, tol: float) -> Settings:
     """For the fits without a fold."""
     if rows <= _EXACT_UP_TO:
         return replace(settings, progress=None)
@@ -58,9 +50,7 @@ def loosened(settings: Settings, rows: int, tol: float = _TOL) -> Settings:
 
 def leaving_time(settings: Settings) -> Settings:
     """For the fit of all rows. If it runs out of time, one without a fold can get as far."""
-    if math.isinf(settings.deadline):
-        return settings
-    return replace(settings, deadline=(time.monotonic() + settings.deadline) / 2)
+    return settings.with_share_of_time(0.5)
 
 
 def held_out_values(fold: Indices, refit: Refitter, warm: bool, settings: Settings) -> Floats:
@@ -106,22 +96,33 @@ class Calibrator:
         if labels is not None:
             size = max(_MOST_VALUES / functions, _LEAST_OF_CLASS * functions)
             self._sample = sampling.by_importance(sampling.shares_of_class(weight, labels), size)
-            self._values = np.empty((len(self._sample.rows), functions))
+            self._values = np.full((len(self._sample.rows), functions), np.nan)
 
-    def record(
-        self, numbers: Indices, sizes: Indices, rows: Indices, y: Floats, values: Floats
-    ) -> None:
-        """The rows of these functions lie end to end. y is 1 for a first class, and else -1."""
+    def record(self, parts: Subproblems, values: Floats) -> None:
+        """`values` has one for each row of the parts, or NaN where that was never held out."""
+        numbers = parts.numbers
         if self._labels is None:
-            held_out = _completed(HeldOut(values, (y + 1) / 2, self._weight[rows], sizes))
-            self._slopes[numbers], self._biases[numbers] = fit_sigmoids(held_out, self._rivals)
+            rows = Judged(values, (parts.y + 1) / 2, self._weight[parts.rows], parts.sizes)
+            slopes, biases = fit_sigmoids(_completed(rows), self._rivals)
+            self._slopes[numbers] = slopes
+            self._biases[numbers] = biases
             return
         by_row = np.full((len(self._weight), len(numbers)), np.nan)
-        by_row[rows, np.arange(len(numbers)).repeat(sizes)] = values
+        by_row[parts.rows, np.arange(len(numbers)).repeat(parts.sizes)] = values
         self._values[:, numbers] = by_row[self._sample.rows]
 
-    def record_one(self, number: int, rows: Indices, y: Floats, values: Floats) -> None:
-        self.record(np.array([number]), np.array([len(rows)]), rows, y, values)
+    def record_one(self, number: int, part: Subproblem, values: Floats) -> None:
+        """A joint problem has all rows, and a column of values for each class."""
+        if values.ndim == 2:
+            self._values[:] = values[self._sample.rows]
+            return
+        sizes = np.array([len(part.rows)])
+        self.record(Subproblems(np.array([number]), sizes, part.rows, part.y, part.weight), values)
+
+    def record_unknown(self, parts: Subproblems) -> None:
+        """For functions that there was no time to test."""
+        if self._labels is None:
+            self.record(parts, np.full(len(parts.rows), np.nan))
 
     def record_constant(self, number: int, side: float) -> None:
         """For a label that all rows have, or none. The odds are Laplace's rule of succession."""
@@ -148,13 +149,13 @@ class Calibrator:
         return Calibration(np.full(count, -slope), -biases, softmax=True)
 
 
-def _completed(held_out: HeldOut) -> HeldOut:
+def _completed(rows: Judged) -> Judged:
     """A row with no value gets no weight. A side with none at all gets one row, on its margin."""
-    values, first, weight, sizes = held_out
+    values, first, weight, sizes = rows
     known = np.isfinite(values)
     if known.all():
-        return held_out
+        return rows
     side = 2 * np.arange(len(sizes)).repeat(sizes) + first.astype(np.int64)
     lacking = (np.bincount(side, known * weight) == 0)[side]
     share = np.where(lacking, 1 / np.bincount(side)[side], known)
-    return HeldOut(np.where(known, values, 2 * first - 1), first, weight * share, sizes)
+    return Judged(np.where(known, values, 2 * first - 1), first, weight * share, sizes)

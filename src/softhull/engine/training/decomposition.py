@@ -1,13 +1,13 @@
-"""The ways in which a fit falls into subproblems on one kernel, each for one decision function."""
+"""The ways in which a fit falls into subproblems, each for one decision function."""
 
-from abc import abstractmethod
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from softhull._arrays import Floats, Indices, Labels, Mask
+from softhull._arrays import Floats, Indices, Labels, Mask, PerProblem, spans
 
 _SIGNS = np.array([1.0, -1.0])
 
@@ -16,15 +16,10 @@ class Subproblem(NamedTuple):
     """What one decision function is fitted to."""
 
     rows: Indices  # among those that take part
-    y: Floats  # targets, or +1 for a first class and then -1 for a second
+    y: Floats  # targets, or +1 for a first class and -1 for a second
     weight: Floats
-    offset: float = 0.0  # taken off the targets, to spare their digits
+    offset: float = 0.0  # a typical target, which the dual solver takes off to spare the digits
     labels: tuple[object, ...] = ()  # of the two classes
-
-    @property
-    def one_sided(self) -> bool:
-        """Whether it has only one class, as a label may that no training row has."""
-        return bool(self.labels) and self.y[0] == self.y[-1]
 
 
 class Subproblems(NamedTuple):
@@ -35,7 +30,7 @@ class Subproblems(NamedTuple):
     rows: Indices
     y: Floats
     weight: Floats
-    offset: Floats | float = 0.0
+    offset: PerProblem = 0.0
 
     @property
     def starts(self) -> Indices:
@@ -44,8 +39,8 @@ class Subproblems(NamedTuple):
         return starts
 
 
-class Decomposition(Sequence[Subproblem]):
-    """Each subproblem is built when it is asked for."""
+class Decomposition(ABC):
+    """Each subproblem is built when it is asked for, since there may be half a million."""
 
     sizes: Indices  # in rows
     unit = "problems"  # what warnings call them
@@ -53,17 +48,26 @@ class Decomposition(Sequence[Subproblem]):
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def __getitem__(self, number: int) -> Subproblem:  # type: ignore[override]
-        labels = self.labels(number)
-        parts = self.batch(np.array([number]), by_side=True)
-        return Subproblem(parts.rows, parts.y, parts.weight, float(np.sum(parts.offset)), labels)
-
     def labels(self, number: int) -> tuple[object, ...]:
         return ()
+
+    def constant_side(self, number: int) -> float:
+        """+1 for a label that every row with weight has, -1 for one that none has, and else 0."""
+        return 0.0
+
+    @abstractmethod
+    def in_order(self, number: int) -> Subproblem:
+        """With its rows ascending, for a solver that reads them where they lie."""
 
     @abstractmethod
     def batch(self, numbers: Indices, by_side: bool) -> Subproblems:
         """Unless `by_side`, a classifier's first class need not come first."""
+
+    def by_side(self, number: int) -> Subproblem:
+        """With a classifier's first class first."""
+        parts = self.batch(np.array([number]), by_side=True)
+        offset = float(np.sum(parts.offset))
+        return Subproblem(parts.rows, parts.y, parts.weight, offset, self.labels(number))
 
 
 class Outputs(Decomposition):
@@ -76,12 +80,16 @@ class Outputs(Decomposition):
         self._weight = weight
         self.sizes = np.full(len(self._y), len(weight))
 
+    def in_order(self, number: int) -> Subproblem:
+        return Subproblem(np.arange(len(self._weight)), self._y[number], self._weight)
+
     def batch(self, numbers: Indices, by_side: bool) -> Subproblems:
         y = self._y[numbers]
-        rows = np.arange(len(numbers) * len(self._weight)) % len(self._weight)
+        rows = np.arange(y.size) % len(self._weight)
         offset = np.median(y, axis=1)
-        centred = (y - offset[:, None]).ravel()
-        return Subproblems(numbers, self.sizes[numbers], rows, centred, self._weight[rows], offset)
+        return Subproblems(
+            numbers, self.sizes[numbers], rows, y.ravel(), self._weight[rows], offset
+        )
 
 
 class OfClasses(Decomposition):
@@ -100,12 +108,16 @@ class OneAgainstOne(OfClasses):
         self.classes = classes
         self._y = y
         self._weight = weight
-        self.order = y.argsort(kind="stable")
-        self.counts = np.bincount(y)  # the rows, by class
-        self.begins = self.counts.cumsum() - self.counts
+        self.counts = np.bincount(y)
+        self.begins = self.counts.cumsum() - self.counts  # of each class's rows in `order`
         each = np.arange(len(classes))
         self.pairs = np.array((each[:, None] < each).nonzero())
         self.sizes = self.counts[self.pairs[0]] + self.counts[self.pairs[1]]
+
+    @cached_property
+    def order(self) -> Indices:
+        """The rows, by class."""
+        return self._y.argsort(kind="stable")
 
     def labels(self, number: int) -> tuple[object, ...]:
         return tuple(self.classes[self.pairs[:, number]].tolist())
@@ -114,13 +126,19 @@ class OneAgainstOne(OfClasses):
     def totals(self) -> Floats:
         return np.bincount(self._y, self._weight).astype(np.float64)[self.pairs]
 
+    def in_order(self, number: int) -> Subproblem:
+        first, second = self.pairs[:, number]
+        rows = np.flatnonzero((self._y == first) | (self._y == second))
+        own = slice(None) if len(rows) == len(self._y) else rows  # which copies nothing
+        y = np.where(self._y[own] == first, 1.0, -1.0)
+        return Subproblem(rows, y, self._weight[own], labels=self.labels(number))
+
     def batch(self, numbers: Indices, by_side: bool) -> Subproblems:
         runs = self.pairs[:, numbers].T.ravel()
         lengths = self.counts[runs]
         ends = lengths.cumsum()
-        rows = self.order[
-            np.arange(ends[-1]) + (self.begins[runs] + lengths - ends).repeat(lengths)
-        ]
+        places = np.arange(ends[-1]) + (self.begins[runs] + lengths - ends).repeat(lengths)
+        rows = self.order[places]
         y = _SIGNS[np.arange(len(runs)) & 1].repeat(lengths)
         return Subproblems(numbers, self.sizes[numbers], rows, y, self._weight[rows])
 
@@ -128,30 +146,55 @@ class OneAgainstOne(OfClasses):
 class OneAgainstRest(OfClasses):
     """A problem on all rows for each class or label."""
 
-    def __init__(self, members: Mask, classes: Labels, weight: Floats, factors: Floats) -> None:
-        """Each has a row of `members`, and one of `factors` for the rest's weight and its own."""
+    def __init__(
+        self, members: Callable[[Indices], Mask], names: Labels, weight: Floats, factors: Floats
+    ) -> None:
+        """`members` gives a row for each of some problems, which marks the rows of its own side.
+
+        Each problem has a name, and a row of `factors` for the rest's weight and for its own.
+        """
         self._members = members
-        self._classes = classes
+        self._names = names
         self._weight = weight
         self._factors = factors
-        self.sizes = np.full(len(members), len(weight))
+        self.sizes = np.full(len(factors), len(weight))
 
     def labels(self, number: int) -> tuple[object, ...]:
-        return self._classes[[number]].tolist()[0], "the rest"
+        return self._names[[number]].tolist()[0], "the rest"
+
+    def constant_side(self, number: int) -> float:
+        own, rest = self._plain_totals[:, number]
+        return 1.0 if not rest else -1.0 if not own else 0.0
 
     @cached_property
     def totals(self) -> Floats:
-        sides = [
-            np.einsum("ij,j->i", side, self._weight) for side in (self._members, ~self._members)
-        ]
-        return np.asarray(np.array(sides) * self._factors.T[::-1])
+        return np.asarray(self._plain_totals * self._factors.T[::-1])
+
+    @cached_property
+    def _plain_totals(self) -> Floats:
+        totals = np.empty((2, len(self)))
+        for some in spans(len(self), 2**20 / len(self._weight)):
+            own = self._members(np.arange(some.start, some.stop))
+            totals[0, some] = np.einsum("ij,j->i", own, self._weight)
+            totals[1, some] = np.einsum("ij,j->i", ~own, self._weight)
+        return totals
+
+    def in_order(self, number: int) -> Subproblem:
+        (own,) = self._members(np.array([number]))
+        of_rest, of_own = self._factors[number]
+        weight = self._weight
+        if (of_rest, of_own) != (1, 1):
+            weight = weight * np.where(own, of_own, of_rest)
+        y = np.where(own, 1.0, -1.0)
+        return Subproblem(np.arange(len(y)), y, weight, labels=self.labels(number))
 
     def batch(self, numbers: Indices, by_side: bool) -> Subproblems:
-        own = self._members[numbers]
+        own = self._members(numbers)
         factors = self._factors[numbers]
         rows = np.broadcast_to(np.arange(own.shape[1]), own.shape)
         if by_side:
-            own = np.take_along_axis(own, rows := np.argsort(~own, axis=1, kind="stable"), axis=1)
+            rows = np.argsort(~own, axis=1, kind="stable")
+            own = np.take_along_axis(own, rows, axis=1)
         weight = self._weight[rows] * np.where(own, factors[:, 1:], factors[:, :1])
         y = np.where(own, 1.0, -1.0).ravel()
         return Subproblems(numbers, self.sizes[numbers], rows.flatten(), y, weight.ravel())

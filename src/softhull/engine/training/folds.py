@@ -46,3 +46,9 @@ def stratified(labels: Indices, units: Indices | None, random: np.random.RandomS
     present = np.bincount(labels * count + fold, minlength=classes * count).reshape(-1, count) > 0
     fold[present.sum(axis=1)[labels] < 2] = NEVER
     return fold
+
+
+def first_few(fold: Indices, enough: int) -> Indices:
+    """The same folds, without those that come after so many rows have been held out."""
+    before = np.append(0, np.cumsum(np.bincount(fold[fold >= 0], minlength=1)))
+    return np.where(before[fold] < enough, fold, NEVER)

@@ -1,40 +1,55 @@
 """The decision functions of a fit, as arrays, since there may be half a million."""
 
-from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from softhull._arrays import Floats, Indices
+from softhull._arrays import Floats, Indices, Records
 from softhull.engine import certificate
 from softhull.engine.certificate import Certificate
+from softhull.engine.models.expansions import SparseRow
+from softhull.engine.models.model import Model
 from softhull.engine.training.calibration import Calibrator
 
-_OF_FUNCTION = "intercept", "factor", "steps", "work", "shift"
-FIGURES = np.dtype([(name, "f8") for name in (*_OF_FUNCTION, "cost", "mass", "seconds")])
+# `cost` and `nu` are those of the formulation that was solved in the end, and `mass` is the sum of
+# the sizes of the rows' dual coefficients. `DecisionFunction` explains the others.
+_NAMES = "intercept", "factor", "shift", "tube", "steps", "work", "mass", "cost", "nu", "seconds"
+FIGURES = np.dtype([(name, "f8") for name in _NAMES])
 
 
 class Parameters(Protocol):
+    """Of a formulation."""
+
     @property
     def cost(self) -> float: ...
 
+    @property
+    def stated_nu(self) -> float: ...
 
-class DecisionFunction(NamedTuple):
-    """sum_j coef[j] K(rows[j], x) + intercept, in the training kernel's frame."""
+
+@dataclass(frozen=True, kw_only=True)
+class DecisionFunction:
+    """What is kept of one subproblem's solution. A classifier's is positive for its first class."""
 
     formulation: Parameters  # that was solved in the end
-    rows: Indices
-    coef: Floats
-    intercept: float
-    factor: float  # from variables to coefficients
-    squared_norm: float  # of the sum, in feature space
-    normal: Floats | None  # the sum as a vector, if that is more accurate than `coef`
     certificate: Certificate
-    steps: int
-    work: float
-    negative_curvature: bool
+    intercept: float
+    # The rows with a dual coefficient, among those that take part, and their coefficients.
+    rows: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    coef: Floats = field(default_factory=lambda: np.empty(0))
+    mass: float = 0.0
+    # Its weights in the solver's own coordinates, where `coef` gives them badly or not at all.
+    normal: Floats | None = None
+    squared_norm: float = 0.0  # of its normal in feature space
+    factor: float = 1.0  # from the problem's variables to `coef`
     shift: float = 0.0  # the part of the intercept that is not the optimum's
-    last_iterate: tuple[Indices, Floats] | None = None  # of a fit cut short: rows and coefficients
+    tube: float = 0.0  # the half-width that a nu-SVR found
+    steps: int = 0
+    work: float = 0.0  # nominal nanoseconds
+    negative_curvature: bool = False
+    remark: str = ""  # a warning that the solver has for the user
+    last_iterate: SparseRow | None = None  # of a fit that was cut short, by rows of X
 
 
 class Terms(NamedTuple):
@@ -46,41 +61,82 @@ class Terms(NamedTuple):
 
 
 class DecisionFunctions:
-    """Threads may fill in different functions at once."""
+    """Those of one formulation. Threads may fill in different functions at once."""
 
     def __init__(self, count: int, calibrator: Calibrator | None = None) -> None:
         self.calibrator = calibrator
-        # `mass` is the sum of the coefficients' sizes, and `cost` the formulation's.
-        self.figures: Any = np.zeros(count, FIGURES)
-        self.certificates: Any = np.zeros(count, certificate.TABLE)
+        self.figures: Records = np.zeros(count, FIGURES)
+        self.certificates: Records = np.zeros(count, certificate.TABLE)
         self.done = np.zeros(count, bool)
         self.alone: dict[int, DecisionFunction] = {}  # those that no batch gave
-        self._terms: list[Terms] = []
+        self._batches: list[Terms] = []
 
     def __len__(self) -> int:
         return len(self.done)
 
     def put(self, number: int, function: DecisionFunction, seconds: float = 0.0) -> None:
-        own = (getattr(function, name) for name in _OF_FUNCTION)
-        mass = np.add.reduce(np.abs(function.coef))
-        self.figures[number] = *own, function.formulation.cost, mass, seconds
-        self.certificates[number] = certificate.record(function.certificate)
-        self.done[number] = True
-        self.alone[number] = function
-        self._terms.append(Terms(np.full(len(function.rows), number), function.rows, function.coef))
-
-    def put_many(self, numbers: Indices, figures: Any, certificates: Any, terms: Terms) -> None:
-        for table, records in ((self.figures, figures), (self.certificates, certificates)):
-            table.put(numbers, records)
-        self.done[numbers] = True
-        self._terms.append(terms)
-
-    @cached_property
-    def terms(self) -> Terms:
-        pieces = self._terms
-        self._terms = []
-        return (
-            pieces[0]
-            if len(pieces) == 1
-            else Terms(*map(np.concatenate, zip(*pieces, strict=True)))
+        self.figures[number] = (
+            function.intercept,
+            function.factor,
+            function.shift,
+            function.tube,
+            function.steps,
+            function.work,
+            function.mass,
+            function.formulation.cost,
+            function.formulation.stated_nu,
+            seconds,
         )
+        self.certificates[number] = certificate.record(function.certificate)
+        self.alone[number] = function
+        self.done[number] = True
+
+    def put_many(
+        self, numbers: Indices, figures: Records, certificates: Records, terms: Terms
+    ) -> None:
+        self.figures.put(numbers, figures)
+        self.certificates.put(numbers, certificates)
+        self._batches.append(terms)
+        self.done[numbers] = True
+
+    def summary(self, number: int, formulation: Parameters) -> DecisionFunction:
+        """A function's figures, with no coefficients. A batch solves the stated `formulation`."""
+        figures = self.figures[number]
+        return DecisionFunction(
+            formulation=self.alone[number].formulation if number in self.alone else formulation,
+            certificate=certificate.worst(self.certificates[[number]]),
+            intercept=figures["intercept"],
+            mass=figures["mass"],
+            factor=figures["factor"],
+            shift=figures["shift"],
+            tube=figures["tube"],
+            steps=int(figures["steps"]),
+            work=figures["work"],
+        )
+
+    def fill_from(self, other: "DecisionFunctions", rows: Indices) -> None:
+        """Take the functions that are missing from a fit of these rows, which has just those."""
+        missing = ~self.done
+        self.figures[missing] = other.figures[missing]
+        self.certificates[missing] = other.certificates[missing]
+        self._batches += [terms._replace(rows=rows[terms.rows]) for terms in other._batches]
+        for number, function in other.alone.items():
+            self.alone[number] = replace(function, rows=rows[function.rows])
+        self.done[:] = True
+
+    def terms(self) -> Terms:
+        pieces = [
+            Terms(np.full(len(function.rows), number), function.rows, function.coef)
+            for number, function in self.alone.items()
+        ]
+        pieces += self._batches
+        if len(pieces) == 1:
+            return pieces[0]
+        return Terms(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+class Fit(NamedTuple):
+    model: Model
+    warnings: list[str]
+    work: float  # nominal nanoseconds of the hardest problem
+    seconds: float  # on its own problems, summed over the threads

@@ -3,11 +3,11 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from onnx import helper, numpy_helper
+from onnx import NodeProto, helper, numpy_helper
 
 Operand: TypeAlias = "Tensor | ArrayLike"
 
@@ -18,7 +18,7 @@ class Graph:
     def __init__(self, dtype: DTypeLike, name: Callable[[], str] | None = None) -> None:
         numbers = itertools.count()
         self.dtype = np.dtype(dtype)
-        self.nodes = list[Any]()
+        self.nodes = list[NodeProto]()
         self._name = name or (lambda: f"svm/{next(numbers)}")
 
     def node(self, operator: str, *operands: Operand, **attributes: object) -> "Tensor":

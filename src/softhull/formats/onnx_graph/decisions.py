@@ -1,65 +1,64 @@
 """A model's decision values in a graph, from rows that are centred as the core centres them."""
 
+import math
 from types import ModuleType
 from typing import cast
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from softhull._arrays import Floats, Indices, Matrix, dense
 from softhull.engine.kernels.base import INNER_PRODUCT, BuiltInKernel
 from softhull.engine.kernels.frame import keep_columns
-from softhull.engine.models.classifier import AgainstRest, SharedPairs
-from softhull.engine.models.linear_model import LinearModel
+from softhull.engine.models.expansions import Ball
 from softhull.engine.models.model import Model
-from softhull.engine.training.formulations.novelty import Ball
+from softhull.engine.models.standard import support_vectors_of
 from softhull.formats.onnx_graph.builder import Graph, Tensor
 
 MOST_BYTES = 2**31 - 2**27  # of the constants, since a whole ONNX model may have 2 GB
 
 
 def decision_values(model: Model, X: Tensor, width: int) -> Tensor:
-    """A column for each decision function."""
-    if model.normals is not None and isinstance(model, Ball):
-        away = X - dense(model.normals)
-        return (away * away).sum(width) * -1 - model.offset
-    kernel = cast(BuiltInKernel, model.kernel)
-    held = model.support_vectors if model.normals is None else model.normals
+    """A column for each decision function. Only the features that some vector has are read."""
+    expansion = model.expansion
+    normals = expansion.normals
+    if normals is not None and isinstance(expansion, Ball):
+        away = X - dense(normals)
+        return (away * away).sum(width) * -1 - expansion.offset
+    held = expansion.vectors if normals is None else normals
     used = np.arange(width, dtype=np.int64)
-    used = used if isinstance(held, np.ndarray) else used[np.union1d(held.indices, [0])]
-    coefficients = np.prod(model.dual_coef.shape) if model.normals is None else 0
-    _check_size(held.shape[0], len(used), int(coefficients), X)
-    vectors = model.support_vectors
-    frame = kernel.frame(_columns(vectors[:: vectors.shape[0] // 63 + 1], used))
+    if normals is not None or not isinstance(held, np.ndarray):
+        used = used[np.union1d(sp.csr_array(held).indices, [0])]
+    coefficients = (
+        0 if normals is not None else math.prod(support_vectors_of(model).dual_coef.shape)
+    )
+    _check_size(held.shape[0], len(used), coefficients, X)
+    frame = cast(BuiltInKernel, model.kernel).frame(_columns(expansion.typical_rows(63), used))
     centre = frame.centre.astype(np.float32).astype(np.float64)  # which the graph holds exactly
     centred = X.take(used) if len(used) < width else X
     centred = centred - centre if centre.any() else centred
-    if model.normals is not None:
-        normals = _columns(model.normals, used).T
-        intercept: Floats = model.intercept + np.einsum("i,ij->j", centre, normals)
-        return centred @ normals + intercept
+    if normals is not None:
+        weights = _columns(normals, used).T
+        intercept: Floats = model.intercept + np.einsum("i,ij->j", centre, weights)
+        return centred @ weights + intercept
 
+    expansion = support_vectors_of(model)
+    n_support = expansion.n_support
     # A class without support vectors gets one with no weight, so that no tensor is empty.
-    empty = np.cumsum(model.n_support)[model.n_support == 0]
-    Z = np.insert((_columns(vectors, used) - centre) * frame.scale, empty, 0, axis=0)
+    empty = np.cumsum(n_support)[n_support == 0]
+    Z = np.insert((_columns(expansion.vectors, used) - centre) * frame.scale, empty, 0, axis=0)
     unused = np.setdiff1d(np.arange(width), used)
     rest = [(X.take(unused) * frame.scale, len(unused))] if len(unused) else []
-    values, own = _kernel_values(kernel, centred * frame.scale, Z, rest)
-    coef = np.insert(dense(model.dual_coef), empty, 0, axis=1)
-    by_pairs = len(model.n_support) > 2 and not isinstance(model, AgainstRest | SharedPairs)
-    sums = _pair_sums(values, coef, np.maximum(model.n_support, 1)) if by_pairs else values @ coef.T
+    values, own = _kernel_values(cast(BuiltInKernel, model.kernel), centred * frame.scale, Z, rest)
+    coef = np.insert(dense(expansion.dual_coef), empty, 0, axis=1)
+    if expansion.packed and len(n_support) > 2:
+        sums = _pair_sums(values, coef, np.maximum(n_support, 1))
+    else:
+        sums = values @ coef.T
     # A runtime's Min and Where may drop a NaN, so a row that has one gets it back.
     sums = sums + (centred * 0).sum(len(used))
-    return (sums * 2 - own if isinstance(model, Ball) else sums) + model.intercept
-
-
-def linear_values(model: LinearModel, X: Tensor) -> Tensor:
-    """Only the features that have a weight are read."""
-    count, width = model.coef.shape
-    used = np.union1d(cast(Floats, model.coef).nonzero()[1], [0]).astype(np.int64)
-    _check_size(count, len(used), 0, X)
-    chosen = X.take(used) if len(used) < width else X
-    return chosen @ dense(model.coef[:, used]).T + model.intercept
+    return (sums * 2 - own if isinstance(expansion, Ball) else sums) + model.intercept
 
 
 def _check_size(count: int, used: int, coefficients: int, X: Tensor) -> None:
@@ -72,7 +71,7 @@ def _check_size(count: int, used: int, coefficients: int, X: Tensor) -> None:
 
 
 def _columns(matrix: Matrix, used: Indices) -> Floats:
-    return dense(matrix if isinstance(matrix, np.ndarray) else keep_columns(matrix, used))
+    return dense(matrix[:, used] if isinstance(matrix, np.ndarray) else keep_columns(matrix, used))
 
 
 def _kernel_values(

@@ -1,16 +1,15 @@
 """From decision values to a graph's labels, scores and probabilities."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from softhull._arrays import Labels
 from softhull.engine.models import pairs
-from softhull.engine.models.classifier import AgainstRest, Classifier
-from softhull.engine.models.linear_model import LinearModel
 from softhull.engine.models.model import Model
 from softhull.engine.models.probabilities import LEAST_PROBABILITY, LEAST_SHARE
-from softhull.engine.training.formulations.novelty import Detector
+from softhull.engine.models.readouts import AgainstRest, Pairs, Region
 from softhull.formats.onnx_graph.builder import Graph, Tensor
 
 
@@ -32,16 +31,22 @@ class Output(NamedTuple):
 def outputs(model: Model, decisions: Tensor, style: Style) -> dict[str, Output]:
     """With the names and shapes that skl2onnx gives to those of scikit-learn's SVMs."""
     graph = decisions.graph
-    if isinstance(model, Detector):
+    readout = model.readout
+    if isinstance(readout, Region):
         novel = graph.node("Or", decisions < 0, graph.node("IsNaN", decisions.astype(np.float32)))
         label = graph.where(novel, graph.constant(-1), graph.constant(1))
         return {"label": Output(label, [1], np.int64), "scores": Output(decisions, [1])}
-    if not isinstance(model, Classifier):
-        return {"variable": Output(decisions, [len(model.intercept)])}
-    if isinstance(model, AgainstRest):
-        return by_function(model, decisions, style)
-    count = len(model.classes)
-    for_first = decisions * model.sign
+    if isinstance(readout, AgainstRest):
+        return _against_rest(readout, decisions, len(model.intercept), style)
+    if isinstance(readout, Pairs):
+        return _by_votes(readout, decisions, style)
+    return {"variable": Output(decisions, [len(model.intercept)])}
+
+
+def _by_votes(readout: Pairs, decisions: Tensor, style: Style) -> dict[str, Output]:
+    graph = decisions.graph
+    count = len(readout.classes)
+    for_first = decisions * readout.sign
     # Each class meets the others in turn, as the first of the pair where `side` is +1.
     own, other = np.nonzero(1 - np.eye(count))
     pair = pairs.index(np.minimum(own, other), np.maximum(own, other), count).reshape(count, -1)
@@ -55,52 +60,51 @@ def outputs(model: Model, decisions: Tensor, style: Style) -> dict[str, Output]:
     confidence = by_class(for_first, 0)
     wins = graph.where(for_first < 0, 0, 1)
     class_scores = by_class(wins, 1) + confidence / ((abs(confidence) + 1) * 3)
-    order = np.arange(count) if model.precedence is None else model.precedence
+    order = np.arange(count) if readout.precedence is None else readout.precedence
     tally = class_scores if style.break_ties and count > 2 else votes
     winner = graph.node("ArgMax", tally.take(order), axis=1, keepdims=0)
-    labels = _as_onnx_labels(model.classes[order])
+    labels = _as_onnx_labels(readout.classes[order])
     label = graph.node("Gather", graph.constant(labels, labels.dtype), winner)
-    if len(model.prob_a) and not style.raw_scores:
-        scores = Output(_probabilities(model, for_first), [count])
+    if len(readout.calibration.prob_a) and not style.raw_scores:
+        scores = Output(_probabilities(readout, for_first), [count])
     elif count == 2 and style.wrapped and not style.raw_scores:
         scores = Output(_like_probabilities(decisions), [2])
     elif count == 2:  # ONNX's own SVM operator gives (f, -f).
         scores = Output(decisions * ([-1, 1] if style.raw_scores else [1, -1]), [2])
     else:
         scores = (
-            Output(decisions, [len(model.intercept)])
+            Output(decisions, [math.comb(count, 2)])
             if style.by_pair
             else Output(class_scores, [count])
         )
     return {"label": Output(label, [], labels.dtype.type), "probabilities": scores}
 
 
-def by_function(
-    model: LinearModel | AgainstRest, decisions: Tensor, style: Style
+def _against_rest(
+    readout: AgainstRest, decisions: Tensor, count: int, style: Style
 ) -> dict[str, Output]:
-    """For a model with a function for each class, label or output."""
+    """For so many functions."""
     graph = decisions.graph
-    count = len(model.intercept)
-    if model.classes is None:
-        return {"variable": Output(decisions, [count])}
-    binary = count == 1 and not model.matrix
+    binary = count == 1 and not readout.matrix
     scores = decisions * [-1, 1] if binary else decisions
-    if model.matrix:
+    if readout.matrix:
         label = Output((decisions > 0).astype(np.int64), [count], np.int64)
     else:
-        labels = _as_onnx_labels(model.classes)
+        labels = _as_onnx_labels(readout.classes)
         winner = graph.node("ArgMax", scores, axis=1, keepdims=0)
         chosen = graph.node("Gather", graph.constant(labels, labels.dtype), winner)
         label = Output(chosen, [], labels.dtype.type)
-    if model.softmax and not style.raw_scores:
-        shares = graph.node("Softmax", decisions * -model.prob_a - model.prob_b, axis=1)
+    if readout.calibration.softmax and not style.raw_scores:
+        shares = graph.node(
+            "Softmax", decisions * -readout.calibration.prob_a - readout.calibration.prob_b, axis=1
+        )
         scores = graph.node("Max", shares, LEAST_SHARE)
-    elif len(model.prob_a) and not style.raw_scores:
-        p = _sigmoid(decisions * -model.prob_a - model.prob_b)
-        scores = p if model.matrix else p * [-1, 1] + [1, 0] if binary else p / p.sum(count)
+    elif len(readout.calibration.prob_a) and not style.raw_scores:
+        p = _sigmoid(decisions * -readout.calibration.prob_a - readout.calibration.prob_b)
+        scores = p if readout.matrix else p * [-1, 1] + [1, 0] if binary else p / p.sum(count)
     elif binary and style.wrapped and not style.raw_scores:
         scores = _like_probabilities(decisions)
-    return {"label": label, "probabilities": Output(scores, [len(model.classes)])}
+    return {"label": label, "probabilities": Output(scores, [len(readout.classes)])}
 
 
 def _like_probabilities(decisions: Tensor) -> Tensor:
@@ -125,11 +129,11 @@ def _as_onnx_labels(classes: Labels) -> Labels:
     return np.array(labels, np.int64)
 
 
-def _probabilities(model: Classifier, for_first: Tensor) -> Tensor:
+def _probabilities(readout: Pairs, for_first: Tensor) -> Tensor:
     """As `probabilities.coupled`. ONNX has no solver, so a scan eliminates the unknowns."""
     graph = for_first.graph
-    count = len(model.classes)
-    wins = _sigmoid(for_first * -model.prob_a - model.prob_b)
+    count = len(readout.classes)
+    wins = _sigmoid(for_first * -readout.calibration.prob_a - readout.calibration.prob_b)
     if count == 2:
         return wins * [1, -1] + [0, 1]
     (i, j) = np.indices((count, count))

@@ -11,10 +11,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from softhull import _sklearn
+from softhull.encoding.spelling import tidy
 from softhull.tables import columns, rows
 from softhull.tables.readers.lines import Text
 from softhull.tables.rows import Request
-from softhull.tables.sheet import Block, Column, Sheet, tidy
+from softhull.tables.sheet import Block, Column, Sheet
 
 _ATTRIBUTE = re.compile(
     r"""@attribute\s+(?P<name>'(\\.|[^'\\])*'|"(\\.|[^"\\])*"|[^\s{]+)\s*"""

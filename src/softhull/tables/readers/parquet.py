@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from softhull.encoding.spelling import tidy
 from softhull.tables import columns, rows
 from softhull.tables.rows import Request
-from softhull.tables.sheet import Column, Sheet, tidy
+from softhull.tables.sheet import Column, Sheet
 
 
 def read(file: IO[bytes], request: Request) -> Iterator[Sheet]:

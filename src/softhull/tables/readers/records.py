@@ -4,10 +4,11 @@ import itertools
 import json
 from collections.abc import Iterator
 
+from softhull.encoding.spelling import key, tidy
 from softhull.tables import columns, rows
 from softhull.tables.readers.lines import Text
 from softhull.tables.rows import Request
-from softhull.tables.sheet import Sheet, key, list_of, tidy
+from softhull.tables.sheet import Sheet, list_of
 
 _NAMED_IN_MESSAGES = 50  # keys that are not wanted
 

@@ -7,10 +7,11 @@ from typing import IO
 
 import python_calamine as calamine
 
+from softhull.encoding.spelling import key
 from softhull.tables import rows
 from softhull.tables.readers import extent
 from softhull.tables.rows import Request, Row
-from softhull.tables.sheet import Sheet, key, listed
+from softhull.tables.sheet import Sheet, listed
 
 
 def read(file: IO[bytes], request: Request) -> Iterator[Sheet]:

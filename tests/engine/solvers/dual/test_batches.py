@@ -8,8 +8,8 @@ from problems import data_for, decisions
 
 import softhull
 from softhull import SVC, SVR, NuSVC, NuSVR
-from softhull.engine.training import batches
 from softhull.engine.training.formulations import base
+from softhull.engine.training.kernel import batches
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def alone(monkeypatch):
             patch.setattr(base, "solve", None)
             model.fit(*data)
         with monkeypatch.context() as patch:
-            patch.setattr(batches.Batches, "run", lambda self: 0.0)
+            patch.setattr(batches.Batches, "of", lambda *_: [])
             return type(model)(**model.get_params()).fit(*data)
 
     return fit

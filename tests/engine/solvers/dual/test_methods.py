@@ -11,14 +11,16 @@ from problems import data_for
 from softhull import SVC, NuSVC
 from softhull.engine.devices.base import CPU
 from softhull.engine.kernels.builtin import RBF, Linear, Polynomial, Sigmoid
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual import solve, subsample
 from softhull.engine.solvers.dual.iterate import Iterate
 from softhull.engine.solvers.dual.method import Limits
 from softhull.engine.solvers.dual.momentum import Momentum
 from softhull.engine.solvers.dual.optimality import assess
-from softhull.engine.solvers.dual.problem import Problem, Settings
+from softhull.engine.solvers.dual.problem import Problem
 from softhull.engine.solvers.dual.rescue import try_interior_point
 from softhull.engine.solvers.dual.smo import block_smo
+from softhull.engine.training.decomposition import Subproblem
 from softhull.engine.training.formulations.classification import CClassification
 from softhull.engine.training.formulations.nu_classification import NuClassification
 
@@ -29,7 +31,9 @@ def problem_of(kernel, count, formulation=None):
     X, y = data_for(SVC(), count, 3)
     X, y = X[np.argsort(-y)], 2.0 * np.sort(y)[::-1] - 1
     matrix = CPU.training_kernel(kernel, X, np.arange(count)).matrix
-    return (formulation or CClassification(2.0)).problem(matrix, y, np.ones(count))
+    return (formulation or CClassification(2.0)).problem(
+        matrix, Subproblem(np.arange(count), y, np.ones(count))
+    )
 
 
 def whole(problem):
@@ -67,7 +71,11 @@ def test_one_pair_step_is_that_of_the_derivation():
     """Two points at -1 and 1 have r_i - r_j = 2 and c = 4, so the step is 1 / 2 or the room."""
     matrix = CPU.training_kernel(Linear(), np.array([[1.0], [-1]]), np.arange(2)).matrix
     for C, step in ((9.0, 0.5), (0.25, 0.25)):
-        iterate = Iterate(CClassification(C).problem(matrix, np.array([1.0, -1]), np.ones(2)))
+        iterate = Iterate(
+            CClassification(C).problem(
+                matrix, Subproblem(np.arange(2), np.array([1.0, -1]), np.ones(2))
+            )
+        )
         block_smo(iterate, Limits(0.0, 1, math.inf), Settings())
         assert iterate.steps == 1 and iterate.beta.tolist() == [step, -step]
 

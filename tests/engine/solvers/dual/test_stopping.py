@@ -8,9 +8,10 @@ import pytest
 
 from softhull.engine.devices.base import CPU
 from softhull.engine.kernels import kernel_of
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual.optimality import Optimality
-from softhull.engine.solvers.dual.problem import Settings
 from softhull.engine.solvers.dual.stopping import StoppingPolicy
+from softhull.engine.training.decomposition import Subproblem
 from softhull.engine.training.formulations.regression import EpsilonRegression
 
 
@@ -70,6 +71,8 @@ def test_setbacks_end_the_fit_unless_it_is_rescued(rescued, reason):
 def test_variables_that_cancel_do_not_end_the_trial_of_a_tube_without_width():
     """NuSVR returns that trial's model if its coefficients are small, so it must be finished."""
     matrix = CPU.training_kernel(kernel_of("rbf", 1.0, 3, 0.0), np.eye(2), np.arange(2)).matrix
-    problem = EpsilonRegression(5.0, 0.0, 3.0).problem(matrix, np.array([1.0, -1]), np.ones(2))
+    problem = EpsilonRegression(5.0, 0.0).problem(
+        matrix, Subproblem(np.arange(2), np.array([1.0, -1]), np.ones(2))
+    )
     assert not problem.exceeds_mass(np.array([5.0, 4, -4, -5]))
     assert problem.exceeds_mass(np.array([2.0, 0, 0, -2]))

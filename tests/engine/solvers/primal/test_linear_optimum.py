@@ -14,7 +14,7 @@ from softhull import LinearSVC, certify, l1_min_c
 from softhull.engine.solvers.primal import l1_penalty, solve, systems
 from softhull.engine.solvers.primal.descent import DualDescent
 from softhull.engine.solvers.primal.interior import InteriorPoint
-from softhull.engine.solvers.primal.newton import Newton
+from softhull.engine.solvers.primal.newton import NewtonOnWeights
 
 
 def check(model, X, y, s=1.0):
@@ -43,7 +43,7 @@ def test_each_objective(name, classes, more):
 
 METHODS = {
     "descent": lambda x, loss, l1, start: DualDescent(x, loss, start),
-    "newton": lambda x, loss, l1, start: Newton(x, loss, start),
+    "newton": lambda x, loss, l1, start: NewtonOnWeights(x, loss, start),
     "interior": lambda x, loss, l1, start: InteriorPoint(x, loss, l1),
 }
 
@@ -53,7 +53,7 @@ METHODS = {
 @pytest.mark.parametrize(("form", "width"), [(np.array, 5), (sp.csr_array, 5), (np.array, 90)])
 def test_each_method_alone(method, name, form, width, isa, monkeypatch):
     monkeypatch.setattr(solve, "_first_method", METHODS[method])
-    for kind in (DualDescent, Newton):
+    for kind in (DualDescent, NewtonOnWeights):
         monkeypatch.setattr(kind, "successor", lambda self: None)
     model = OBJECTIVES[name](tol=1e-6)
     X, y = data_for(model, 50, width, classes=3)
@@ -64,7 +64,7 @@ def test_each_method_alone(method, name, form, width, isa, monkeypatch):
 @pytest.mark.parametrize("form", [np.array, sp.csr_array])
 def test_problems_too_large_for_a_factor(name, form, isa, monkeypatch):
     """They take conjugate gradients, or under the L1 penalty coordinate descent."""
-    for module in (systems, selection):
+    for module in (systems, l1_penalty):
         monkeypatch.setattr(module, "LARGEST", 0)
     model = OBJECTIVES[name](C=1 if name == "l1" else 100)
     X, y = data_for(model, 100, 30, classes=3)

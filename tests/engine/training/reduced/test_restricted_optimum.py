@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import softhull
 from softhull import SVC, SVR, NuSVC, NuSVR, ReducedSet
-from softhull.engine.training.reduced import functions, selection
+from softhull.engine.training.reduced import selection
 
 MODELS = [SVC(C=3), SVC(C=1000), NuSVC(nu=0.6), SVR(C=3), SVR(epsilon=0), NuSVR(C=3, nu=0.4)]
 
@@ -18,7 +18,7 @@ MODELS = [SVC(C=3), SVC(C=1000), NuSVC(nu=0.6), SVR(C=3), SVR(epsilon=0), NuSVR(
 @pytest.fixture(params=["held", "streamed"])
 def method(request, monkeypatch):
     if request.param == "streamed":
-        monkeypatch.setattr(functions, "_FEW", 0)
+        monkeypatch.setattr("softhull.engine.training.reduced.solver._FEW", 0)
 
 
 def nystroem(X, vectors, gamma):

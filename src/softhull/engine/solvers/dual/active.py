@@ -10,8 +10,8 @@ from softhull._arrays import Floats, Indices, Reals, dot
 from softhull.engine.kernels.matrix import KernelMatrix
 from softhull.engine.kernels.stored import CachedMatrix, is_costly
 from softhull.engine.kernels.triangle import TriangleMatrix
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual.iterate import Iterate
-from softhull.engine.solvers.dual.problem import Settings
 
 # These are all tuned.
 ONE_BLOCK = 2048  # So many variables are solved together, from their whole Gram matrix,
@@ -27,7 +27,9 @@ _MOST_MOVE = 0.9  # If this share of the first working set moves, most columns w
 SHRINK_TO = 0.75  # Shrinking must leave no more than this share, to repay the gathering.
 
 Move = tuple[Indices, Floats]  # who moved, and by how much
-State = tuple[Floats, Floats, Floats, Floats, int]  # beta, its bounds, the residuals, and the split
+SmoState = tuple[
+    Floats, Floats, Floats, Floats, int
+]  # beta, its bounds, the residuals, and the split
 
 
 class Parked(NamedTuple):
@@ -46,7 +48,7 @@ def pair_steps(
     iterate: Iterate,
     gram: Reals,
     chosen: Indices,
-    state: State,
+    state: SmoState,
     goal: float,
     fraction: float,
     most: int,

@@ -3,16 +3,16 @@
 Only a clean result counts. A problem with any trouble is left to `solve`, which knows what to do.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from softhull import _core, _threads
-from softhull._arrays import Floats, Indices, Mask
+from softhull._arrays import Floats, Indices, Mask, PerProblem, Records
 from softhull.engine import certificate
 from softhull.engine.kernels.grams import Grams
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual import iterate, optimality, stopping
-from softhull.engine.solvers.dual.problem import Settings
 
 FIGURES = np.dtype(
     [("multipliers", "f8", 2)]
@@ -24,6 +24,7 @@ FIGURES = np.dtype(
 )
 
 _TOLERABLE = 8.0  # A fit that is only scored may keep errors of one part in so many of its aim.
+_MOST_WORK = 1e8  # nominal nanoseconds for a problem, since Ctrl-C cannot stop a call of the core
 _NOISE = 1e-8  # of the scale. With more rounding, the interior-point method may keep more digits.
 
 
@@ -36,21 +37,21 @@ class Problems(NamedTuple):
     lower: Floats
     upper: Floats
     split: Indices
-    sums: tuple[Floats | float, Floats | float] = 0.0, 0.0  # of the two groups
-    scale: Floats | float = 1.0  # NaN for the nu-SVC, whose scale is its margin
-    objective_scale: Floats | float = 1.0
-    negligible: Floats | float = -np.inf
+    sums: tuple[PerProblem, PerProblem] = 0.0, 0.0  # of the two groups
+    scale: PerProblem = 1.0  # NaN for the nu-SVC, whose scale is its margin
+    objective_scale: PerProblem = 1.0
+    negligible: PerProblem = -np.inf
 
 
 class Solutions(NamedTuple):
     beta: Floats
     residual: Floats
-    figures: Any  # a record of FIGURES for each problem
+    figures: Records  # a record of FIGURES for each problem
     relative_gap: Floats
     clean: Mask
-    crawling: Mask  # whether the steps ran out, with nothing else amiss
+    out_of_steps: Mask  # whether the steps ran out, with nothing else amiss
 
-    def certificates(self, problems: Problems, tol: float) -> Any:
+    def certificates(self, problems: Problems, tol: float) -> Records:
         """A `certificate.TABLE`, which holds for the clean ones."""
         table = np.zeros(len(self.clean), certificate.TABLE)
         gap = self.figures["gap"]
@@ -71,7 +72,7 @@ def solve_batch(
     problems: Problems,
     settings: Settings,
     start: Floats | None = None,
-    growth: Floats | float = 1.0,
+    growth: PerProblem = 1.0,
     previous: Solutions | None = None,
 ) -> Solutions:
     """`start` need not be feasible. `growth` is that of the bounds since it was found.
@@ -84,15 +85,24 @@ def solve_batch(
     residual = previous.residual.copy() if previous else np.empty(size)
     terms = np.empty((count, 5))
     figures = np.empty((count, FIGURES.itemsize // 8))
-    (terms[:, 0], terms[:, 1]) = problems.sums
+    terms[:, 0] = problems.sums[0]
+    terms[:, 1] = problems.sums[1]
     terms[:, 2] = problems.scale
     terms[:, 3] = growth
     terms[:, 4] = previous.clean if previous else False
     negligible = stopping.NEGLIGIBLE if settings.polish else _TOLERABLE
-    aims = (
-        *(float(settings.tol), optimality.FINEST, bool(settings.polish)),
-        *(stopping.TINY, stopping.TINY_SHARE, optimality.AT_BOUND),
-        *(iterate.SAFETY, iterate.HEADROOM, negligible, *stopping.FIRST_WINDOW),
+    aims = (  # in the order of `Aims` in native/batch.hpp
+        float(settings.tol),
+        optimality.FINEST,
+        bool(settings.polish),
+        stopping.TINY,
+        stopping.TINY_SHARE,
+        optimality.AT_BOUND,
+        iterate.SAFETY,
+        iterate.HEADROOM,
+        negligible,
+        *stopping.FIRST_WINDOW,
+        _MOST_WORK,
     )
     variables = problems.target, problems.lower, problems.upper
     layout = problems.starts, problems.rows, problems.split

@@ -7,7 +7,7 @@ import numpy as np
 from softhull import _linalg, _threads
 from softhull._arrays import EPSILON, Floats, Indices
 from softhull.engine.kernels.matrix import KernelMatrix
-from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.settings import Settings
 
 _CANDIDATES = 96  # for a block's pivots, which then share one pass over the factor
 # A pivot is no less than this share of the greatest remaining diagonal entry. Its column can then

@@ -9,8 +9,9 @@ from softhull import _core, _threads
 from softhull._arrays import EPSILON, SINGLE_EPSILON, Floats, Indices, Reals
 from softhull.engine.kernels.matrix import Normal
 from softhull.engine.kernels.points import Points
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual.momentum import Momentum
-from softhull.engine.solvers.dual.problem import Problem, Settings
+from softhull.engine.solvers.dual.problem import Problem
 
 _FLOAT32_FROM = 512  # variables; tuned. With fewer, float32 saves less than its check costs.
 # An error estimate is a typical size, not a bound. A random error exceeds eight times its typical

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual.iterate import Iterate
-from softhull.engine.solvers.dual.problem import Settings
 
 
 class Limits(NamedTuple):

@@ -4,10 +4,10 @@ import numpy as np
 
 from softhull._arrays import Floats, Indices
 from softhull.engine.kernels.resident import Residuals, Survey, Variables
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual import active
 from softhull.engine.solvers.dual.active import WORKING_SET, ActiveSet, Move, Parked
 from softhull.engine.solvers.dual.iterate import Iterate
-from softhull.engine.solvers.dual.problem import Settings
 
 
 def active_set(iterate: Iterate, among: Indices | None) -> "ActiveSet | DeviceSet":

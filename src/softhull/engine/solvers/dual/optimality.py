@@ -137,7 +137,7 @@ def assess(
         least_size = _LEAST_OBJECTIVE * noise * float(beta.sum())
     objective = squared_norm / 2 - linear
     spread = greatest - least
-    gap += normal.squared_slip(beta) / 2 if normal else 0.0
+    gap += normal.squared_residual(beta) / 2 if normal else 0.0
     return Optimality(
         chosen, violation, tolerance, noise, objective, gap, squared_norm, spread, least_size
     )

@@ -8,7 +8,6 @@ constraint has a multiplier L with r <= L wherever beta can rise, and r >= L whe
 """
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -41,7 +40,6 @@ class Problem:
     inclusive: bool = False
     hard_margin: bool = False  # the nonzero bounds stand in for infinite ones
     negligible: float = -math.inf  # once beta' K beta is this small, the model is trivial
-    most_mass: float = math.inf  # the sum of the rows' |coefficients| beyond which it is of no use
 
     def __post_init__(self) -> None:
         self.everything = np.arange(len(self.target))
@@ -56,8 +54,9 @@ class Problem:
         """Whether K start = 0, since the start is zero or each row's variables cancel."""
         return not self._by_row(self.start).any()
 
-    def exceeds_mass(self, beta: Floats) -> bool:
-        return self.most_mass < math.inf and np.abs(self._by_row(beta)).sum() > self.most_mass
+    def mass(self, beta: Floats) -> float:
+        """The sum of the sizes of the rows' coefficients."""
+        return float(np.abs(self._by_row(beta)).sum())
 
     def _by_row(self, beta: Floats) -> Floats:
         return np.asarray(np.bincount(self.matrix.distinct()[1], beta), np.float64)
@@ -118,20 +117,3 @@ def fill(room: Floats, total: float, order: Indices | None = None) -> Floats:
     out = np.empty(len(room))
     out[order] = np.where(left >= ordered - crumb, ordered, np.where(left > crumb, left, 0))
     return out
-
-
-@dataclass(frozen=True)
-class Settings:
-    tol: float = 1e-3
-    max_steps: float = math.inf
-    max_work: float = math.inf  # nominal nanoseconds
-    deadline: float = math.inf  # on the clock of time.monotonic
-    max_time: float | None = None  # from which the deadline came, for a warning to quote
-    shrinking: bool = True
-    polish: bool = True  # go beyond the tolerance where that is cheap, and probe the curvature
-    one_of_many: bool = False  # problems, which threads may solve side by side
-    cache_bytes: float = 200 * 2**20
-    progress: Callable[[float], None] | None = None  # told the share done, from 0 to 1
-
-    def out_of_time(self) -> bool:
-        return time.monotonic() > self.deadline

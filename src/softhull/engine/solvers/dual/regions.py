@@ -13,9 +13,9 @@ import numpy as np
 
 from softhull import _core
 from softhull._arrays import Indices
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual.iterate import Iterate
 from softhull.engine.solvers.dual.method import Limits
-from softhull.engine.solvers.dual.problem import Settings
 from softhull.engine.solvers.dual.smo import block_smo
 
 # These are all tuned.

@@ -8,13 +8,13 @@ import numpy as np
 from softhull._arrays import Floats, dot
 from softhull.engine.kernels.matrix import KernelMatrix, LowRankMatrix, Normal
 from softhull.engine.kernels.points import Points
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual.factor import pivoted_cholesky
 from softhull.engine.solvers.dual.interior import MOST_STEPS, Systems, interior_point
 from softhull.engine.solvers.dual.iterate import Iterate
 from softhull.engine.solvers.dual.kkt_systems import DenseSystem, LowRankSystem
 from softhull.engine.solvers.dual.method import Limits
 from softhull.engine.solvers.dual.optimality import Optimality, assess, best_multipliers
-from softhull.engine.solvers.dual.problem import Settings
 
 LARGEST_RANK = 2500  # Its system is 50 MB, and each thread's share of the sum as much again.
 _USUAL_STEPS = 22  # They hardly grow with the problem's size, as is usual for such methods.
@@ -92,7 +92,7 @@ def _adopt(iterate: Iterate, settings: Settings, beta: Floats, normal: Normal | 
     cut_short = settings.out_of_time()
     if normal and not cut_short:
         size = dot(normal.vector, normal.vector) + abs(dot(problem.target, beta))
-        normal = None if normal.squared_slip(beta) > _MOST_SLIP * size else normal
+        normal = None if normal.squared_residual(beta) > _MOST_SLIP * size else normal
 
     def optimality() -> Optimality:
         multipliers = best_multipliers(problem, iterate.residual)

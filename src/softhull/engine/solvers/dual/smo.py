@@ -10,12 +10,12 @@ import numpy as np
 
 from softhull import _threads
 from softhull._arrays import Indices
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual.active import ONE_BLOCK, WORKING_SET, ActiveSet
 from softhull.engine.solvers.dual.iterate import Iterate
 from softhull.engine.solvers.dual.method import Limits
 from softhull.engine.solvers.dual.momentum import Momentum
 from softhull.engine.solvers.dual.on_device import DeviceSet, active_set
-from softhull.engine.solvers.dual.problem import Settings
 
 # These are all tuned.
 _SHRINK_EVERY = 2  # Rounds between tries to shrink, which costs a pass over the variables.

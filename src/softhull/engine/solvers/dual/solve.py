@@ -6,12 +6,13 @@ from typing import NamedTuple
 from softhull._arrays import Floats
 from softhull.engine.certificate import Certificate, Reason
 from softhull.engine.kernels.matrix import LowRankMatrix, Normal
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual import conclusion, curvature
 from softhull.engine.solvers.dual.active import ONE_BLOCK
 from softhull.engine.solvers.dual.iterate import Iterate
 from softhull.engine.solvers.dual.method import Limits, Method
 from softhull.engine.solvers.dual.optimality import Optimality
-from softhull.engine.solvers.dual.problem import Problem, Settings
+from softhull.engine.solvers.dual.problem import Problem
 from softhull.engine.solvers.dual.regions import has_regions, sweep_regions
 from softhull.engine.solvers.dual.rescue import direct_cost, try_interior_point
 from softhull.engine.solvers.dual.smo import block_smo

@@ -11,11 +11,11 @@ import numpy as np
 
 from softhull._arrays import EPSILON
 from softhull.engine.certificate import Reason
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual.active import ONE_BLOCK
 from softhull.engine.solvers.dual.iterate import Iterate
 from softhull.engine.solvers.dual.method import Limits
 from softhull.engine.solvers.dual.optimality import INCLUSIVE_RESOLUTION, Optimality
-from softhull.engine.solvers.dual.problem import Settings
 
 # So few variables are solved to this share of the tolerance, where all solvers' models agree. Pair
 # steps converge linearly, so that takes about three times the steps, each of under a microsecond.
@@ -49,7 +49,8 @@ class StoppingPolicy:
         self._polish_until = math.inf if settings.polish else 0.0
         self._window_ends = FIRST_WINDOW[0] + FIRST_WINDOW[1] * count
         self._longest_window = max(_LONGEST_WINDOW[0], _LONGEST_WINDOW[1] * count)
-        self._least_gap = self._least_violation = math.inf
+        self._least_gap = math.inf
+        self._least_violation = math.inf
         self._idle_windows = 0
         self._setbacks = 0
         self._bound_noise: float | None = None
@@ -68,7 +69,9 @@ class StoppingPolicy:
             self.gave_up = Reason.MAX_TIME
         elif iterate.steps and iterate.work > settings.max_work:
             self.gave_up = Reason.STALLED
-        elif iterate.problem.exceeds_mass(iterate.beta):
+        elif (
+            settings.max_mass < math.inf and iterate.problem.mass(iterate.beta) > settings.max_mass
+        ):
             self.gave_up = Reason.INFEASIBLE
         trivial = abs(optimality.squared_norm) <= iterate.problem.negligible
         return bool(self.gave_up) or trivial or optimality.violation <= self._aim
@@ -124,7 +127,7 @@ class StoppingPolicy:
         finer = settings.polish and (len(iterate.beta) <= ONE_BLOCK or iterate.problem.inclusive)
         polished = self._polish_until if optimality.met else math.inf
         steps = min(self._window_ends, settings.max_steps, polished)
-        if iterate.problem.most_mass < math.inf:  # which is checked between runs alone
+        if settings.max_mass < math.inf:  # which is checked between runs alone
             steps = min(steps, 2 * iterate.steps + FIRST_WINDOW[0])
         return Limits(self._aim / (8 if finer else 2), steps, min(settings.max_work, most_work))
 

@@ -13,9 +13,10 @@ import numpy as np
 from softhull import _threads
 from softhull._arrays import Floats, Indices
 from softhull.engine.kernels.matrix import LowRankMatrix
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual.iterate import Iterate
 from softhull.engine.solvers.dual.method import Limits
-from softhull.engine.solvers.dual.problem import Problem, Settings, fill
+from softhull.engine.solvers.dual.problem import Problem, fill
 from softhull.engine.solvers.dual.smo import block_smo
 
 # These are all tuned.

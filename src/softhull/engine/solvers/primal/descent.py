@@ -1,4 +1,8 @@
-"""Dual coordinate descent, for the L2 penalty. It is the fastest method while C is moderate."""
+"""Dual coordinate descent, for the L2 penalty. It is the fastest method while C is moderate.
+
+It maximises -conjugate(beta) - |X' beta|^2 / 2 in one row's variables at a time, and keeps
+w = X' beta up to date (Hsieh et al., 2008).
+"""
 
 from collections.abc import Callable
 
@@ -6,8 +10,8 @@ import numpy as np
 
 from softhull._arrays import dot
 from softhull.engine.kernels.design import Design
-from softhull.engine.solvers.primal.losses import Loss
-from softhull.engine.solvers.primal.method import Method, Start
+from softhull.engine.solvers.primal.losses import PrimalLoss
+from softhull.engine.solvers.primal.method import PrimalMethod, Start
 from softhull.engine.solvers.primal.newton import second_order
 
 # These are all tuned.
@@ -19,18 +23,22 @@ _AIM = 0.5  # of the goal, since the sweeps know the gap only roughly
 _REDUCTION = 1e-2  # Once a round has cut the gap this far, rows that it dropped may matter again.
 
 
-class DualDescent(Method):
-    def __init__(self, x: Design, loss: Loss, start: Start) -> None:
+class DualDescent(PrimalMethod):
+    def __init__(self, x: Design, loss: PrimalLoss, start: Start) -> None:
         super().__init__(x, loss, None)
         self.beta = np.zeros(loss.shape)
         self._depth = _FIRST_DEPTH * loss.scale
         self._rounds = 0
         beta = start.beta
-        self.entry_work *= 1 + 2 * (self.beta.ndim > 1)  # for the projection and the spread weights
+        self.entry_work *= 1 + 2 * (
+            self.beta.ndim > 1
+        )  # for the projection and the scattered weights
         if beta is None and start.w is not None:
-            softness = 0 if loss.ridge else self._depth
-            beta = loss.times_cost(loss.share(self._values(start.w), self.beta, softness)[0])
-        if beta is not None and (beta := loss.feasible(beta)).any():
+            smoothing = 0 if loss.ridge else self._depth
+            beta = loss.times_cost(loss.unit_beta(self._values(start.w), self.beta, smoothing)[0])
+        if beta is not None:
+            beta = loss.feasible(beta)
+        if beta is not None and beta.any():
             # Of the points between zero and this one, start from the best.
             w = self._combine(beta)
             (linear, quadratic) = loss.conjugate(beta)
@@ -52,7 +60,7 @@ class DualDescent(Method):
         self._judge()
         return self.bounds != before
 
-    def successor(self) -> Method | None:
+    def successor(self) -> PrimalMethod | None:
         """Once the sweeps have cost what a second-order method would, or sooner if hopeless."""
         work, method = second_order(self.x, self.loss, int(np.count_nonzero(self.beta)))
         hopeless = self.bounds.gap > _HOPELESS * self.bounds.primal and self._rounds >= 4

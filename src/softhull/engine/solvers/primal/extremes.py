@@ -12,11 +12,11 @@ import numpy as np
 from softhull._arrays import Floats, Indices, dot
 from softhull.engine.certificate import Certificate, Reason
 from softhull.engine.kernels.design import Design
-from softhull.engine.solvers.dual.problem import Settings
-from softhull.engine.solvers.primal.losses import IntervalLoss, Loss
+from softhull.engine.settings import Settings
+from softhull.engine.solvers.primal.losses import IntervalLoss, PrimalLoss
 from softhull.engine.solvers.primal.method import Start
 from softhull.engine.solvers.primal.objective import dual_bound, judged, objective
-from softhull.engine.solvers.primal.solve import Solution, run_methods
+from softhull.engine.solvers.primal.solve import PrimalSolution, run_methods
 
 _AUDIT_TOL = 0.01  # of `tol`, to which an audit finds the optimum
 _FAR = 1e3  # times the typical target, and the factor by which that limit grows
@@ -28,7 +28,9 @@ _MILDER_STIFFNESS = 1e11, 1e8, 1e5
 _LENGTHENINGS = 0.0, 1e-14, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4, 1e-2
 
 
-def solve(x: Design, loss: Loss, l1: bool, settings: Settings, start: Start) -> Solution:
+def solve(
+    x: Design, loss: PrimalLoss, l1: bool, settings: Settings, start: Start
+) -> PrimalSolution:
     """Minimise |w|^2 / 2, or with `l1` |w|_1, plus the loss. `tol` bounds the relative gap."""
     limit = _FAR * loss.typical_error
     while True:
@@ -40,7 +42,7 @@ def solve(x: Design, loss: Loss, l1: bool, settings: Settings, start: Start) -> 
         limit *= _FAR
 
 
-def audited(x: Design, loss: Loss, l1: bool, w: Floats, settings: Settings) -> Certificate:
+def audited(x: Design, loss: PrimalLoss, l1: bool, w: Floats, settings: Settings) -> Certificate:
     """The certificate of these weights, with the bound of a finer fit that starts from them."""
     f = x.values(w)
     limit = _FAR * loss.typical_error
@@ -64,7 +66,7 @@ class _Nearer(NamedTuple):
     the objective by a constant, for as long as the row's decision value does not pass it.
     """
 
-    loss: Loss
+    loss: PrimalLoss
     rows: Indices  # whose targets were moved
     targets: Floats  # where those are now
     constant: float
@@ -80,7 +82,7 @@ class _Nearer(NamedTuple):
         return replace(certificate, primal=primal, dual=certificate.dual + self.constant, gap=gap)
 
 
-def _drawn_in(loss: Loss, limit: float) -> _Nearer:
+def _drawn_in(loss: PrimalLoss, limit: float) -> _Nearer:
     unchanged = _Nearer(loss, np.empty(0, np.int64), np.empty(0), 0.0)
     if not isinstance(loss, IntervalLoss) or loss.squared:
         return unchanged
@@ -91,13 +93,13 @@ def _drawn_in(loss: Loss, limit: float) -> _Nearer:
     low = np.where(excess, targets, loss.low)
     high = np.where(excess, targets, loss.high)
     rows = np.flatnonzero(excess * loss.cost)
-    constant = dot(loss.cost, np.abs(excess))
+    constant = dot(loss.cost_of(excess), np.abs(excess))
     return _Nearer(replace(loss, low=low, high=high), rows, targets[rows], constant)
 
 
 def _with_milder_costs_in_reserve(
-    x: Design, loss: Loss, l1: bool, settings: Settings, start: Start
-) -> Solution:
+    x: Design, loss: PrimalLoss, l1: bool, settings: Settings, start: Start
+) -> PrimalSolution:
     """Beyond some C the solution hardly changes, while the methods' systems lose all their digits.
 
     So if rounding ends a fit, it is repeated with smaller costs. Where those already give the hard
@@ -118,19 +120,19 @@ def _with_milder_costs_in_reserve(
     return best
 
 
-def _is_defeated(solution: Solution) -> bool:
+def _is_defeated(solution: PrimalSolution) -> bool:
     return solution.certificate.reason in (Reason.PRECISION, Reason.STALLED)
 
 
 def _combined(
     x: Design,
-    loss: Loss,
+    loss: PrimalLoss,
     l1: bool,
     settings: Settings,
-    best: Solution,
-    other: Solution,
+    best: PrimalSolution,
+    other: PrimalSolution,
     factor: float,
-) -> Solution:
+) -> PrimalSolution:
     """The better weights and bound of the two. The other had `factor` times the costs."""
     w = best.w
     f = best.f
@@ -138,7 +140,8 @@ def _combined(
     for share in _LENGTHENINGS:
         longer: Floats = other.w * (1 + share)
         values = x.values(longer)
-        if (reached := objective(loss, l1, longer, values)) < primal:
+        reached = objective(loss, l1, longer, values)
+        if reached < primal:
             w = longer
             f = values
             primal = reached
@@ -148,4 +151,4 @@ def _combined(
         dual = max(dual, dual_bound(loss.conjugate(beta), l1, x.combine(beta)))
     certificate = judged(loss, l1, w, f, dual, settings.tol, Reason(best.certificate.reason))
     work = best.work if other is best else best.work + other.work
-    return Solution(w, f, Start(w, best.last.beta), certificate, best.iterations, work)
+    return PrimalSolution(w, f, Start(w, best.last.beta), certificate, best.iterations, work)

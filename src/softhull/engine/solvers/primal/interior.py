@@ -14,8 +14,8 @@ import numpy as np
 from softhull._arrays import Floats, dot
 from softhull._linalg import Breakdown
 from softhull.engine.kernels.design import Design
-from softhull.engine.solvers.primal.losses import IntervalLoss, Loss, centred
-from softhull.engine.solvers.primal.method import Method
+from softhull.engine.solvers.primal.losses import IntervalLoss, PrimalLoss, centred
+from softhull.engine.solvers.primal.method import PrimalMethod
 from softhull.engine.solvers.primal.systems import Systems, direct_work
 
 _USUAL_STEPS = 25
@@ -23,7 +23,7 @@ _MOST_STEPS = 200
 _TO_BOUNDARY = 0.99  # the share of the way to the nearest bound that a step may go, as is usual
 
 
-def interior_work(x: Design, loss: Loss) -> float:
+def interior_work(x: Design, loss: PrimalLoss) -> float:
     """Nominal nanoseconds for a whole fit, or infinity if its systems are too large to factor."""
     passes = 6 * x.pass_work(x.count) + 120 * math.prod(loss.shape) + 2e5
     return _USUAL_STEPS * (passes + direct_work(x, loss, x.count))
@@ -32,7 +32,7 @@ def interior_work(x: Design, loss: Loss) -> float:
 class _Pieces:
     """The weights p and slacks z of a loss's pieces, a row for each piece."""
 
-    def __init__(self, loss: Loss, f: Floats) -> None:
+    def __init__(self, loss: PrimalLoss, f: Floats) -> None:
         self.loss = loss
         pieces = loss.pieces(f)
         self.p = np.full(pieces.shape, loss.scale if loss.ridge else 1 / len(pieces))
@@ -40,18 +40,20 @@ class _Pieces:
 
     def prepare(self, f: Floats) -> Floats:
         """Linearise at these values, and return the rows' curvatures."""
-        self._ease = 1 / (self.z / self.p + self.loss.ridge)
+        self._scaling = 1 / (self.z / self.p + self.loss.ridge)
         self._excess = self.loss.pieces(f) - self.loss.ridge * self.p
         self.target: Floats | float = 0.0  # for p z, divided by p
-        return self.loss.times_cost(self.loss.curvature(self._ease))
+        return self.loss.times_cost(self.loss.curvature(self._scaling))
 
     def _move(self, rise: Floats) -> Floats:
-        return np.asarray(self._ease * (rise if self.loss.ridge else centred(rise, self._ease)))
+        return np.asarray(
+            self._scaling * (rise if self.loss.ridge else centred(rise, self._scaling))
+        )
 
     def beta(self, moved: bool = False) -> Floats:
         """The dual variables now, or after a step that left f as it is."""
         p = self.p + self._move(self._excess + self.target) if moved else self.p
-        return self.loss.times_cost(self.loss.share_of(p))
+        return self.loss.times_cost(self.loss.unit_beta_of(p))
 
     def aim(self, change: Floats) -> float:
         """Find the direction for this change of f. Returns the inverse of the longest step."""
@@ -78,8 +80,8 @@ class _Pieces:
             self.p /= self.p.sum(axis=0)
 
 
-class InteriorPoint(Method):
-    def __init__(self, x: Design, loss: Loss, l1: bool = False) -> None:
+class InteriorPoint(PrimalMethod):
+    def __init__(self, x: Design, loss: PrimalLoss, l1: bool = False) -> None:
         super().__init__(x, loss, None)
         self._systems = Systems(x, loss)
         self._steps = 0
@@ -95,7 +97,8 @@ class InteriorPoint(Method):
         w = self._inner
         self.beta = self.loss.feasible(rows.beta())
         self.w = w
-        self.f = self._inner_f = self._values(w)
+        self._inner_f = self._values(w)
+        self.f = self._inner_f
         if not penalty:
             self._judge()
             return

@@ -1,4 +1,6 @@
-"""The L1 penalty with the squared hinge, which selects features.
+"""The L1 penalty with the squared hinge, which selects features:
+
+    minimise over w     |w|_1 + sum cost max(0, 1 - y f)^2.
 
 Each iteration checks all features, and solves on a working set: those in use, and the worst
 violators. Coordinate descent serves for that until it has cost what Newton's method would.
@@ -14,30 +16,31 @@ from softhull._arrays import Floats, Indices, dot
 from softhull.engine.kernels.design import Design
 from softhull.engine.solvers.primal.interior import InteriorPoint, interior_work
 from softhull.engine.solvers.primal.losses import IntervalLoss
-from softhull.engine.solvers.primal.method import Method, Start
+from softhull.engine.solvers.primal.method import PrimalMethod, Start
 from softhull.engine.solvers.primal.systems import LARGEST, Systems
 
 # These are all tuned.
-_LEAST_NEW = 100
-_GROWTH = 1.0  # Features that may join, and as a share of those in use.
+_LEAST_NEW = 100  # features that may join a working set
+_GROWTH = 1.0  # or so many for each feature in use
 _REDUCTION = 0.01  # of the gap, at which a working set is left
 _AIM = 0.3  # of the goal, since a sweep sees each violation before the later steps add to it
 _JOINING = 5  # times `tol`, by which an unused feature's gradient may exceed the penalty's slope
-_RUNS = 6
-_SWEEPS = 10  # An iteration has so many runs of so many sweeps over its working set,
-_HEAVY = 60  # and after each a Newton step on so many of its longest columns.
+_RUNS = 6  # of sweeps over its working set, in one iteration
+_SWEEPS = 10  # in each run
+_HEAVY = 60  # longest columns, which take a Newton step together after each run
 _USUAL_SWEEPS = 3000  # in a whole fit, in passes over the working set
-_STEPS = 4
-_USUAL_STEPS = 25  # of Newton's in one iteration, and in a whole fit
-_RESCUE = 2  # costs of the interior-point method before it runs
-_NEAR = 0.8  # a pull that it keeps
-_SUFFICIENT = 0.01
-_HALVINGS = 40  # Armijo's share of the predicted fall, and the most tries
+_STEPS = 4  # of Newton's in one iteration
+_USUAL_STEPS = 25  # of Newton's in a whole fit
+_RESCUE = 2  # The interior-point method runs once the others have cost so many times what it would.
+_NEAR = 0.8  # Its working set keeps the features whose gradient has at least this size.
+_SUFFICIENT = 0.01  # Armijo's share of the predicted fall
+_HALVINGS = 40  # the most in one line search
+# Levenberg's damping, as shares of the curvature that all rows would give.
 _MOST_DAMPING = 1e-2
-_LEAST_DAMPING = 1e-12  # as shares of the curvature that all rows would give
+_LEAST_DAMPING = 1e-12
 
 
-class Selection(Method):
+class L1Method(PrimalMethod):
     loss: IntervalLoss
     entry_work = 1.0
 
@@ -48,16 +51,18 @@ class Selection(Method):
         self._interior = False
         self._whole = Systems(x, loss)
         if start.w is None and x.bias:
-            # The best intercept comes first. Until then, the most frequent features pull hardest.
-            pull = 2 * x.bias * dot(loss.cost, np.sign(loss.low))
-            self.w[-1] = (pull - np.clip(pull, -1, 1)) / (2 * x.bias**2 * loss.cost.sum() or 1.0)
+            # The best intercept comes first. Until then, frequent features have the largest gradients.
+            negative_gradient = 2 * x.bias * dot(loss.cost, np.sign(loss.low))
+            self.w[-1] = (negative_gradient - np.clip(negative_gradient, -1, 1)) / (
+                2 * x.bias**2 * loss.cost.sum() or 1.0
+            )
             self.f += x.bias * self.w[-1]
         self._appraise()
 
     def _appraise(self, beta: Floats | None = None) -> None:
-        share = self.loss.share(self.f, self.f, 0)[0]
-        self.beta = self.loss.times_cost(share) if beta is None else beta
-        self._pull = self._judge_l1()
+        unit_beta = self.loss.unit_beta(self.f, self.f, 0)[0]
+        self.beta = self.loss.times_cost(unit_beta) if beta is None else beta
+        self._negative_gradient = self._judge_l1()
 
     def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
         x = self.x
@@ -93,7 +98,7 @@ class Selection(Method):
         """
         unused = self.w == 0
         allowed = 1 + (_JOINING * tol if self.w.any() else 1e-9)
-        return bool(np.abs(self._pull[unused]).max(initial=0) > allowed)
+        return bool(np.abs(self._negative_gradient[unused]).max(initial=0) > allowed)
 
     def _descend(self, x: Design, w: Floats, goal: float, interrupted: Callable[[], bool]) -> None:
         """Sweeps in place. Frequent features are nearly collinear, so they take joint steps."""
@@ -131,16 +136,16 @@ class Selection(Method):
 
     def _working_set(self) -> Indices:
         used = self.w[:-1] != 0
-        pull = np.abs(self._pull[:-1])
-        if self._interior:  # which leaves all at nearly their optimal pull, and cannot resume
-            used |= (pull > _NEAR) & (pull <= 1)
-        violators = np.flatnonzero((pull > 1) & ~used)
+        negative_gradient = np.abs(self._negative_gradient[:-1])
+        if self._interior:  # which leaves all at nearly their optimal gradient, and cannot resume
+            used |= (negative_gradient > _NEAR) & (negative_gradient <= 1)
+        violators = np.flatnonzero((negative_gradient > 1) & ~used)
         most = int(max(_LEAST_NEW, _GROWTH * np.count_nonzero(used)))
         if len(violators) > most:  # A step on one alone gains about the square of this.
-            promise = (pull[violators] - 1) / self.x.column_norms[violators]
+            promise = (negative_gradient[violators] - 1) / self.x.column_norms[violators]
             violators = violators[promise >= np.partition(promise, -most)[-most]][: 2 * most]
         used[violators] = True
-        used[pull.argmax()] = True  # so that it is never empty
+        used[negative_gradient.argmax()] = True  # so that it is never empty
         return np.flatnonzero(used)
 
     def _newton_work(self, part: Design) -> float:
@@ -163,18 +168,18 @@ class Selection(Method):
         full = x.combine(2 * loss.cost, squares=True)
         objective = float(np.abs(w).sum()) + loss.total(f)
         for step in range(_STEPS):
-            share, free = loss.share(f, f, 0)
-            pull = x.combine(loss.times_cost(share))
-            worst = _violation(pull, w)
+            unit_beta, free = loss.unit_beta(f, f, 0)
+            negative_gradient = x.combine(loss.times_cost(unit_beta))
+            worst = _violation(negative_gradient, w)
             if step and (worst * float(np.abs(w).sum()) <= goal or interrupted()):
                 break
             hessian = systems.scatter(2 * loss.cost * free)
             hessian = hessian + np.triu(hessian, 1).T + np.diag(self._damping * full)
-            z, factors = _lasso(hessian, pull.copy(), w.copy(), _REDUCTION * worst)
+            z, factors = _lasso(hessian, negative_gradient.copy(), w.copy(), _REDUCTION * worst)
             d = z - w
             change = x.values(d)
             length = 1.0
-            fall = dot(pull, d) + float((np.abs(w) - np.abs(w + d)).sum())
+            fall = dot(negative_gradient, d) + float((np.abs(w) - np.abs(w + d)).sum())
             self.work += x.scatter_work(np.count_nonzero(free)) + 0.01 * x.size**3 + 2e5
             self.work += factors * 0.01 * x.size**3
             for _ in range(_HALVINGS):
@@ -193,19 +198,25 @@ class Selection(Method):
         return w
 
 
-def _violation(pull: Floats, w: Floats) -> float:
-    return float(np.where(w == 0, np.abs(pull) - 1, np.abs(pull - np.sign(w))).max(initial=0))
+def _violation(negative_gradient: Floats, w: Floats) -> float:
+    return float(
+        np.where(w == 0, np.abs(negative_gradient) - 1, np.abs(negative_gradient - np.sign(w))).max(
+            initial=0
+        )
+    )
 
 
-def _lasso(hessian: Floats, pull: Floats, z: Floats, goal: float) -> tuple[Floats, int]:
-    """Minimise a quadratic plus |z|_1, where `pull` is the quadratic's negative gradient at z.
+def _lasso(
+    hessian: Floats, negative_gradient: Floats, z: Floats, goal: float
+) -> tuple[Floats, int]:
+    """Minimise a quadratic plus |z|_1, given the quadratic's negative gradient at z.
 
     Sweeps find the signs. With those fixed the problem is a linear system, whose solution is
     approached until a weight reaches zero and leaves it. Also returns the number of such systems.
     """
     factors = 0
     for _ in range(_STEPS):
-        if _core.lasso_sweeps(hessian, pull, z, max(20, len(z) // 10), goal) <= goal:
+        if _core.lasso_sweeps(hessian, negative_gradient, z, max(20, len(z) // 10), goal) <= goal:
             break
         for _ in range(min(len(z), 10 + 10**8 // len(z) ** 3)):
             if not len(used := z.nonzero()[0]):
@@ -214,11 +225,11 @@ def _lasso(hessian: Floats, pull: Floats, z: Floats, goal: float) -> tuple[Float
                 factor = _linalg.ridged_factor(hessian[np.ix_(used, used)].copy)
             except _linalg.Breakdown:
                 break
-            d = _linalg.solved(factor, pull[used] - np.sign(z[used]))
+            d = _linalg.solved(factor, negative_gradient[used] - np.sign(z[used]))
             factors = factors + 1
             reach = np.divide(-z[used], d, out=np.ones(len(d)), where=z[used] * (z[used] + d) < 0)
             d *= (length := reach.min())
-            pull -= np.einsum("i,ij->j", d, hessian[used])
+            negative_gradient -= np.einsum("i,ij->j", d, hessian[used])
             z[used] += d
             if length == 1:
                 break

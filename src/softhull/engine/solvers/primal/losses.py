@@ -1,20 +1,22 @@
-"""The losses of the linear models, as functions of the rows' decision values f.
+"""What the primal methods need to know of a loss, as a function of the rows' decision values f.
 
-A dual variable beta is its row's cost times a `share`. Newton's method needs a loss with a slope
-everywhere, and takes the share that is best for f less a charge for leaving an `anchor`:
-softness (share - anchor)^2 / 2. That is the augmented Lagrangian, and exact at a softness of 0.
+A dual variable beta is its row's cost times `unit_beta`. For the smoothing and the proximal centre,
+see `solvers.newton`.
 """
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from softhull import _core
 from softhull._arrays import Floats, Indices, Mask, dot
 from softhull.engine.kernels.design import Design
+from softhull.engine.loss import Loss
 
 Sweeper = tuple[Indices, Callable[[_core.Sweeps, float], None]]
 
@@ -40,7 +42,8 @@ def centred(values: Floats, weight: Floats | Mask) -> Floats:
     heaviest = weight[0]
     top = values[0]
     for own, value in zip(weight[1:], values[1:], strict=True):
-        heaviest, top = np.maximum(heaviest, own), np.where(own > heaviest, value, top)
+        top = np.where(own > heaviest, value, top)
+        heaviest = np.maximum(heaviest, own)
     values = values - top
     return np.asarray(
         values - (weight * values).sum(axis=0) / np.maximum(weight.sum(axis=0), 1e-300)
@@ -48,10 +51,10 @@ def centred(values: Floats, weight: Floats | Mask) -> Floats:
 
 
 @dataclass(frozen=True)
-class Loss(ABC):
+class PrimalLoss(ABC):
     cost: Floats  # C times each row's weight
 
-    ridge = 0.0  # the conjugate's curvature in a share
+    ridge = 0.0  # the conjugate's curvature in `unit_beta`
 
     @property
     @abstractmethod
@@ -89,24 +92,24 @@ class Loss(ABC):
         """A linear and a quadratic term. The dual objective is their difference less |w|^2 / 2."""
 
     @abstractmethod
-    def share(self, f: Floats, anchor: Floats, softness: float) -> tuple[Floats, Mask]:
-        """The best shares, and which of them are free to follow f."""
+    def unit_beta(self, f: Floats, centre: Floats, smoothing: float) -> tuple[Floats, Mask]:
+        """The best dual variables for f, over their costs, and which of them are free to follow it."""
 
     @abstractmethod
-    def bend(self, curvature: Floats | Mask, change: Floats) -> Floats:
-        """The fall of the shares for this change of f. Newton's curvature is 1 where free."""
+    def hessian_product(self, curvature: Floats | Mask, change: Floats) -> Floats:
+        """The loss's Hessian in f, which has these curvatures, times a change of f."""
 
     @abstractmethod
     def pieces(self, f: Floats, affine: bool = True) -> Floats:
         """A row for each affine function of which the loss is the greatest, or its linear part."""
 
     @abstractmethod
-    def share_of(self, p: Floats) -> Floats:
-        """The shares that these weights on the pieces give."""
+    def unit_beta_of(self, p: Floats) -> Floats:
+        """The dual variables, over their costs, that these weights on the pieces give."""
 
     @abstractmethod
-    def curvature(self, ease: Floats) -> Floats:
-        """For `bend`, if each piece's weight rises with it at this rate."""
+    def curvature(self, scaling: Floats) -> Floats:
+        """For `hessian_product`, if each piece's weight rises with it at this rate."""
 
     @abstractmethod
     def feasible(self, beta: Floats) -> Floats: ...
@@ -115,20 +118,66 @@ class Loss(ABC):
     def sweeper(self, x: Design, f: Floats, beta: Floats, w: Floats, depth: float) -> Sweeper:
         """The rows within `depth` of moving, and the core's routine that sweeps them."""
 
-    def times_cost(self, share: Floats) -> Floats:
-        return (share.T * self.cost).T
+    def times_cost(self, unit_beta: Floats) -> Floats:
+        return (unit_beta.T * self.cost).T
 
     def per_cost(self, beta: Floats) -> Floats:
         return (beta.T / np.where(self.cost > 0, self.cost, 1)).T
 
 
+class _Lines(NamedTuple):
+    slopes: Floats
+    offsets: Floats
+
+
 @dataclass(frozen=True)
-class IntervalLoss(Loss):
-    """The distance of f from [low, high], or its square. A classifier's interval has one end."""
+class IntervalLoss(PrimalLoss):
+    """A `Loss`. A row's `cost` is its mean one, and the slopes give those of its two sides."""
 
     low: Floats
     high: Floats
     squared: bool
+    slope_below: Floats | float = 1.0
+    slope_above: Floats | float = 1.0
+
+    @classmethod
+    def of(cls, loss: Loss) -> Self:
+        if loss.nu:
+            raise ValueError("The linear models take no loss with nu. Use kernel='linear'.")
+        even = cls(loss.cost, loss.low, loss.high, loss.squared)
+        if loss.cost_below is loss.cost_above:
+            return even
+        unequal = loss.has_low & loss.has_high & (loss.cost_below != loss.cost_above)
+        if not unequal.any():
+            return even
+        if loss.squared:
+            raise ValueError("A squared loss must cost the same below and above its interval.")
+        below = np.divide(loss.cost_below, loss.cost, out=np.ones(len(unequal)), where=unequal)
+        above = np.divide(loss.cost_above, loss.cost, out=np.ones(len(unequal)), where=unequal)
+        return replace(even, slope_below=below, slope_above=above)
+
+    @property
+    def is_squared_hinge(self) -> bool:
+        hinges = np.where(
+            self.low > -np.inf, (self.low == 1) & (self.high == np.inf), self.high == -1
+        )
+        return self.squared and bool(hinges.all())
+
+    @property
+    def is_even(self) -> bool:
+        return not isinstance(self.slope_below, np.ndarray)
+
+    @cached_property
+    def cost_below(self) -> Floats:
+        return self.cost if self.is_even else self.cost * self.slope_below
+
+    @cached_property
+    def cost_above(self) -> Floats:
+        return self.cost if self.is_even else self.cost * self.slope_above
+
+    def cost_of(self, error: Floats) -> Floats:
+        """Each row's cost on the side of its error, which is positive where f is too low."""
+        return self.cost if self.is_even else np.where(error > 0, self.cost_below, self.cost_above)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -154,17 +203,18 @@ class IntervalLoss(Loss):
 
     def by_row(self, f: Floats) -> Floats:
         error = self._error(f)
-        return self.cost * (error * error if self.squared else np.abs(error))
+        return self.cost_of(error) * (error * error if self.squared else np.abs(error))
 
     def best_constant(self) -> Floats:
-        """The mean or the median of the targets, which for a classifier are 1 and -1."""
+        """The mean or a quantile of the targets, which for a classifier are 1 and -1."""
         low = np.where(np.isfinite(self.low), self.low, self.high)
         high = np.where(np.isfinite(self.high), self.high, self.low)
         targets = (low + high) / 2
         if self.squared:
             best = np.average(targets, weights=self.cost)
         else:
-            best = np.quantile(targets, 0.5, weights=self.cost, method="inverted_cdf")
+            share = self.cost_below.sum() / (self.cost_below.sum() + self.cost_above.sum())
+            best = np.quantile(targets, share, weights=self.cost, method="inverted_cdf")
         return np.full(self.shape, best)
 
     def conjugate(self, beta: Floats) -> tuple[float, float]:
@@ -173,64 +223,77 @@ class IntervalLoss(Loss):
         linear = dot(beta, np.where(beta > 0, self.low[used], self.high[used]))
         return linear, dot(beta, beta / self.cost[used]) / 4 if self.squared else 0.0
 
-    def share(self, f: Floats, anchor: Floats, softness: float) -> tuple[Floats, Mask]:
-        share = self._error(f - softness * anchor if softness else f)
-        share *= 1 / (softness + self.ridge)
+    def unit_beta(self, f: Floats, centre: Floats, smoothing: float) -> tuple[Floats, Mask]:
+        unit_beta = self._error(f - smoothing * centre if smoothing else f)
+        unit_beta *= 1 / (smoothing + self.ridge)
         if self.squared:
-            return share, share != 0
-        free = (share != 0) & (np.abs(share) < 1)
-        return np.minimum(np.maximum(share, -1, out=share), 1, out=share), free
+            return unit_beta, unit_beta != 0
+        free = (unit_beta != 0) & (unit_beta < self.slope_below) & (unit_beta > -self.slope_above)
+        np.maximum(unit_beta, -self.slope_above, out=unit_beta)
+        return np.minimum(unit_beta, self.slope_below, out=unit_beta), free
 
-    def bend(self, curvature: Floats | Mask, change: Floats) -> Floats:
+    def hessian_product(self, curvature: Floats | Mask, change: Floats) -> Floats:
         return np.asarray(curvature * change)
 
     @cached_property
-    def _lines(self) -> tuple[Floats, Floats]:
-        """The slopes and offsets of low - f and f - high, where finite, and then of 0."""
-        if np.isfinite(self.high - self.low).all():
-            slopes = np.outer([-1, 1], np.ones(self.shape))
-            offsets = np.array([self.low, -self.high])
-        else:
-            slopes = -np.sign(self.low)[None]
-            offsets = np.maximum(self.low, -self.high)[None]
+    def _lines(self) -> "_Lines":
+        """A piece for each end that rows have, and then for a loss that is not squared, 0."""
+        has_low = self.low > -np.inf
+        has_high = self.high < np.inf
+        below = has_low * self.slope_below
+        above = has_high * self.slope_above
+        slopes = np.array([-below, above])
+        offsets = np.array(
+            [below * np.where(has_low, self.low, 0), -above * np.where(has_high, self.high, 0)]
+        )
+        if not (has_low & has_high).any():  # One piece then serves for either end.
+            slopes = slopes.sum(axis=0, keepdims=True)
+            offsets = offsets.sum(axis=0, keepdims=True)
         zero = (0, int(not self.squared)), (0, 0)
-        return np.pad(slopes, zero), np.pad(offsets, zero)
+        return _Lines(np.pad(slopes, zero), np.pad(offsets, zero))
 
     def pieces(self, f: Floats, affine: bool = True) -> Floats:
-        return self._lines[0] * f + self._lines[1] if affine else self._lines[0] * f
+        linear = self._lines.slopes * f
+        return linear + self._lines.offsets if affine else linear
 
-    def share_of(self, p: Floats) -> Floats:
-        return np.asarray(-np.einsum("ij,ij->j", p, self._lines[0]))
+    def unit_beta_of(self, p: Floats) -> Floats:
+        return np.asarray(-np.einsum("ij,ij->j", p, self._lines.slopes))
 
-    def curvature(self, ease: Floats) -> Floats:
+    def curvature(self, scaling: Floats) -> Floats:
+        slopes = self._lines.slopes
         if self.squared:
-            return np.asarray(ease.sum(axis=0))
+            return np.asarray((scaling * slopes**2).sum(axis=0))
         # The slopes' variance, as a sum over pairs of pieces in which nothing cancels.
-        across = 4 * ease[0] * ease[1] if len(ease) == 3 else 0.0
-        return np.asarray((across + ease[-1] * ease[:-1].sum(axis=0)) / ease.sum(axis=0))
+        pairs = itertools.combinations(range(len(slopes)), 2)
+        total = sum(scaling[i] * scaling[j] * (slopes[i] - slopes[j]) ** 2 for i, j in pairs)
+        return np.asarray(total / scaling.sum(axis=0))
 
     def feasible(self, beta: Floats) -> Floats:
-        bound = np.where(self.cost > 0, np.inf, 0) if self.squared else self.cost
+        most = self.cost_below
+        least = -self.cost_above
+        if self.squared:
+            most = np.where(self.cost > 0, np.inf, 0)
+            least = -most
         return np.clip(
-            beta, np.where(self.high < np.inf, -bound, 0), np.where(self.low > -np.inf, bound, 0)
+            beta, np.where(self.high < np.inf, least, 0), np.where(self.low > -np.inf, most, 0)
         )
 
     def sweeper(self, x: Design, f: Floats, beta: Floats, w: Floats, depth: float) -> Sweeper:
         outside = np.maximum(self.low - f, f - self.high)
         settled = (beta == 0) & (outside < -depth)
         if not self.squared:
-            pulled = (f < self.low) == (beta > 0)
-            settled |= (np.abs(beta) == self.cost) & (outside > depth) & pulled
-        state = self.low, self.high, self.cost, self.squared, beta, w
+            on_its_side = (f < self.low) == (beta > 0)
+            settled |= (np.abs(beta) == self.cost_of(beta)) & (outside > depth) & on_its_side
+        state = self.low, self.high, self.cost_below, self.cost_above, self.squared, beta, w
         run = partial(_core.dual_sweeps, x.native, x.bias, x.squared_norms, *state)
         return np.flatnonzero(~settled & (self.cost > 0)), run
 
 
 @dataclass(frozen=True)
-class JointLoss(Loss):
+class JointLoss(PrimalLoss):
     """Crammer and Singer's: the most by which any other class comes within 1 of the row's own.
 
-    A row's shares sum to 0. Its own class has at most 1, and the others at most 0.
+    A row's `unit_beta` sum to 0. Its own class has at most 1, and the others at most 0.
     """
 
     labels: Indices
@@ -255,26 +318,26 @@ class JointLoss(Loss):
     def conjugate(self, beta: Floats) -> tuple[float, float]:
         return float(beta[self._own].sum()), 0.0
 
-    def share(self, f: Floats, anchor: Floats, softness: float) -> tuple[Floats, Mask]:
-        # Each share's distance from its bound is a point's projection on the unit simplex.
-        point = self._own - anchor + (f - self._own) / softness
+    def unit_beta(self, f: Floats, centre: Floats, smoothing: float) -> tuple[Floats, Mask]:
+        # Their distances from their bounds are a point's projection on the unit simplex.
+        point = self._own - centre + (f - self._own) / smoothing
         point -= point.max(axis=1, keepdims=True)
         sums = np.cumsum(np.sort(point)[:, ::-1], axis=1)
         point -= ((sums - 1) / np.arange(1, self.classes + 1)).max(axis=1, keepdims=True)
         free = point > 0
         return self._own - point * free, free & (free.sum(axis=1, keepdims=True) > 1)
 
-    def bend(self, curvature: Floats | Mask, change: Floats) -> Floats:
+    def hessian_product(self, curvature: Floats | Mask, change: Floats) -> Floats:
         return np.asarray(curvature * centred(change.T, curvature.T).T)
 
     def pieces(self, f: Floats, affine: bool = True) -> Floats:
         return np.ascontiguousarray((f - self._own if affine else f).T)
 
-    def share_of(self, p: Floats) -> Floats:
+    def unit_beta_of(self, p: Floats) -> Floats:
         return self._own - p.T
 
-    def curvature(self, ease: Floats) -> Floats:
-        return ease.T
+    def curvature(self, scaling: Floats) -> Floats:
+        return scaling.T
 
     def feasible(self, beta: Floats) -> Floats:
         others = np.minimum(beta, 0) * ~self._own

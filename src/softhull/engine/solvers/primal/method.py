@@ -9,7 +9,7 @@ import numpy as np
 from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, dot
 from softhull.engine.kernels.design import Design
-from softhull.engine.solvers.primal.losses import Loss
+from softhull.engine.solvers.primal.losses import PrimalLoss
 from softhull.engine.solvers.primal.objective import dual_bound, objective
 
 _ENTRIES = 2e7  # for one call of the core, which Ctrl-C cannot stop
@@ -29,14 +29,14 @@ class Bounds(NamedTuple):
     dual: float  # a bound on the optimum, in which the rounding of the others has no part
 
 
-class Method(ABC):
+class PrimalMethod(ABC):
     w: Floats
     f: Floats  # the rows' decision values
     beta: Floats  # feasible
     bounds: Bounds
     entry_work = 0.5  # nominal nanoseconds for each entry that a sweep visits
 
-    def __init__(self, x: Design, loss: Loss, w: Floats | None) -> None:
+    def __init__(self, x: Design, loss: PrimalLoss, w: Floats | None) -> None:
         self.x = x
         self.loss = loss
         self.work = 0.0  # nominal nanoseconds
@@ -54,7 +54,7 @@ class Method(ABC):
         """Whether the weights have a fault that a small gap does not rule out."""
         return False
 
-    def successor(self) -> "Method | None":
+    def successor(self) -> "PrimalMethod | None":
         """Another method that goes on from here, if it now promises to finish sooner."""
         return None
 
@@ -69,25 +69,25 @@ class Method(ABC):
         return self.x.combine(beta)
 
     def _judge(self) -> tuple[Floats, float]:
-        """For the L2 penalty. Returns the slip w - X' beta, and its part of the gap."""
+        """For the L2 penalty. Returns the primal residual w - X' beta, and its part of the gap."""
         combined = self._combine(self.beta)
-        slip = self.w - combined
+        residual = self.w - combined
         total = self.loss.total(self.f)
-        slipped = dot(slip, slip) / 2
+        of_residual = dot(residual, residual) / 2
         linear, quadratic = self.loss.conjugate(self.beta)
         # Fenchel's gap is the loss, plus its conjugate, less their pairing. It is never negative.
-        gap = max(total - linear + quadratic + dot(self.beta, self.f), 0.0) + slipped
+        gap = max(total - linear + quadratic + dot(self.beta, self.f), 0.0) + of_residual
         dual = dual_bound((linear, quadratic), False, combined)
         self.bounds = Bounds(dot(self.w, self.w) / 2 + total, gap, dual)
-        return slip, slipped
+        return residual, of_residual
 
     def _judge_l1(self) -> Floats:
         """The dual asks for |X' beta| <= 1, so beta counts scaled down to that. Returns X' beta."""
-        pull = self._combine(self.beta)
+        combined = self._combine(self.beta)
         primal = objective(self.loss, True, self.w, self.f)
-        dual = dual_bound(self.loss.conjugate(self.beta), True, pull)
+        dual = dual_bound(self.loss.conjugate(self.beta), True, combined)
         self.bounds = Bounds(primal, max(primal - dual, 0.0), dual)
-        return pull
+        return combined
 
     def _sweep(
         self,

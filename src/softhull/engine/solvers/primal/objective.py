@@ -4,14 +4,14 @@ import numpy as np
 
 from softhull._arrays import Floats, dot
 from softhull.engine.certificate import Certificate, Reason
-from softhull.engine.solvers.primal.losses import Loss
+from softhull.engine.solvers.primal.losses import PrimalLoss
 
 
 def penalty(l1: bool, w: Floats) -> float:
     return float(np.abs(w).sum()) if l1 else dot(w, w) / 2
 
 
-def objective(loss: Loss, l1: bool, w: Floats, f: Floats) -> float:
+def objective(loss: PrimalLoss, l1: bool, w: Floats, f: Floats) -> float:
     return penalty(l1, w) + loss.total(f)
 
 
@@ -31,7 +31,7 @@ def dual_bound(conjugate: tuple[float, float], l1: bool, combined: Floats) -> fl
     return multiple * (linear - multiple * quadratic)
 
 
-def yardstick(loss: Loss, l1: bool, w: Floats, f: Floats, primal: float) -> float:
+def yardstick(loss: PrimalLoss, l1: bool, w: Floats, f: Floats, primal: float) -> float:
     """What the gap is compared with: the objective, in which no row counts for more than a cap.
 
     The loss of a few extreme rows may be nearly all of the objective, and the same for every model.
@@ -43,7 +43,7 @@ def yardstick(loss: Loss, l1: bool, w: Floats, f: Floats, primal: float) -> floa
 
 
 def judged(
-    loss: Loss, l1: bool, w: Floats, f: Floats, dual: float, tol: float, otherwise: Reason
+    loss: PrimalLoss, l1: bool, w: Floats, f: Floats, dual: float, tol: float, otherwise: Reason
 ) -> Certificate:
     """The certificate of these weights. Unless they meet `tol`, its reason is `otherwise`."""
     primal = objective(loss, l1, w, f)

@@ -5,7 +5,7 @@ A block is the row's curvature. With a curvature D for each class, it is diag(D)
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from softhull.engine.kernels.builtin import Linear
 from softhull.engine.kernels.computed import LinearMatrix
 from softhull.engine.kernels.design import Design
 from softhull.engine.kernels.points import Points
-from softhull.engine.solvers.primal.losses import Loss
+from softhull.engine.solvers.primal.losses import PrimalLoss
 
 LARGEST = 2500  # unknowns of a system that is factorised, which then takes 50 MB
 # Conjugate gradients are taken to need so many steps, as they do unless the columns are correlated.
@@ -24,15 +24,26 @@ LARGEST = 2500  # unknowns of a system that is factorised, which then takes 50 M
 _USUAL_STEPS = 150
 _FORCING = 0.05
 _MOST_STEPS = 2000
-_STIFF = 1e8
-_REFINEMENTS = 2  # A system of such a trace loses half its digits, and is refined.
+_STIFF = 1e8  # A system of such a trace loses half its digits, so its solution is refined.
+_REFINEMENTS = 2
 _FEW_ROWS = 300  # whose inner products are kept, for every step, class and value of C
 _UNNOTICED_WORK = 1e6  # nominal nanoseconds for a step
 _STALE = 1e-4  # A sum that has fallen to this share of its peak has lost too many digits to update.
 
 
-def _costs(x: Design, loss: Loss, rows: int) -> list[float]:
-    """Nominal nanoseconds for a factor over the weights, one over the rows, and iterations."""
+class _Costs(NamedTuple):
+    """Nominal nanoseconds for each way to solve a system."""
+
+    by_weights: float  # a factor over the weights
+    by_rows: float  # one over the rows, by Woodbury's identity
+    iterating: float  # conjugate gradients
+
+    @property
+    def direct(self) -> float:
+        return min(self.by_weights, self.by_rows)
+
+
+def _costs(x: Design, loss: PrimalLoss, rows: int) -> _Costs:
     classes = math.prod(loss.shape[1:])
     size = x.size * classes
     by_weights = classes * (x.scatter_work(rows) + 2e4) + 3 * size**2 + 0.005 * size**3
@@ -40,13 +51,11 @@ def _costs(x: Design, loss: Loss, rows: int) -> list[float]:
     by_rows = rows**2 * (x.filled * (0.15 if x.sparse else 0.02) + 0.005 * rows) + 3e4
     step = (1 + classes / 4) * 2 * x.pass_work(rows) + 5 * size + 2e4 * classes
     # A joint factor, and one over the rows, would have to fetch remote rows.
-    return [
-        by_weights if size <= LARGEST and (x.local or classes == 1) else math.inf,
-        by_rows + 2 * step
-        if x.local and classes == 1 and 0 < rows < min(LARGEST, x.size)
-        else math.inf,
-        _USUAL_STEPS * step,
-    ]
+    if size > LARGEST or not (x.local or classes == 1):
+        by_weights = math.inf
+    if not (x.local and classes == 1 and 0 < rows < min(LARGEST, x.size)):
+        by_rows = math.inf
+    return _Costs(by_weights, by_rows + 2 * step, _USUAL_STEPS * step)
 
 
 def _curved(curvature: Floats) -> Indices:
@@ -63,9 +72,9 @@ def _gram(x: Design, rows: Indices) -> Floats:
 
 
 def _inner_products(x: Design, rows: Indices) -> Floats:
-    X: Any = x.X
+    X = x.X
     out = np.full((len(rows),) * 2, x.bias**2)
-    if x.sparse:
+    if not isinstance(X, np.ndarray):
         points = Points.compressed(X[rows].sorted_indices())
         every = np.arange(len(rows))
         out += LinearMatrix(PreparedPoints(Linear(), points)).block(every, every)
@@ -77,18 +86,18 @@ def _inner_products(x: Design, rows: Indices) -> Floats:
     return out
 
 
-def system_work(x: Design, loss: Loss, rows: int) -> float:
+def system_work(x: Design, loss: PrimalLoss, rows: int) -> float:
     return min(_costs(x, loss, rows))
 
 
-def direct_work(x: Design, loss: Loss, rows: int) -> float:
-    return min(_costs(x, loss, rows)[:2])
+def direct_work(x: Design, loss: PrimalLoss, rows: int) -> float:
+    return _costs(x, loss, rows).direct
 
 
 class Systems:
     """Solves each in the cheapest way, and reuses what it can of the last."""
 
-    def __init__(self, x: Design, loss: Loss) -> None:
+    def __init__(self, x: Design, loss: PrimalLoss) -> None:
         self._x = x
         self._loss = loss
         self.work = 0.0
@@ -99,13 +108,14 @@ class Systems:
         self._slowness = 1.0  # of conjugate gradients, against the usual
 
     def solve(self, curvature: Floats, g: Floats, interrupted: Callable[[], bool]) -> Floats:
-        if not len(rows := _curved(curvature)):
+        rows = _curved(curvature)
+        if not len(rows):
             return g
-        *direct, iterating = _costs(self._x, self._loss, len(rows))
-        if min(direct) <= self._slowness * iterating:
+        costs = _costs(self._x, self._loss, len(rows))
+        if costs.direct <= self._slowness * costs.iterating:
             return self.factorised(curvature)(g)
         d, steps = self._iterate(rows, curvature[rows], g, interrupted)
-        self.work += iterating * steps / _USUAL_STEPS
+        self.work += costs.iterating * steps / _USUAL_STEPS
         self._slowness = max(self._slowness, steps / _USUAL_STEPS)
         return d
 
@@ -162,7 +172,8 @@ class Systems:
 
     def _joint(self, rows: Indices, curvature: Floats) -> Floats:
         x = self._x
-        (_, classes) = (curvature := curvature[rows]).shape
+        curvature = curvature[rows]
+        classes = curvature.shape[1]
         out = np.zeros((classes * x.size,) * 2)
         total = curvature.sum(axis=1, keepdims=True)
         for strip in spans(len(rows), 192):
@@ -185,15 +196,17 @@ class Systems:
         d = np.zeros(g.shape)
         residual = g.copy()
         direction = g / diagonal
-        first = size = dot(residual, direction)
+        size = dot(residual, direction)
+        first = size
         for step in range(1, _MOST_STEPS + 1):
-            bent = self._loss.bend(curvature, x.values(direction, rows))
-            image = direction + x.combine(bent, rows)
+            product = self._loss.hessian_product(curvature, x.values(direction, rows))
+            image = direction + x.combine(product, rows)
             length = size / (dot(direction, image) or 1.0)
             d += length * direction
             residual -= length * image
             scaled = residual / diagonal
-            size, last = dot(residual, scaled), size
+            last = size
+            size = dot(residual, scaled)
             if not size > _FORCING**2 * first or interrupted():
                 return d, step
             direction = scaled + size / last * direction

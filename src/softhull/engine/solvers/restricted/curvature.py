@@ -1,4 +1,4 @@
-"""The loss's part of the restricted problem's Hessian, from a sample of the soft hinges."""
+"""The loss's part of the restricted problem's Hessian, from a sample of the curved hinges."""
 
 import math
 from typing import NamedTuple
@@ -28,7 +28,7 @@ class _Terms(NamedTuple):
 
 
 class SampledCurvature:
-    """The sum of cost v v' over the soft hinges, where v is a hinge's gradient.
+    """The sum of cost v v' over the curved hinges, where v is a hinge's gradient.
 
     A hinge is drawn with the chance min(1, importance / t), and counts for its cost over that. The
     sum is held in units of t. Most terms then stay the same when t changes, and each sum is found
@@ -42,22 +42,22 @@ class SampledCurvature:
         self._terms = [_Terms(np.empty(0, np.int64), np.empty(0))] * len(loss.sign)
         self._importance = loss.importance()
 
-    def of(self, soft: list[Indices]) -> Floats:
+    def of(self, curved: list[Indices]) -> Floats:
         """The upper triangle, for each hinge's rows."""
         basis = self._span.basis
         in_a_pass = len(self._loss.rows) * basis.prepared.entry_cost / basis.size
-        importance = self._importance[np.concatenate(soft)]
+        importance = self._importance[np.concatenate(curved)]
         if not len(importance):
             return 0 * self._sum
         wanted = max(_SAMPLE * basis.size, in_a_pass)
         least_certain = sampling.threshold(importance, wanted) or float(importance.min())
         unit = 2.0 ** math.floor(math.log2(least_certain))  # which seldom changes
-        terms = [self._drawn(rows, unit) for rows in soft]
+        terms = [self._drawn(hinge, rows, unit) for hinge, rows in enumerate(curved)]
         added = [new.without(old) for new, old in zip(terms, self._terms, strict=True)]
         dropped = [old.without(new) for new, old in zip(terms, self._terms, strict=True)]
-        if _count(added) + _count(dropped) >= _count(terms) or _weight(dropped) > 1e3 * _weight(
-            terms
-        ):
+        saves_work = _count(added) + _count(dropped) < _count(terms)
+        keeps_digits = _weight(dropped) <= 1e3 * _weight(terms)
+        if not (saves_work and keeps_digits):
             self._sum[:] = 0
             self._add(terms, 1)
         else:
@@ -66,15 +66,16 @@ class SampledCurvature:
         self._terms = terms
         return unit * self._sum
 
-    def _drawn(self, rows: Indices, unit: float) -> _Terms:
+    def _drawn(self, hinge: int, rows: Indices, unit: float) -> _Terms:
         rows = rows[rows * _GOLDEN % 1 * unit < self._importance[rows]]
-        return _Terms(rows, self._loss.cost[rows] / np.minimum(self._importance[rows], unit))
+        return _Terms(rows, self._loss.cost[hinge, rows] / np.minimum(self._importance[rows], unit))
 
     def _add(self, terms: list[_Terms], sign: int) -> None:
         loss = self._loss
         for hinge, (rows, weights) in enumerate(terms):
             if len(rows):
-                ends = np.column_stack([np.ones(len(rows)), -loss.pull * loss.sign[hinge, rows]])
+                of_width = loss.sign[hinge, rows] * bool(loss.mass)
+                ends = np.column_stack([np.ones(len(rows)), of_width])
                 self._sum += sign * self._span.outer(loss.rows[rows], weights, ends)
 
 
@@ -83,5 +84,4 @@ def _count(terms: list[_Terms]) -> int:
 
 
 def _weight(terms: list[_Terms]) -> float:
-    """Taking off far more than remains would leave the sum few digits."""
     return sum(float(each.weights.sum()) for each in terms)

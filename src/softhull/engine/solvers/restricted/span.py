@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -70,7 +70,9 @@ class Span:
         self._held: tuple[Indices, Floats] | None = None
         self._device = CPU if isinstance(X, RemoteRows) else device
 
-    def _map(self, function: Callable[..., Floats], rows: Indices, *per_row: Any) -> list[Floats]:
+    def _map(
+        self, function: Callable[..., Floats], rows: Indices, *per_row: Floats
+    ) -> list[Floats]:
         if isinstance(self._X, RemoteRows):
             return self._X.map_rows(function, rows, *per_row)
         return [function(self._X, rows, *per_row)]
@@ -113,10 +115,10 @@ def _strips(X: Matrix, rows: Indices, more: int) -> Iterator[tuple[slice, Matrix
 
 def _times(basis: Basis, device: Device, coef: Floats, X: Matrix, rows: Indices) -> Floats:
     column = cast(Sparse, sp.csr_array(coef[:, None]))
-    expansion = device.expansion(basis.kernel, basis.vectors, column)
+    evaluator = device.evaluator(basis.kernel, basis.vectors, column)
     out = np.empty(len(rows))
     for part, strip in _strips(X, rows, 4):
-        out[part] = expansion.sums(strip)[0]
+        out[part] = evaluator.sums(strip)[0]
     return out
 
 
@@ -124,9 +126,8 @@ def _transposed_times(
     basis: Basis, device: Device, X: Matrix, rows: Indices, coef: Floats
 ) -> Floats:
     out = np.zeros((coef.shape[1], basis.size))
-    expansion = device.expansion
     for part, strip in _strips(X, rows, 4):
-        out += expansion(basis.kernel, strip, sp.csr_array(coef[part])).sums(basis.vectors)
+        out += device.evaluator(basis.kernel, strip, sp.csr_array(coef[part])).sums(basis.vectors)
     return out
 
 

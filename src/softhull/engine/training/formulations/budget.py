@@ -3,7 +3,6 @@
 import itertools
 import math
 from dataclasses import dataclass, field
-from typing import cast
 
 import numpy as np
 from scipy.optimize import brentq
@@ -11,24 +10,22 @@ from scipy.optimize import brentq
 from softhull._arrays import Floats
 from softhull.engine.certificate import CUT_SHORT, STATIONARY
 from softhull.engine.kernels.matrix import KernelMatrix
-from softhull.engine.models.classifier import Classifier
 from softhull.engine.models.model import Model
-from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.settings import Settings
+from softhull.engine.solvers.dual.derivation import RESOLUTION
 from softhull.engine.training.decomposition import Subproblem
-from softhull.engine.training.formulations.base import (
-    RESOLUTION,
-    Formulation,
-    Solved,
-    Training,
-    WarmStart,
-)
+from softhull.engine.training.formulations.base import Formulation, Solved, WarmStart
 from softhull.engine.training.formulations.classification import CClassification
 from softhull.engine.training.formulations.cost_path import CostPath, Stage, ordinary_cost
 from softhull.engine.training.formulations.nu_limits import linear_limit, most_nu
 
 
 class _Impossible(Exception):
-    """Its arguments are the least and the greatest budget, and whether the least is exact."""
+    """The budget lies outside this range. `exact` says whether the least is known exactly."""
+
+    def __init__(self, least: float, most: float, exact: bool) -> None:
+        self.least = f"{least:.6g}" if exact else f"about {least:.4g}"
+        self.most = f"{most:.6g}"
 
 
 @dataclass(frozen=True)
@@ -36,8 +33,8 @@ class SlackBudget(CClassification):
     budget: float | None = field(kw_only=True)  # None is what C spends
     remedy = "raise the budget"
 
-    def suits_batches(self, training: Training) -> bool:
-        return self.budget is None and super().suits_batches(training)
+    def keeps_its_loss(self) -> bool:
+        return self.budget is None
 
     def solve(
         self, matrix: KernelMatrix, part: Subproblem, settings: Settings, warm: WarmStart | None
@@ -47,17 +44,17 @@ class SlackBudget(CClassification):
         try:
             return _solve_budget(float(self.budget), matrix, part, settings, warm)
         except _Impossible as limits:
-            (least, most, exact) = limits.args
-            (first, second) = part.labels
+            first, second = part.labels
             raise ValueError(
                 f"budget={self.budget} is impossible for classes {first!r} and {second!r}. The "
-                f"possible range is from {f'{least:.6g}' if exact else f'about {least:.4g}'}, the "
-                f"least slack that could be reached, up to but not including {most:.6g}, from "
+                f"possible range is from {limits.least}, the "
+                f"least slack that could be reached, up to but not including {limits.most}, from "
                 "where the margin is unbounded."
             ) from None
 
     def as_solved(self, model: Model, index: int, coef: Floats, weight: Floats) -> Formulation:
-        return CClassification(float(np.ravel(cast(Classifier, model).C)[index]))
+        assert model.findings.C is not None
+        return CClassification(float(np.ravel(model.findings.C)[index]))
 
 
 def _solve_budget(

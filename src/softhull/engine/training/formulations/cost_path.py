@@ -13,7 +13,7 @@ import numpy as np
 
 from softhull._arrays import Floats, dot
 from softhull.engine.kernels.matrix import KernelMatrix
-from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.settings import Settings
 from softhull.engine.training.decomposition import Subproblem
 from softhull.engine.training.formulations.base import Solved, WarmStart
 from softhull.engine.training.formulations.classification import CClassification
@@ -77,12 +77,12 @@ class CostPath:
         self.work += solution.iterate.work
         self._first_work = self._first_work or self.work
         self._last = Stage(
-            C,
-            mass / (C * float(part.weight.sum())),
-            2 * math.sqrt(max(solution.optimality.squared_norm, 0)) / (mass or 1.0),
-            dot(part.weight, np.maximum(1 - part.y * solved.decisions(), 0)),
-            bool((np.abs(solution.beta) < C * part.weight).all()),
-            solved,
+            C=C,
+            nu=mass / (C * float(part.weight.sum())),
+            distance=2 * math.sqrt(max(solution.optimality.squared_norm, 0)) / (mass or 1.0),
+            slack=dot(part.weight, np.maximum(1 - part.y * solved.decisions(), 0)),
+            separated=bool((np.abs(solution.beta) < C * part.weight).all()),
+            solved=solved,
         )
         return self._last
 

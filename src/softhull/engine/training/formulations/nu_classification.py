@@ -3,28 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 
-from softhull._arrays import Floats
-from softhull.engine.certificate import Reason
+from softhull._arrays import Floats, PerProblem
+from softhull.engine.certificate import REASONS, Reason
 from softhull.engine.kernels.matrix import KernelMatrix
-from softhull.engine.models.classifier import Classifier
+from softhull.engine.loss import Loss, hinge
 from softhull.engine.models.model import Model
-from softhull.engine.solvers.dual.batch import Problems, Solutions
-from softhull.engine.solvers.dual.optimality import Optimality
-from softhull.engine.solvers.dual.problem import Problem, Settings, fill
+from softhull.engine.settings import Settings
+from softhull.engine.solvers.dual.derivation import RESOLUTION, margin_of
+from softhull.engine.solvers.dual.problem import Problem
 from softhull.engine.training.data import LabelledData, TrainingData
-from softhull.engine.training.decomposition import Subproblem, Subproblems
-from softhull.engine.training.formulations.base import (
-    RESOLUTION,
-    Formulation,
-    Solved,
-    Training,
-    WarmStart,
-    negligible,
-)
+from softhull.engine.training.decomposition import Subproblem
+from softhull.engine.training.formulations.base import Formulation, Solved, WarmStart
 from softhull.engine.training.formulations.classification import Classification
 from softhull.engine.training.formulations.cost_path import FIT_WORK, CostPath
 from softhull.engine.training.formulations.nu_limits import linear_limit, most_nu, tightest_limit
@@ -33,15 +26,21 @@ from softhull.engine.training.functions import DecisionFunctions
 
 @dataclass(frozen=True)
 class NuClassification(Classification):
-    """The nearest points of two soft hulls. Each class's variables sum to nu S / 2 in size."""
+    """min |w|^2 / 2 - nu S rho + sum s max(0, rho - y f), for the total weight S.
+
+    Its dual finds the nearest points of two soft hulls. The model is f / rho.
+    """
 
     nu: float
     remedy = "raise nu"
     explained = (Reason.TRIVIAL,)
-    by_side = True
+
+    def loss(self, y: Floats, weight: Floats) -> Loss:
+        return hinge(y, weight, margin=0.0, nu=self.nu)
 
     def check(self, data: TrainingData) -> None:
-        number, limit = tightest_limit(subproblems := cast(LabelledData, data).subproblems)
+        subproblems = cast(LabelledData, data).subproblems
+        number, limit = tightest_limit(subproblems)
         if self.nu > limit * (1 + 1e-12):
             sides = subproblems.totals[:, number].argsort(kind="stable")
             first, second = (subproblems.labels(number)[side] for side in sides)
@@ -51,50 +50,19 @@ class NuClassification(Classification):
                 'their weight. Lower nu, or use class_weight="balanced", which allows any nu.'
             )
 
-    def problem(self, matrix: KernelMatrix, y: Floats, weight: Floats) -> Problem:
-        split = int(np.count_nonzero(y > 0))
-        first = weight[:split]
-        second = weight[split:]
-        total = float(min(self.nu * weight.sum() / 2, first.sum(), second.sum()))
-        return Problem(
-            matrix,
-            np.zeros(len(y)),
-            np.where(y > 0, 0, -weight),
-            np.where(y > 0, weight, 0),
-            np.append(fill(first, total), -fill(second, total)),
-            split,
-            lambda multipliers, _, squared_norm: _margin(multipliers, squared_norm, 2 * total),
-            objective_scale=1 / total / total,
-            negligible=negligible(matrix, total),
-        )
+    def for_sample(self, sample: TrainingData) -> Self:
+        _, limit = tightest_limit(cast(LabelledData, sample).subproblems)
+        return replace(self, nu=min(self.nu, limit))
 
-    def scaling(self, problem: Problem, optimality: Optimality) -> tuple[float, float]:
-        mass = float(np.abs(problem.start).sum())
-        rho = _margin(optimality.multipliers, optimality.squared_norm, mass)
-        factor = 1 / rho if rho > 0 else 1.0
-        return factor, factor * sum(optimality.multipliers) / 2
-
-    def problems(self, parts: Subproblems, training: Training) -> Problems:
-        far = parts.weight * parts.y
-        starts = parts.starts
-        total = self._totals(parts)
-        split = np.add.reduceat(parts.y > 0, starts[:-1], dtype=np.int64)
-        box = (np.minimum(far, 0), np.maximum(far, 0))
-        size = training.over_rows.matrix.diagonal
-        least = (RESOLUTION * total) ** 2 * float(np.abs(size).max())
-        problems = Problems(starts, parts.rows, np.zeros(len(far)), *box, split, (total, -total))
-        return problems._replace(scale=math.nan, objective_scale=total**-2, negligible=least)
-
-    def _totals(self, parts: Subproblems) -> Floats:
-        starts = parts.starts[:-1]
-        first, second = (np.add.reduceat(parts.weight * (parts.y == s), starts) for s in (1, -1))
-        return np.asarray(np.minimum(self.nu * (first + second) / 2, np.minimum(first, second)))
-
-    def scalings(self, parts: Subproblems, solutions: Solutions) -> tuple[Floats, Floats]:
-        (first, second) = solutions.figures["multipliers"].T
-        mass = 2 * self._totals(parts)
-        factor = 1 / np.maximum((second - first) / 2, solutions.figures["squared_norm"] / mass)
+    def scaling(
+        self, first: PerProblem, second: PerProblem, squared_norm: PerProblem, mass: PerProblem
+    ) -> tuple[PerProblem, PerProblem]:
+        rho = margin_of(first, second, squared_norm, mass)
+        factor = 1 / np.where(rho > 0, rho, 1.0)
         return factor, factor * (first + second) / 2
+
+    def keeps_its_loss(self) -> bool:
+        return True  # `solve` adds only what to do where the hulls overlap.
 
     def solve(
         self, matrix: KernelMatrix, part: Subproblem, settings: Settings, warm: WarmStart | None
@@ -108,7 +76,8 @@ class NuClassification(Classification):
             return solved
         most = most_nu(part)
         tries: list[tuple[float, WarmStart | None]] = []
-        if (least := linear_limit(matrix, part, settings)) is not None:
+        least = linear_limit(matrix, part, settings)
+        if least is not None:
             least = max(least, self.nu)
             tries = [(least + share * (most - least), None) for share in (1e-3, 1e-2, 0.1)]
         else:
@@ -119,7 +88,8 @@ class NuClassification(Classification):
                 tries = [(max(stage.nu, self.nu), stage.solved.warm_start()), *tries[:2]]
                 if stage.nu <= self.nu:
                     break
-        for larger, start in [*(t for t in tries if t[0] < most * (1 - 1e-9)), (most, None)]:
+        tries = [(nu, start) for nu, start in tries if nu < most * (1 - 1e-9)]
+        for larger, start in [*tries, (most, None)]:
             solved = replace(self, nu=larger)._attempt(matrix, part, settings, start)
             if not _unresolved(solved):
                 return solved
@@ -145,21 +115,12 @@ class NuClassification(Classification):
             solved.solution.iterate.steps += first.iterate.steps
         return solved
 
-    def nu_and_C(
-        self, functions: DecisionFunctions, total_weights: Floats
-    ) -> tuple[Floats, Floats]:
-        nus = np.full(len(functions), self.nu)
-        for k, function in functions.alone.items():
-            nus[k] = cast(NuClassification, function.formulation).nu
-        return nus, functions.figures["factor"].copy()
-
-    def remarks(self, functions: DecisionFunctions, training: Training) -> list[str]:
-        data = training.data
+    def remarks(self, functions: DecisionFunctions, data: TrainingData) -> list[str]:
+        nus = functions.figures["nu"]
+        trivial = functions.certificates["reason"] == REASONS.index(Reason.TRIVIAL)
+        hopeless = np.flatnonzero(trivial).tolist()
+        raised = np.flatnonzero((nus > self.nu) & ~trivial).tolist()
         messages = []
-        alone = dict(sorted(functions.alone.items()))
-        nus = {k: cast(NuClassification, function.formulation).nu for k, function in alone.items()}
-        hopeless = [k for k, f in alone.items() if f.certificate.reason == Reason.TRIVIAL]
-        raised = [k for k, nu in nus.items() if nu > self.nu and k not in hopeless]
 
         def name(k: int, others: int) -> str:
             first, second = data.subproblems.labels(k)
@@ -174,7 +135,7 @@ class NuClassification(Classification):
             )
         if raised:
             k = max(raised, key=lambda k: nus[k])
-            most = most_nu(data.subproblems[k])
+            most = most_nu(data.subproblems.by_side(k))
             messages.append(
                 f"{name(k, len(raised) - 1)} overlap at nu={self.nu}, or lie too close to resolve. "
                 f"The usable range of nu is about {nus[k]:.4g} to {most:.4g}. "
@@ -183,23 +144,15 @@ class NuClassification(Classification):
         return messages
 
     def as_solved(self, model: Model, index: int, coef: Floats, weight: Floats) -> Formulation:
-        used = float(np.ravel(cast(Classifier, model).nu)[index])
+        assert model.findings.nu is not None
+        used = float(np.ravel(model.findings.nu)[index])
         return self if math.isnan(used) else replace(self, nu=used)  # An import does not record it.
 
-    def variables(self, problem: Problem, coef: Floats) -> tuple[Floats, float]:
-        factor = float(np.abs(coef).sum() / np.abs(problem.start).sum()) or 1.0
-        return coef / factor, factor
+    def factor_of(self, problem: Problem, coef: Floats) -> float:
+        return float(np.abs(coef).sum() / np.abs(problem.start).sum()) or 1.0
 
     def multipliers(self, best: Sequence[float], factor: float, intercept: float) -> list[float]:
         return [(intercept - 1) / factor, (intercept + 1) / factor]
-
-
-def _margin(multipliers: Sequence[float], squared_norm: float, mass: float) -> float:
-    """rho, from the multipliers b - rho and b + rho.
-
-    At the optimum it is at least the support vectors' mean margin, which keeps it positive before.
-    """
-    return max((multipliers[1] - multipliers[0]) / 2, squared_norm / mass)
 
 
 def _unresolved(solved: Solved) -> bool:

@@ -14,7 +14,7 @@ from softhull.engine.kernels.base import PreparedPoints
 from softhull.engine.kernels.builtin import Linear
 from softhull.engine.kernels.computed import LinearMatrix
 from softhull.engine.kernels.matrix import KernelMatrix, LowRankMatrix
-from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual.rescue import LARGEST_RANK
 from softhull.engine.training.decomposition import OfClasses, Subproblem
 from softhull.engine.training.formulations.base import Solved

@@ -23,7 +23,8 @@ def intercept(name: str, g: Floats, y: Floats, weight: Floats, coef: Floats) -> 
 def _fewest_errors(g: Floats, y: Floats, weight: Floats, middle: float) -> float:
     """The middle of the gap with the least weighted error; of several, the one nearest `middle`."""
     order = np.argsort(g)
-    g, reach = g[order], float(np.ptp(g)) or 1.0
+    g = g[order]
+    reach = float(np.ptp(g)) or 1.0
     # Below all rows the error is the negatives' weight. Passing a row adds its signed weight.
     errors = np.append(0, np.cumsum((weight * y)[order]))
     below = np.append(g[0] - reach, g)

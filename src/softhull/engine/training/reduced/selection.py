@@ -5,24 +5,24 @@ projections on it, and a vector's gain is what it adds to that sum.
 """
 
 import math
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from softhull import _linalg, _threads
-from softhull._arrays import Floats, Indices, Matrix, dense, dot, spans
+from softhull._arrays import Floats, Indices, Matrix, Sparse, dense, dot, spans
 from softhull.engine import sampling
 from softhull.engine.devices.base import CPU
 from softhull.engine.kernels.base import BuiltInKernel
-from softhull.engine.models.model import Model
-from softhull.engine.solvers.dual.problem import Settings
+from softhull.engine.models.expansions import Expansion
+from softhull.engine.settings import Settings
 from softhull.engine.solvers.restricted.span import STRIP, Basis
 
 _MOST_NORMALS = 64  # More are mixed at random into so many, which keeps the gains about the same.
 _CANDIDATES = 6  # for each vector, or as many as four strips hold
-_SHORTLIST = 192
-_BATCH = 48  # So many are picked from so many before all gains are renewed.
+_SHORTLIST = 192  # candidates of the greatest gain
+_BATCH = 48  # that are picked from them before all gains are renewed
 # A vector must have this share of its squared length outside the span of the earlier ones. The
 # Gram matrix's factor then keeps half the digits.
 _NEW = 1e-8
@@ -32,7 +32,7 @@ _STEP = 0.2
 _MOST_STEPS = 12
 _RIDGE = 1e-6
 _ENOUGH = 0.01  # of the squared lengths; if less is left outside the span, nothing is moved
-# The loss's curvature at a row, in units of coefficient / spread of values. It counts for at most
+# The loss's curvature at a row, in units of coefficient / deviation of values. It counts for at most
 # so many vectors, since it gains less with more, and costs their number squared.
 _CURVATURE = 2.0
 _FEW = 256
@@ -44,31 +44,33 @@ class Normals(NamedTuple):
     coef: Floats  # a column for each normal
 
     @classmethod
-    def of(cls, model: Model) -> "Normals":
-        coef: Any = model.coef_matrix()
-        if coef.shape[1] > _MOST_NORMALS:
-            coef = coef @ np.random.default_rng(0).choice(
-                [-1.0, 1.0], (coef.shape[1], _MOST_NORMALS)
-            )
-        return cls(cast(BuiltInKernel, model.kernel), model.support_vectors, dense(coef))
+    def of(cls, expansion: Expansion) -> "Normals":
+        coef: Matrix = expansion.coef_matrix()
+        count = coef.shape[1]
+        if count > _MOST_NORMALS:
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], (count, _MOST_NORMALS))
+            coef = coef @ signs
+        return cls(cast(BuiltInKernel, expansion.kernel), expansion.vectors, dense(coef))
 
     def at(self, X: Matrix) -> Floats:
         """Their values, a column for each."""
-        return CPU.expansion(self.kernel, self.vectors, sp.csr_array(self.coef)).sums(X).T
+        return CPU.evaluator(self.kernel, self.vectors, sp.csr_array(self.coef)).sums(X).T
 
 
-def candidates(model: Model, wanted: int) -> Matrix:
+def candidates(expansion: Expansion, wanted: int) -> Matrix:
     """The support vectors, or a sample. The linear kernel's normals are vectors themselves."""
-    vectors = model.support_vectors
+    vectors = expansion.vectors
     most = max(_CANDIDATES * wanted, 4 * STRIP // wanted)
     if vectors.shape[0] > most:
-        sizes = abs(sp.csr_array(model.coef_matrix()))
+        sizes = abs(sp.csr_array(expansion.coef_matrix()))
         shares = sizes @ (1 / np.maximum(sizes.sum(axis=0), 1e-300))  # of each function's mass
         vectors = vectors[sampling.by_importance(shares, most).rows]
-    if model.normals is None or len(model.intercept) > wanted:
+    normals = expansion.normals
+    if normals is None or normals.shape[0] > wanted:
         return vectors
-    both: Any = [model.normals, vectors]
-    return cast(Matrix, sp.vstack(both, "csr") if sp.issparse(vectors) else np.vstack(both))
+    if isinstance(vectors, np.ndarray):
+        return np.vstack([dense(normals), vectors])
+    return cast(Sparse, sp.vstack([normals, vectors], "csr"))
 
 
 def greedy(normals: Normals, pool: Matrix, wanted: int) -> Indices:
@@ -76,9 +78,8 @@ def greedy(normals: Normals, pool: Matrix, wanted: int) -> Indices:
 
     It ends early if no candidate is new. An indefinite kernel is then definite on those chosen.
     """
-    matrix = CPU.training_kernel(
-        normals.kernel, pool, every := np.arange(pool.shape[0]), False
-    ).matrix
+    every = np.arange(pool.shape[0])
+    matrix = CPU.training_kernel(normals.kernel, pool, every, movable=False).matrix
     # What is left, outside the span, of each candidate's squared length and of its normals' values.
     length = matrix.diagonal.copy()
     values = np.ascontiguousarray(normals.at(pool).T)
@@ -99,7 +100,8 @@ def greedy(normals: Normals, pool: Matrix, wanted: int) -> Indices:
         solved = _linalg.forward_solved(
             gram[np.ix_(picks, picks)], np.hstack([rows, values[:, short[picks]].T])
         )
-        factor[done : done + len(picks)] = new = np.ascontiguousarray(solved[:, : len(every)])
+        new = np.ascontiguousarray(solved[:, : len(every)])
+        factor[done : done + len(picks)] = new
         _linalg.add_product(np.ascontiguousarray(solved[:, len(every) :]), new, values, sign=-1)
         length -= (new * new).sum(axis=0)
         length[short[picks]] = 0
@@ -180,7 +182,7 @@ def _captured(
     if curvature:
         left = left + curvature * (targets - _linalg.product(rows.T, own))
     gradient = np.zeros(Z.shape)
-    pull = np.zeros(len(Z))
+    total_weight = np.zeros(len(Z))
     for vectors, coef, known in (normals.vectors, left, block), (Z, -own, basis.gram):
         for part in spans(vectors.shape[0], STRIP / len(Z)):
             _threads.checkpoint()
@@ -188,7 +190,7 @@ def _captured(
             weight = _linalg.product(coef[part].T, own.T)
             weight *= normals.kernel.slope(basis.block(X) if known is None else known[part], X, Z)
             _linalg.add_product(weight, X - centre, gradient)
-            pull += weight.sum(axis=0)
+            total_weight += weight.sum(axis=0)
     if normals.kernel.unit_diagonal:  # a kernel of x - z
-        gradient -= pull[:, None] * (Z - centre)
+        gradient -= total_weight[:, None] * (Z - centre)
     return dot(own, values), gradient

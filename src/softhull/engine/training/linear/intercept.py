@@ -13,23 +13,19 @@ from typing import NamedTuple
 import numpy as np
 
 from softhull._arrays import Floats, dot
-from softhull.engine.kernels.design import Design
-from softhull.engine.solvers.primal.losses import Loss
+from softhull.engine.solvers.primal.losses import PrimalLoss
 from softhull.engine.solvers.primal.objective import yardstick
-from softhull.engine.solvers.primal.solve import Solution
+from softhull.engine.solvers.primal.solve import PrimalSolution
 
 # The harm counts if it exceeds this share of what the features gain over the best constant,
 _OF_GAIN = 0.1
 # or this share of the objective itself, which is small where the classes can be parted.
 _OF_OBJECTIVE = 0.5
 _LEAST = 0.01  # of the objective; less is never harm, even where the features gain nothing
+# Labels are better only if they differ by more than this share, and by more than so many rows.
 _FEWER = 0.1
-_FEW_ROWS = 2  # Labels are better by more than this share, and so many rows.
+_FEW_ROWS = 2
 _MARGIN = 10.0  # by which a free intercept's scaling exceeds the least that would serve
-
-
-def mean_row(x: Design, weight: Floats) -> Floats:
-    return x.combine(weight / weight.sum())[:-1]
 
 
 class Penalty(NamedTuple):
@@ -52,11 +48,15 @@ class Penalty(NamedTuple):
 
 def of_all(penalties: Sequence[Penalty]) -> Penalty:
     """A model's functions share one scaling."""
+    if not penalties:
+        return Penalty()
     totals = Penalty(*np.sum(penalties, axis=0).tolist())
     return totals._replace(free_scaling=max(penalty.free_scaling for penalty in penalties))
 
 
-def weighed(solution: Solution, loss: Loss, l1: bool, centre: Floats, scale: float) -> Penalty:
+def weighed(
+    solution: PrimalSolution, loss: PrimalLoss, l1: bool, centre: Floats, scale: float
+) -> Penalty:
     """`centre` is the mean row, and `scale` the factor from this objective to the model's."""
     assert solution.last.beta is not None
     constant = loss.best_constant()
@@ -77,7 +77,7 @@ def weighed(solution: Solution, loss: Loss, l1: bool, centre: Floats, scale: flo
     )
 
 
-def _possible_harm(solution: Solution, l1: bool, centre: Floats) -> float:
+def _possible_harm(solution: PrimalSolution, l1: bool, centre: Floats) -> float:
     """With a free intercept, the dual variables must sum to zero.
 
     Taking their present sum d off them evenly costs the dual objective |d b| and d's share of its
@@ -93,12 +93,12 @@ def _possible_harm(solution: Solution, l1: bool, centre: Floats) -> float:
     return direct + dot(sums, sums) * dot(centre, centre) / 2
 
 
-def _free_scaling(level: float, objective: float, l1: bool, centre: Floats) -> float:
-    """The intercept is the targets' level less w . centre.
+def _free_scaling(typical_target: float, objective: float, l1: bool, centre: Floats) -> float:
+    """The intercept is a typical target less w . centre.
 
     The first part's penalty must be small beside the objective. The second's is small beside that
     of w once the scaling is large beside the mean row. The result is a power of ten.
     """
-    for_level = level / (objective if l1 else math.sqrt(objective))
-    least = max(for_level, math.sqrt(dot(centre, centre)), 1.0)
+    for_target = typical_target / (objective if l1 else math.sqrt(objective))
+    least = max(for_target, math.sqrt(dot(centre, centre)), 1.0)
     return float(10.0 ** math.ceil(math.log10(_MARGIN * least)))

@@ -36,7 +36,7 @@ def chunks(
         return list(_Tiling(source, subproblems, small, cache_bytes).chunks())
     whole = source.stored.gram(np.arange(size)).reshape(-1)
     each = int(subproblems.sizes.sum()) / len(subproblems)
-    parts = spans(len(numbers), min(_VARIABLES / each, max(_SQUARES / each**2, 2)))
+    parts = spans(len(numbers), min(_VARIABLES / each, _SQUARES / each**2))
     return [Chunk(numbers[part], lambda: source.grams(whole, whole, None)) for part in parts]
 
 
@@ -58,7 +58,7 @@ class _Tiling:
         used = np.bincount(pairing.pairs[:, small].ravel())
         for k in used.nonzero()[0].tolist():
             if rows >= _GROUP_ROWS or len(self._classes[-1]) == _GROUP_CLASSES:
-                self._classes = [*self._classes, []]
+                self._classes.append([])
                 rows = 0
             self._classes[-1].append(k)
             rows += counts[k]
@@ -84,9 +84,10 @@ class _Tiling:
             numbers = list[Indices]()
             load = 0.0
             for g, h in tiles:
-                if len(own := self._pairs_of(g, h)):
-                    held = [*held, (g, h)]
-                    numbers = [*numbers, own]
+                own = self._pairs_of(g, h)
+                if len(own):
+                    held.append((g, h))
+                    numbers.append(own)
                     sizes = self._pairing.sizes[own]
                     work = self._widths[g] * self._widths[h] * self._source.stored.cost * (g != h)
                     variables = sizes.sum() / _VARIABLES
@@ -116,8 +117,9 @@ class _Tiling:
         return values, offsets
 
     def _grams(self, tiles: list[tuple[int, int]], numbers: list[Indices]) -> Grams:
-        cross, own_offsets = own, _ = self._kept or self._own(np.unique(tiles))
+        own, own_offsets = self._kept or self._own(np.unique(tiles))
         if tiles[0][0] == tiles[0][1]:
+            cross = own
             offsets = own_offsets[[g for g, _ in tiles]]
         else:
             cross, offsets = self._source.blocks([(self._rows[g], self._rows[h]) for g, h in tiles])

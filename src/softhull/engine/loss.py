@@ -1,0 +1,78 @@
+"""The one statement of a loss. Every solver derives its own problem from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from softhull._arrays import Floats, Mask
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A row whose decision value is f costs
+
+        cost_below max(0, low - f)^p + cost_above max(0, f - high)^p,
+
+    where p is 2 if the loss is squared, and otherwise 1. So the interval [low, high] costs nothing.
+    At most one of a row's ends may be infinite, as one of a classifier's is.
+
+    With nu > 0, the fit also chooses a width t by which all intervals grow at both ends, and pays
+    nu t for each unit of the rows' cost. That is a nu-SVR's tube, or minus a nu-SVC's margin.
+    """
+
+    low: Floats
+    high: Floats
+    cost_below: Floats
+    cost_above: Floats
+    squared: bool = False
+    nu: float = 0.0
+
+    @cached_property
+    def has_low(self) -> Mask:
+        return self.low > -np.inf
+
+    @cached_property
+    def has_high(self) -> Mask:
+        return self.high < np.inf
+
+    @cached_property
+    def two_sided(self) -> bool:
+        """Whether some row has both ends, as in a regression."""
+        return bool(np.count_nonzero(self.has_low & self.has_high))
+
+    @cached_property
+    def cost(self) -> Floats:
+        """Each row's mean cost over the ends that it has."""
+        if self.cost_below is self.cost_above:
+            return self.cost_below
+        below = np.where(self.has_low, self.cost_below, self.cost_above)
+        above = np.where(self.has_high, self.cost_above, self.cost_below)
+        return np.asarray((below + above) / 2)
+
+    def finite_ends(self) -> tuple[Floats, Floats]:
+        """`low` and `high`, where the other end stands in for an infinite one."""
+        return np.where(self.has_low, self.low, self.high), np.where(
+            self.has_high, self.high, self.low
+        )
+
+    def finite_costs(self) -> tuple[Floats, Floats]:
+        """`cost_below` and `cost_above`, with zero beyond an infinite end."""
+        return np.where(self.has_low, self.cost_below, 0), np.where(
+            self.has_high, self.cost_above, 0
+        )
+
+
+def hinge(
+    y: Floats, cost: Floats, margin: float = 1.0, squared: bool = False, nu: float = 0
+) -> Loss:
+    """cost max(0, margin - y f), for labels y of +1 and -1."""
+    positive = y > 0
+    low = np.where(positive, margin, -np.inf)
+    high = np.where(positive, np.inf, -margin)
+    return Loss(low, high, cost, cost, squared, nu)
+
+
+def tube(y: Floats, cost: Floats, epsilon: float, squared: bool = False, nu: float = 0) -> Loss:
+    """cost max(0, |y - f| - epsilon)"""
+    return Loss(y - epsilon, y + epsilon, cost, cost, squared, nu)

@@ -1,0 +1,1 @@
+"""Training on a kernel matrix, through the dual problem."""

@@ -1,0 +1,1 @@
+"""Training on the weights of a linear model."""

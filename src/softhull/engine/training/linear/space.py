@@ -1,0 +1,249 @@
+"""Linear models, which are solved for in their weights. As in LIBLINEAR, the intercept is one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, cast
+
+import numpy as np
+import scipy.sparse as sp
+
+from softhull._arrays import EPSILON, Floats, Indices, Mask, Sparse, dense, spans
+from softhull.engine import certificate
+from softhull.engine.certificate import CUT_SHORT, Certificate, Reason
+from softhull.engine.kernels.design import Design
+from softhull.engine.kernels.frame import csr_of
+from softhull.engine.models.expansions import Expansion, Weights
+from softhull.engine.models.model import Model
+from softhull.engine.settings import Settings
+from softhull.engine.solvers.primal import extremes
+from softhull.engine.solvers.primal.losses import IntervalLoss, JointLoss, PrimalLoss
+from softhull.engine.solvers.primal.method import Start
+from softhull.engine.solvers.primal.solve import PrimalSolution
+from softhull.engine.training import calibration
+from softhull.engine.training.calibration import Refit
+from softhull.engine.training.data import JointData, LabelledData, TrainingData
+from softhull.engine.training.decomposition import Subproblem
+from softhull.engine.training.formulations.base import Formulation
+from softhull.engine.training.formulations.classification import CrammerSinger
+from softhull.engine.training.functions import DecisionFunction, DecisionFunctions, Fit
+from softhull.engine.training.linear import intercept
+from softhull.engine.training.space import Candidate, Outcome, Solver, Space
+from softhull.engine.training.trainer import Trainer
+
+_THREADED_FROM = 1e5  # nominal nanoseconds for a pass. Smaller problems are mostly Python.
+
+
+@dataclass(frozen=True)
+class WeightSpace(Space):
+    """Its data has all the design's rows, so that those of no weight need not be copied out."""
+
+    design: Design
+    l1: bool = False  # whether the penalty is |w|_1, and not |w|^2 / 2
+    may_free_intercept: bool = False  # whether intercept_scaling is "auto"
+
+    def solver(
+        self, formulation: Formulation, data: TrainingData, settings: Settings
+    ) -> "WeightSolver":
+        if not formulation.is_just_its_loss():
+            raise TypeError(f"A linear model would skip {type(formulation).__name__}'s own steps.")
+        return WeightSolver(self, data)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearFunction(DecisionFunction):
+    """A joint problem has a row of `weights`, and a column of `coef`, for each class."""
+
+    weights: Floats  # of which the last is the intercept itself
+    penalty: intercept.Penalty
+    cancellation: float  # see `Weights`
+
+
+class _State(NamedTuple):
+    part: Subproblem
+    loss: PrimalLoss
+    solution: PrimalSolution
+
+
+class WeightSolver(Solver[_State]):
+    spreads_one_problem = False
+    calibration_tol = 1e-3  # which is a relative gap here
+
+    def __init__(self, space: WeightSpace, data: TrainingData) -> None:
+        self.data = data
+        self._space = space
+        self._design = space.design
+        self._joint = isinstance(data, JointData)
+
+    @property
+    def count(self) -> int:
+        return 1 if self._joint else len(self.subproblems)
+
+    @cached_property
+    def _mean_row(self) -> Floats:
+        weight = self.data.sample_weight
+        return self._design.combine(weight / weight.sum())[:-1]
+
+    def expect(self, numbers: Indices, settings: Settings) -> None:
+        # These are computed on all threads, before the problems share them out.
+        _ = self._design.squared_norms
+        _ = self._mean_row
+
+    def gains_from_threads(self, numbers: Indices) -> bool:
+        return self._design.pass_work(self._design.count) > _THREADED_FROM
+
+    def on_sample(self, sample: TrainingData) -> "WeightSolver":
+        rows = self._design.source[sample.rows]
+        space = WeightSpace(Design(rows, self._design.bias), self._space.l1)
+        return WeightSolver(space, sample)
+
+    def _loss(self, formulation: Formulation, part: Subproblem) -> PrimalLoss:
+        if self._joint:
+            labels = cast(Indices, self.data.y)
+            return JointLoss(formulation.cost * self.data.weight, labels, self.data.functions)
+        return IntervalLoss.of(formulation.loss(part.y, part.weight))
+
+    def _objective_scale(self, formulation: Formulation) -> float:
+        """From a problem's objective to the model's; see `CrammerSinger`."""
+        return 0.5 if isinstance(formulation, CrammerSinger) and not self._joint else 1.0
+
+    def solve(
+        self, number: int, candidate: Candidate, settings: Settings, previous: _State | None
+    ) -> Outcome[_State]:
+        formulation = candidate.formulation
+        l1 = self._space.l1
+        part = previous.part if previous else self.subproblems.in_order(number)
+        loss = self._loss(formulation, part)
+        start = previous.solution.last if previous else Start()
+        if candidate.start and len(candidate.start.intercept) == self.data.functions:
+            start = self._start(candidate.start, number)
+        solution = extremes.solve(self._design, loss, l1, settings, start)
+        scale = self._objective_scale(formulation)
+        penalty = intercept.Penalty()
+        if self._space.may_free_intercept:
+            penalty = intercept.weighed(solution, loss, l1, self._mean_row, scale)
+        weights = solution.w.copy()
+        weights[..., -1] *= self._design.bias
+        beta = solution.last.beta
+        assert beta is not None
+        support = np.flatnonzero(beta.any(axis=1) if self._joint else beta != 0)
+        function = LinearFunction(
+            formulation=formulation,
+            certificate=_rescaled(solution.certificate, scale),
+            intercept=float(weights.flat[-1]),
+            rows=support,
+            coef=beta[support],
+            steps=solution.iterations,
+            work=solution.work,
+            weights=weights,
+            penalty=penalty,
+            cancellation=_cancellation(weights, solution.f, self._mean_row),
+        )
+        return Outcome(function, _State(part, loss, solution))
+
+    def _own_rows(self, number: int) -> Indices:
+        """Of a model's weights."""
+        return np.arange(self.data.functions) if self._joint else np.array([number])
+
+    def _weights_of(self, model: Model, number: int) -> Floats:
+        """As the solver has them."""
+        own = self._own_rows(number)
+        last = model.intercept[own] / (self._design.bias or np.inf)
+        weights = np.column_stack([dense(model.expansion.vectors[own]), last])
+        return weights if self._joint else np.asarray(weights[0])
+
+    def _start(self, model: Model, number: int) -> Start:
+        expansion = cast(Weights, model.expansion)
+        same_width = expansion.coef.shape[1] == self._design.size - 1
+        w = self._weights_of(model, number) if same_width else None
+        if expansion.duals is None:
+            return Start(w)
+        # Rows that the model did not have point to a last column of zeros.
+        known = np.pad(dense(expansion.duals[self._own_rows(number)]), ((0, 0), (0, 1)))
+        beta = known.take(self.data.identities, axis=1, mode="clip")
+        return Start(w, beta.T if self._joint else beta[0])
+
+    def subproblem_of(self, state: _State) -> Subproblem:
+        return state.part
+
+    def refit(self, state: _State, settings: Settings, held: Mask, warm: bool) -> Refit:
+        rest = replace(state.loss, cost=state.loss.cost * ~held)
+        start = state.solution.last if warm else Start()
+        found = extremes.solve(self._design, rest, self._space.l1, settings, start)
+        return Refit(found.f, calibration.is_finished(found.certificate))
+
+    def expansion(
+        self, formulation: Formulation, functions: DecisionFunctions, sign: int
+    ) -> tuple[Expansion, Floats]:
+        design = self._design
+        rows = list[Floats]()
+        duals = list[Sparse]()
+        for number in range(len(functions)):
+            function = functions.alone[number]
+            if isinstance(function, LinearFunction):
+                rows.extend(np.atleast_2d(function.weights))
+            else:  # A constant has its intercept even if the other functions have none.
+                rows.append(np.append(np.zeros(design.size - 1), function.intercept))
+            for coef in np.atleast_2d(function.coef.T):
+                duals.append(csr_of(coef, function.rows, [0, len(coef)], design.count))
+        by_feature = np.empty((design.size - 1, len(rows)))
+        for strip in spans(len(by_feature), 2**15 / len(rows) + 256):  # which stays in the cache
+            np.stack([row[strip] for row in rows], axis=1, out=by_feature[strip])
+        expansion = Weights(
+            coef=by_feature.T,
+            intercept_scaling=design.bias or 1.0,
+            cancellation=max((each.cancellation for each in _solved(functions)), default=0.0),
+            duals=sp.vstack(duals, format="csr"),
+        )
+        return expansion, np.array([row[-1] for row in rows])
+
+    def reconsidered(self, fit: Fit, candidate: Candidate, settings: Settings) -> Fit:
+        """This fit, unless one with a free intercept is markedly better."""
+        penalty = intercept.of_all([each.penalty for each in _solved(candidate.found)])
+        if penalty.possible_harm <= penalty.tolerated_harm:
+            return fit
+        freed = replace(self._space, design=self._design.with_bias(penalty.free_scaling))
+        solver = WeightSolver(freed, self.data)
+        # The dual variables are far from balanced, and so would be a poor start.
+        weights = replace(cast(Weights, fit.model.expansion), duals=None)
+        found = DecisionFunctions(self.count, self.data.calibrator())
+        second = Candidate(candidate.formulation, replace(fit.model, expansion=weights), found)
+        (other,) = Trainer(freed, replace(settings, progress=None)).complete(solver, [second])
+        free = intercept.of_all([each.penalty for each in _solved(found)])
+        before = candidate.found.certificates["primal"].sum()
+        cut_short = not certificate.reasons(found.certificates).isdisjoint(CUT_SHORT)
+        if fit.model.certificate.converged and cut_short:
+            # Only the bound can clear the first fit. Otherwise the second gives its warning.
+            harmed = before - found.certificates["dual"].sum() > penalty.tolerated_harm
+        else:
+            harmed = before - found.certificates["primal"].sum() > penalty.tolerated_harm
+            if isinstance(self.data, LabelledData):
+                harmed = harmed and penalty.gives_worse_labels_than(free)
+        chosen = other if harmed else fit
+        return chosen._replace(work=max(fit.work, other.work), seconds=fit.seconds + other.seconds)
+
+    def audit(
+        self, number: int, formulation: Formulation, model: Model, settings: Settings
+    ) -> Certificate:
+        """A gap needs dual variables, which a linear model does not store, so they are solved for."""
+        loss = self._loss(formulation, self.subproblems.in_order(number))
+        w = self._weights_of(model, number)
+        found = extremes.audited(self._design, loss, self._space.l1, w, settings)
+        if not self._design.bias and model.intercept[self._own_rows(number)].any():
+            found = replace(found, converged=False, reason=str(Reason.INFEASIBLE))
+        return _rescaled(found, self._objective_scale(formulation))
+
+
+def _solved(functions: DecisionFunctions) -> list[LinearFunction]:
+    """Those that are no constants, in order."""
+    ordered = (functions.alone[number] for number in range(len(functions)))
+    return [function for function in ordered if isinstance(function, LinearFunction)]
+
+
+def _cancellation(weights: Floats, f: Floats, mean_row: Floats) -> float:
+    terms = np.abs(weights[..., :-1] * mean_row).sum(axis=-1) + np.abs(weights[..., -1])
+    deviation = float(f[:: len(f) // 2000 + 1].std(axis=0).max())
+    return float(terms.max()) / deviation if deviation > EPSILON * terms.max() else 0.0
+
+
+def _rescaled(found: Certificate, scale: float) -> Certificate:
+    return replace(found, primal=scale * found.primal, dual=scale * found.dual)
