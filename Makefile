@@ -23,7 +23,8 @@ lint: $(VENV)/with-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
-
+	$(VENV)/bin/lint-imports
+	$(VENV)/bin/clang-format --dry-run --Werror native/*
 bench: $(VENV)/with-benchmark
 	$(VENV)/bin/python benchmarks/run.py $(ARGS)
 

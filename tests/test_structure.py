@@ -1,4 +1,4 @@
-"""Imports point one way, and the lower layers start without scikit-learn."""
+"""What is known in one place only. `make lint` checks the layers themselves."""
 
 import ast
 import inspect
@@ -12,33 +12,6 @@ from sklearn.model_selection import GridSearchCV
 import softhull
 from softhull.engine.kernels import NAMED
 
-LAYERS = [
-    "_core",
-    "_arrays",
-    "_threads",
-    "_linalg",
-    "_pickling",
-    "formats",
-    "_sklearn",
-    "kernels",
-    "devices",
-    "solver",
-    "linear",
-    "models",
-    "reduced",
-    "onnx_graph",
-    "estimators",
-    "geometry",
-    "search",
-    "io",
-    "plot",
-    "tables",
-    "model_file",
-    "exporting",
-    "c_code",
-    "cli",
-    "__init__",
-]
 SOURCE = Path(__file__).parents[1] / "src" / "softhull"
 
 
@@ -49,17 +22,6 @@ def imports(path):
         elif isinstance(node, ast.ImportFrom):
             assert node.level == 0, f"{path} has a relative import"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def test_imports_point_down_the_layers():
-    checked = 0
-    for path in SOURCE.rglob("*.py"):
-        own = LAYERS.index(path.relative_to(SOURCE).parts[0].removesuffix(".py"))
-        for name in imports(path):
-            if name.startswith("softhull."):
-                assert LAYERS.index(name.split(".")[1]) <= own, f"{path} imports {name}"
-                checked += 1
-    assert checked > 50
 
 
 def test_scikit_learn_s_private_names_are_in_one_module():
@@ -86,6 +48,29 @@ def test_only_the_kernels_compare_their_names():
     assert len(compared) > 50 and [found for found in compared if found[1] in NAMED] == []
 
 
+def test_no_statement_assigns_several_values():
+    def is_several(node):
+        side_by_side = isinstance(node.targets[0], ast.Tuple) and isinstance(node.value, ast.Tuple)
+        return side_by_side or len(node.targets) > 1
+
+    assignments = [
+        (path.name, node)
+        for path in SOURCE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Assign)
+    ]
+    several = [(name, node.lineno) for name, node in assignments if is_several(node)]
+    assert len(assignments) > 1000 and several == []
+
+
+def test_only_the_trainer_runs_problems_side_by_side():
+    training = SOURCE / "engine" / "training"
+    solvers = SOURCE / "engine" / "solvers"
+    paths = [*training.rglob("*.py"), *solvers.rglob("*.py")]
+    threading = [path.name for path in paths if "_threads.side_by_side" in path.read_text("utf-8")]
+    assert threading == ["trainer.py"]
+
+
 def test_only_the_devices_know_of_dask():
     marks = re.compile(r"import (dask|distributed)|from (dask|distributed)|__dask|rechunk")
     knowing = {
@@ -100,7 +85,7 @@ def test_the_source_of_every_public_name_can_be_shown():
 
 
 def test_the_engine_does_not_load_scikit_learn():
-    code = "import sys, softhull.engine.training.training; print('sklearn' in sys.modules)"
+    code = "import sys, softhull.engine.training.reduced.space; print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 

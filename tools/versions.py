@@ -12,8 +12,8 @@ from environments import BUILD, PROJECT, ROOT, UV, conda_python, requirements, r
 QUICK = [
     "tests/estimators/test_exchange.py",
     "tests/estimators/test_pipelines.py",
-    "tests/search/test_like_grid_search.py",
-    "tests/io/test_model_file.py",
+    "tests/model_selection/test_like_grid_search.py",
+    "tests/formats/test_model_file.py",
     "tests/cli/test_command.py",
 ]
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import data_for, onnx_session
 from sklearn import preprocessing as pre
 from sklearn import svm
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, KernelPCA
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import GridSearchCV
@@ -112,7 +112,7 @@ def test_any_other_step_is_named_and_nothing_is_written(tmp_path):
         pass
 
     X, y = unscaled()
-    for step, named in (PCA(), "'pca', a PCA"), (Mine(), "'mine', a Mine"):
+    for step, named in (KernelPCA(), "'kernelpca', a KernelPCA"), (Mine(), "'mine', a Mine"):
         with pytest.raises(TypeError, match=named):
             softhull.save(make_pipeline(step, SVC()).fit(X, y), tmp_path / "model")
     with pytest.raises(ValueError, match="StandardScaler"):

@@ -59,7 +59,7 @@ def test_reading_or_reassigning_keeps_the_exact_normal():
     model.dual_coef_ = model.dual_coef_.toarray()
     assert model.support_vectors_ is frozen.expansion.support_vectors and model._model is frozen
     assert_array_equal(model.coef_.toarray(), normal)
-    assert (frozen.summed_normals().toarray() != normal).any()
+    assert (frozen.expansion.summed_normals().toarray() != normal).any()
     with pytest.raises(dataclasses.FrozenInstanceError):
         frozen.intercept = None
 

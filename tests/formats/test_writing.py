@@ -55,7 +55,7 @@ def test_a_signal_removes_the_draft_and_still_ends_the_process(name, tmp_path):
     path.write_text("kept")
     code = f"""
 import signal
-from softhull.io.atomic import replacing
+from softhull.formats.atomic import replacing
 signal.signal(signal.{name}, signal.SIG_DFL)
 with replacing({str(path)!r}) as file:
     file.write(b"half")

@@ -10,17 +10,19 @@ from softhull._arrays import Floats, Mask
 
 @dataclass(frozen=True)
 class Loss:
-    """A row whose decision value is f costs
+    """A row whose decision value is f, and so lies d = f - target from its target, costs
 
-        cost_below max(0, low - f)^p + cost_above max(0, f - high)^p,
+        cost_below max(0, low - d)^p + cost_above max(0, d - high)^p,
 
     where p is 2 if the loss is squared, and otherwise 1. So the interval [low, high] costs nothing.
-    At most one of a row's ends may be infinite, as one of a classifier's is.
+    One of a row's ends may be infinite, as one of a classifier's is. Each array has an entry for
+    each row.
 
     With nu > 0, the fit also chooses a width t by which all intervals grow at both ends, and pays
     nu t for each unit of the rows' cost. That is a nu-SVR's tube, or minus a nu-SVC's margin.
     """
 
+    target: Floats
     low: Floats
     high: Floats
     cost_below: Floats
@@ -50,11 +52,16 @@ class Loss:
         above = np.where(self.has_high, self.cost_above, self.cost_below)
         return np.asarray((below + above) / 2)
 
-    def finite_ends(self) -> tuple[Floats, Floats]:
-        """`low` and `high`, where the other end stands in for an infinite one."""
-        return np.where(self.has_low, self.low, self.high), np.where(
-            self.has_high, self.high, self.low
-        )
+    def finite_ends(self, origin: Floats | float = 0.0) -> tuple[Floats, Floats]:
+        """The interval's ends as values of f - origin. The other stands in for an infinite one."""
+        target = self.target - origin
+        low = np.where(self.has_low, self.low, self.high)
+        high = np.where(self.has_high, self.high, self.low)
+        return target + low, target + high
+
+    def only_end(self) -> Floats:
+        """The value of f at each row's end, if the loss is not two-sided."""
+        return self.target + np.where(self.has_low, self.low, self.high)
 
     def finite_costs(self) -> tuple[Floats, Floats]:
         """`cost_below` and `cost_above`, with zero beyond an infinite end."""
@@ -70,9 +77,9 @@ def hinge(
     positive = y > 0
     low = np.where(positive, margin, -np.inf)
     high = np.where(positive, np.inf, -margin)
-    return Loss(low, high, cost, cost, squared, nu)
+    return Loss(np.zeros(len(y)), low, high, cost, cost, squared, nu)
 
 
 def tube(y: Floats, cost: Floats, epsilon: float, squared: bool = False, nu: float = 0) -> Loss:
     """cost max(0, |y - f| - epsilon)"""
-    return Loss(y - epsilon, y + epsilon, cost, cost, squared, nu)
+    return Loss(y, np.full(len(y), -epsilon), np.full(len(y), epsilon), cost, cost, squared, nu)

@@ -22,6 +22,7 @@ from softhull.formats.schema import FORMAT, State, require
 # objects are pickled by their public names, but a class, a function or a result of the geometry is
 # pickled by the module that defined it. A module that is listed here may move.
 OLD_MODULES = {
+    "softhull.engine.certificate": "softhull",
     "softhull.estimators.adoption": "softhull",
     "softhull.estimators.audit": "softhull",
     "softhull.estimators.classifiers": "softhull",
@@ -35,7 +36,11 @@ OLD_MODULES = {
     "softhull.geometry.hull": "softhull.geometry.hull",
     "softhull.geometry.nu": "softhull.geometry.nu",
     "softhull.io.libsvm_estimators": "softhull",
+    "softhull.libsvm_files": "softhull",
     "softhull.model_file": "softhull",
+    "softhull.model_selection.one_class": "softhull.model_selection.one_class",
+    "softhull.model_selection.search_cv": "softhull",
+    "softhull.saving": "softhull",
     "softhull.search.one_class": "softhull.model_selection.one_class",
     "softhull.search.search_cv": "softhull",
     "softhull.search.tightest": "softhull.model_selection.one_class",

@@ -120,7 +120,8 @@ def _folds_of_groups(groups: Indices, labels: Indices, random: np.random.Generat
     in_all = [0] * count
     for group in random.permutation(len(sizes)).tolist():
         own = by_class[labels[first[group]]]
-        fold[group] = k = min(range(count), key=lambda k: (in_all[k] > 0, own[k], in_all[k]))
+        k = min(range(count), key=lambda k: (in_all[k] > 0, own[k], in_all[k]))
+        fold[group] = k
         own[k] += int(sizes[group])
         in_all[k] += int(sizes[group])
     return np.asarray(fold[groups])

@@ -217,7 +217,9 @@ class DaskRows(RemoteRows):
             known = np.append(known[kept], missing)
             values = np.vstack([values[kept], *self.shards.map(_rows, each)])
             order = np.argsort(known)
-            known, values = self._recent = known[order], values[order]
+            known = known[order]
+            values = values[order]
+            self._recent = known, values
         return values[known.searchsorted(rows)]
 
     def subset(self, rows: Indices) -> "DaskRows":

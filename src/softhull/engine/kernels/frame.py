@@ -18,8 +18,9 @@ from softhull._arrays import Floats, Indices, Matrix, Numeric, Reals, Sparse, de
 from softhull.engine.kernels.points import Points
 
 _SAMPLE = 63  # rows that decide the centre
+# From so many columns on, the usual sample could take as long to sort as the fit does.
 _WIDE = 5000
-_WIDE_SAMPLE = 11  # Sorting so many columns could take as long as the fit.
+_WIDE_SAMPLE = 11
 _SPARSE_BELOW = 0.36  # share of nonzeros at which the two layouts are about equally fast
 
 
@@ -40,7 +41,8 @@ class Frame:
         csr = cast(Sparse, X) if sp.issparse(X) else None
         if csr is not None and width > 4 * max(csr.nnz, 256):
             used = columns_in_use(csr)
-            X = csr = _lump(csr, used, norm_order)
+            csr = _lump(csr, used, norm_order)
+            X = csr
             width = len(used) + 1
         most = _SAMPLE if csr is not None or width < _WIDE else _WIDE_SAMPLE
         centre = np.zeros(width)

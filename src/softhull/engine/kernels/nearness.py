@@ -5,14 +5,13 @@ the nearest points of their bounding boxes. `KernelMatrix.rounding` counts what 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial import cKDTree
 
 from softhull import _core, _threads
-from softhull._arrays import Floats, Indices, Mask, spans
+from softhull._arrays import Floats, Indices, Mask, dense, spans
 from softhull.engine.kernels.base import PreparedPoints
 from softhull.engine.kernels.builtin import DistanceKernel
 from softhull.engine.kernels.computed import ComputedMatrix
@@ -24,11 +23,15 @@ _OMITTED = 2.0**-6
 # boxes are too loose a bound.
 _LEAST_ROWS = 20_000
 _MOST_FEATURES = 128
-_PROBE = 128
-_MOST_LARGE = 0.1  # Of so many rows' entries, at most this share may matter,
-_MOST_NEAR = 0.4  # and then at most this share of all entries may lie between near leaves.
-_LEAF_ROWS = 128
-_LEAVES = 500  # The table of leaves grows with the square of their number.
+_PROBE = 128  # rows, whose entries with each other are looked at first
+_MOST_LARGE = 0.1  # the share of those that may matter
+_MOST_NEAR = 0.4  # the share of all entries that may then lie between near leaves
+_LEAF_ROWS = 128  # at least
+_LEAVES = 500  # About so many, since their table grows with the square of their number.
+# A tree that takes more passes over the rows is given up. Heavy tails make it so deep, since a cut
+# in the middle of a feature's range then takes off only a few rows.
+_MOST_PASSES = 40
+_STRIP = 2**17  # values, which stay in the cache
 _ISLANDS_APART = 28  # Leaves of different islands are so far apart, where entries are below 2^-14.
 _LEAST_ENTRIES = 2e6  # in a product that is worth sorting
 # One call of the core takes so many, whatever the threads: a row's terms depend on its panel.
@@ -36,43 +39,70 @@ _CALL_ROWS = 2**16
 _CALL_COLUMNS = 2**13
 
 
-def _farthest(dtype: np.dtype[Any]) -> float:
+def _farthest(dtype: np.dtype[np.floating]) -> float:
     """The distance d in the kernel's frame at which 2^(-d / 2) becomes negligible."""
     return -2 * math.log2(_OMITTED * float(np.finfo(dtype).eps))
 
 
+class _Box(NamedTuple):
+    rows: Indices
+    low: Floats
+    high: Floats
+
+
+def _box(X: Floats, rows: Indices) -> _Box:
+    low = np.full(X.shape[1], np.inf)
+    high = -low
+    for strip in spans(len(rows), _STRIP / X.shape[1]):
+        _threads.checkpoint()
+        values = X.take(rows[strip], axis=0)
+        np.minimum(low, values.min(axis=0), out=low)
+        np.maximum(high, values.max(axis=0), out=high)
+    return _Box(rows, low, high)
+
+
+def _leaf_boxes(X: Floats) -> list[_Box] | None:
+    """Those of a k-d tree. Cuts at the middle of the widest feature keep one-hot categories apart."""
+    most_rows = max(_LEAF_ROWS, len(X) // _LEAVES)
+    allowed = _MOST_PASSES * len(X)
+    waiting = [np.arange(len(X))]
+    leaves = []
+    while waiting:
+        box = _box(X, waiting.pop())
+        allowed -= len(box.rows)
+        if allowed < 0:
+            return None
+        widest = int((box.high - box.low).argmax())
+        lesser = X[box.rows, widest] < box.low[widest] / 2 + box.high[widest] / 2
+        if len(box.rows) > most_rows and lesser.any():
+            waiting += [box.rows[~lesser], box.rows[lesser]]
+        else:
+            leaves.append(box)
+    return leaves
+
+
 class Leaves:
-    def __init__(self, prepared: PreparedPoints, kernel: DistanceKernel) -> None:
-        X: Any = prepared.points.as_matrix()
-        X = X.toarray() if prepared.points.sparse else X
-        # Cuts at the middle of the widest feature keep one-hot categories apart.
-        tree = cKDTree(X, max(_LEAF_ROWS, len(X) // _LEAVES), balanced_tree=False)
-        nodes = [tree.tree]
-        starts = []
-        for node in nodes:
-            if node.split_dim < 0:
-                starts.append(node.start_idx)
-            else:
-                nodes += [node.lesser, node.greater]
-        order = tree.indices
-        starts = sorted(starts)
-        self.sizes = np.diff([*starts, len(X)])
-        self.leaf = np.empty(len(X), np.min_scalar_type(len(starts)))  # which sorts by counting
-        self.leaf[order] = np.arange(len(starts)).repeat(self.sizes)
-        self.distances = np.zeros((len(starts), len(starts)))
-        features = (feature[order] for feature in X.T)
-        boxes = [[end.reduceat(x, starts) for end in (np.minimum, np.maximum)] for x in features]
+    def __init__(self, boxes: list[_Box], kernel: DistanceKernel) -> None:
+        count = len(boxes)
+        self.sizes = np.array([len(box.rows) for box in boxes])
+        self.leaf = np.empty(self.sizes.sum(), np.min_scalar_type(count))  # which sorts by counting
+        for number, box in enumerate(boxes):
+            self.leaf[box.rows] = number
+        self.distances = np.zeros((count, count))
+        lows = np.array([box.low for box in boxes]).T.copy()
+        highs = np.array([box.high for box in boxes]).T.copy()
 
         def measure(some: slice) -> None:
-            for low, high in boxes:
+            _threads.checkpoint()
+            for low, high in zip(lows, highs, strict=True):
                 nearest = np.clip(low, low[some, None], high[some, None])
                 self.distances[some] += kernel.distance(np, nearest, np.clip(nearest, low, high))
 
-        _threads.side_by_side(measure, list(spans(len(starts), 2**15 / len(starts))))
+        _threads.side_by_side(measure, list(spans(count, 2**15 / count)))
         _, island = connected_components(self.distances < _ISLANDS_APART)
         self.islands: Indices = island[self.leaf].astype(np.int64)
 
-    def near(self, dtype: np.dtype[Any]) -> Mask:
+    def near(self, dtype: np.dtype[np.floating]) -> Mask:
         return self.distances < _farthest(dtype)
 
     def share(self, near: Mask) -> float:
@@ -104,7 +134,8 @@ class NearMatrix(ComputedMatrix):
 
     def _targets(self, rows: Indices) -> _Targets:
         most = 2 * len(rows) > self.size
-        if (kept := self._kept.get(most)) and np.array_equal(kept.rows, rows):
+        kept = self._kept.get(most)
+        if kept and np.array_equal(kept.rows, rows):
             return kept
         order = self._leaves.leaf[rows].argsort(kind="stable")
         points = self.prepared.points.take(rows[order])
@@ -147,12 +178,16 @@ def skipping(matrix: ComputedMatrix) -> ComputedMatrix:
     prepared = matrix.prepared
     single = np.dtype(np.float32)
     suitable = matrix.size >= _LEAST_ROWS and prepared.points.width <= _MOST_FEATURES
-    if not (suitable and isinstance(kernel := prepared.kernel, DistanceKernel)):
+    kernel = prepared.kernel
+    if not (suitable and isinstance(kernel, DistanceKernel)):
         return matrix
     probe = np.arange(0, matrix.size, matrix.size // _PROBE)
     if (matrix.block(probe, probe) > 2 ** (-_farthest(single) / 2)).mean() > _MOST_LARGE:
         return matrix
-    leaves = Leaves(prepared, kernel)
+    boxes = _leaf_boxes(dense(prepared.points.as_matrix()))
+    if boxes is None:
+        return matrix
+    leaves = Leaves(boxes, kernel)
     return (
         matrix if leaves.share(leaves.near(single)) > _MOST_NEAR else NearMatrix(prepared, leaves)
     )

@@ -74,5 +74,5 @@ def test_variables_that_cancel_do_not_end_the_trial_of_a_tube_without_width():
     problem = EpsilonRegression(5.0, 0.0).problem(
         matrix, Subproblem(np.arange(2), np.array([1.0, -1]), np.ones(2))
     )
-    assert not problem.exceeds_mass(np.array([5.0, 4, -4, -5]))
-    assert problem.exceeds_mass(np.array([2.0, 0, 0, -2]))
+    assert problem.mass(np.array([5.0, 4, -4, -5])) == 2
+    assert problem.mass(np.array([2.0, 0, 0, -2])) == 4

@@ -46,7 +46,7 @@ def with_best_multipliers(
     """`error` is what the residuals may carry beyond their noise."""
     multipliers = best_multipliers(problem, model.residual)
     multipliers[0] += CLEARANCE * model.optimality.noise + error if problem.inclusive else 0.0
-    return judged(problem, tol, *model[:3], multipliers)
+    return judged(problem, tol, model.beta, model.residual, model.normal, multipliers)
 
 
 def worst_primal(problem: Problem, optimality: Optimality) -> float:
@@ -101,7 +101,8 @@ def best_unfinished(
     def cost(model: Candidate) -> float:
         return worst_primal(problem, model.optimality)
 
-    best = latest = settled(*last[:3])
+    latest = settled(last.beta, last.residual, last.normal)
+    best = latest
     if earlier is not None:
         best = min(best, settled(earlier, problem.target - problem.matrix.times(earlier)), key=cost)
     constant = settled(problem.start, problem.target) if problem.starts_constant else best

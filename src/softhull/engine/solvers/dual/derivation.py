@@ -58,9 +58,8 @@ def problems_of(
 
 
 def _with_one_variable(loss: Loss, rows: Indices, starts: Indices) -> Problems:
-    target = np.where(loss.has_low, loss.low, loss.high)
     upper, depth = loss.finite_costs()
-    return Problems(starts, rows, target, -depth, upper, split=starts[1:] - starts[:-1])
+    return Problems(starts, rows, loss.only_end(), -depth, upper, split=starts[1:] - starts[:-1])
 
 
 def _with_two_variables(
@@ -69,7 +68,7 @@ def _with_two_variables(
     """Each problem has the variables of all lower ends, and then those of all upper ends."""
     sizes = np.diff(starts)
     centre = np.broadcast_to(offset, len(sizes)).repeat(sizes)
-    low, high = (end - centre for end in loss.finite_ends())
+    low, high = loss.finite_ends(origin=centre)
     middle = low / 2 + high / 2
     scale = np.maximum.reduceat(middle, starts[:-1]) - np.minimum.reduceat(middle, starts[:-1])
     if not loss.nu:

@@ -45,7 +45,8 @@ def pivoted_cholesky(matrix: KernelMatrix, most: int, settings: Settings) -> Flo
         both = np.hstack([rows[:, pivots], rows], dtype=np.float64).copy("C")
         if not _linalg.cholesky(both):
             return None
-        factor[rank : rank + len(pivots)] = new = both[:, len(pivots) :]
+        new = both[:, len(pivots) :]
+        factor[rank : rank + len(pivots)] = new
         left -= np.einsum("ij,ij->j", new, new)
         left[pivots] = 0
         rank = rank + len(pivots)

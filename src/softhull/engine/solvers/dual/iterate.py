@@ -104,7 +104,8 @@ class Iterate:
 
     def report(self, violation: float, goal: float, settings: Settings) -> None:
         """The violation falls about geometrically, so its logarithm measures the share done."""
-        start = self._first_violation = self._first_violation or violation
+        self._first_violation = self._first_violation or violation
+        start = self._first_violation
         if settings.progress and 0 < goal < violation < start:
             settings.progress(math.log(start / violation) / math.log(start / goal))
 

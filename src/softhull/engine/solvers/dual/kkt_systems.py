@@ -131,7 +131,8 @@ class DenseSystem(NewtonSystem):
 
         self._weight = weight
         self._total = self._by_row(weight)
-        self._factor = self._from = np.empty(0)  # which frees the last factor first
+        self._from = np.empty(0)
+        self._factor = np.empty(0)  # which frees the last factor first
         self._factor = _linalg.ridged_factor(system)
         self._to_multipliers = []
         for group in self.groups:

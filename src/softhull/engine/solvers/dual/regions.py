@@ -42,9 +42,11 @@ def _regions(islands: Indices) -> Indices:
 
 
 def has_regions(iterate: Iterate, settings: Settings) -> bool:
-    """A fit that may be cut short has none, since it must not leave any untouched."""
+    """A fit that may well be cut short has none, since it must not leave any untouched."""
     islands = iterate.matrix.islands
-    if islands is None or min(settings.deadline, settings.max_steps) < math.inf:
+    if islands is None or settings.max_steps < math.inf:
+        return False
+    if not settings.has_time_for(iterate.matrix.block_work(len(islands), len(islands))):
         return False
     return bool(np.bincount(_regions(islands)).max() <= _LARGEST_SHARE * len(islands))
 

@@ -115,9 +115,9 @@ def _factor(
     """V with K = V V', if its rank is within the memory and the budget."""
     count = matrix.size
     shared = iterate.shared
-    rank = most = int(
-        min(count, LARGEST_RANK, max(settings.cache_bytes, _LEAST_MEMORY) / (8 * count))
-    )
+    memory = max(settings.cache_bytes, _LEAST_MEMORY)
+    most = int(min(count, LARGEST_RANK, memory / (8 * count)))
+    rank = most
     while rank and _cost(count, len(iterate.beta), rank, rank) > budget:
         rank = int(rank * 0.9)
     if shared.factor is None and (

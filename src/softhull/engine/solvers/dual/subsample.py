@@ -37,19 +37,16 @@ Solver = Callable[[Problem, Settings], tuple[Iterate, float]]
 def subsample_start(problem: Problem, settings: Settings, solve: Solver) -> Iterate:
     """An iterate near the optimum, or else at the problem's own start."""
     count = len(problem.target)
-    # The way to the guess passes no usable model, so it is not for a fit that may be cut short.
-    # But a start that is no constant costs a pass over all its support vectors before any model.
-    limited = settings.max_steps < _STEPS * count or (
-        settings.deadline < np.inf and problem.starts_constant
-    )
-    if (
-        count < _FROM
-        or limited
-        or problem.matrix.definite == "no"
-        or isinstance(problem.matrix, LowRankMatrix)
-    ):
+    if count < _FROM:
         return Iterate(problem)
-    allowance = min(settings.max_work, problem.matrix.as_float32().block_work(count, count) / 4)
+    # The way to the guess passes no usable model, so it is not for a fit that is short of time.
+    # But a start that is no constant costs a pass over all its support vectors before any model.
+    whole_pass = problem.matrix.as_float32().block_work(count, count)
+    hurried = problem.starts_constant and not settings.has_time_for(whole_pass)
+    suitable = problem.matrix.definite != "no" and not isinstance(problem.matrix, LowRankMatrix)
+    if settings.max_steps < _STEPS * count or hurried or not suitable:
+        return Iterate(problem)
+    allowance = min(settings.max_work, whole_pass / 4)
     loose = replace(
         settings, tol=max(settings.tol, _LOOSE_TOL), polish=False, progress=None, max_work=allowance
     )
@@ -115,7 +112,8 @@ def _enlarged(problem: Problem, sample: Indices, coef: Floats) -> Floats:
     beta = np.zeros(len(problem.target))
     beta[sample] = coef
     for group in problem.groups:
-        if held := beta[group].sum():
+        held = beta[group].sum()
+        if held and not problem.starts_constant:
             beta[group] *= problem.start[group].sum() / held
     return beta
 

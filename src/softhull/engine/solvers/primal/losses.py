@@ -134,7 +134,7 @@ class _Lines(NamedTuple):
 class IntervalLoss(PrimalLoss):
     """A `Loss`. A row's `cost` is its mean one, and the slopes give those of its two sides."""
 
-    low: Floats
+    low: Floats  # as values of f
     high: Floats
     squared: bool
     slope_below: Floats | float = 1.0
@@ -144,7 +144,7 @@ class IntervalLoss(PrimalLoss):
     def of(cls, loss: Loss) -> Self:
         if loss.nu:
             raise ValueError("The linear models take no loss with nu. Use kernel='linear'.")
-        even = cls(loss.cost, loss.low, loss.high, loss.squared)
+        even = cls(loss.cost, loss.target + loss.low, loss.target + loss.high, loss.squared)
         if loss.cost_below is loss.cost_above:
             return even
         unequal = loss.has_low & loss.has_high & (loss.cost_below != loss.cost_above)

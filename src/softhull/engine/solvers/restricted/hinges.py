@@ -34,7 +34,7 @@ class Hinges(NamedTuple):
         mass = loss.nu * float(loss.cost.sum())
         if not loss.two_sided:
             sign = np.where(loss.has_low, np.int8(1), np.int8(-1))
-            target = np.where(loss.has_low, loss.low, loss.high)
+            target = loss.only_end()
             narrow = target.astype(np.float16)  # which holds the usual margins exactly
             return cls(
                 rows,
