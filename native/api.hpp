@@ -15,7 +15,8 @@ constexpr Index gram_padding = 16;
 
 // A kernel's formula, by the names that formulas.hpp gives its parts.
 struct Formula {
-  const char *accumulation, *shape;
+  const char* accumulation;
+  const char* shape;
   int degree;
 };
 
@@ -26,7 +27,8 @@ struct Rows {
   const std::int32_t* columns;
   const Index* starts;
   const T* bias;
-  Index count, width;
+  Index count;
+  Index width;
   Index stored;   // values in all rows
   Index longest;  // values in the fullest row
 };
@@ -39,8 +41,10 @@ struct Indices {
 // The kernel values between targets[rows] and sources[columns].
 template <class T>
 struct Entries {
-  Rows<T> targets, sources;
-  Indices rows, columns;
+  Rows<T> targets;
+  Rows<T> sources;
+  Indices rows;
+  Indices columns;
   Formula formula;
   int threads;
 };
@@ -48,32 +52,40 @@ struct Entries {
 // CSR coefficients with a row for each source and a column for each output.
 struct CoefMatrix {
   const double* values;
-  const Index *outputs, *starts;
+  const Index* outputs;
+  const Index* starts;
   Index count;
 };
 
 // Points lie in leaves, and entries between two leaves that are not `near` are negligible.
 struct Nearness {
-  const bool* near;                       // leaves x leaves
-  const Index *of_targets, *of_columns;  // the leaf of each of the rows, and of the columns
+  const bool* near;  // leaves x leaves
+  // the leaf of each of the rows, and of the columns
+  const Index* of_targets;
+  const Index* of_columns;
   Index leaves;
 };
 
 // Turns the sums of the pairs of classes into votes; see tally.hpp.
 struct Ballot {
-  const double *intercept, *pair_error, *row_error;
+  const double* intercept;
+  const double* pair_error;
+  const double* row_error;
   Index classes;
 };
 
 // Variables of a problem, lower <= beta <= upper. Those before `split` form the first group.
 struct Variables {
   double* beta;
-  const double *lower, *upper, *residual;
-  Index count, split;
+  const double* lower;
+  const double* upper;
+  const double* residual;
+  Index count;
+  Index split;
 };
 
-// The rows of a Gram matrix, each followed by padding. Without `slots` they lie in order. With them,
-// row i lies at slots[i], and if that is negative then fetch(context, i) puts it in place.
+// The rows of a Gram matrix, each followed by padding. Without `slots` they lie in order. With
+// them, row i lies at slots[i], and if that is negative then fetch(context, i) puts it in place.
 template <class T>
 struct GramRows {
   const T* base;
@@ -103,7 +115,8 @@ struct Routines {
   void (*product)(const Entries<T>&, const double* coef, const Nearness*, double* out);
   // out[k * stride + i] += sum_j K(rows[i], columns[j]) coef[j, k]
   // With a ballot, `out` instead gets a row of wins for each class, and then one of open votes.
-  void (*products)(const Entries<T>&, const CoefMatrix& coef, const Ballot*, double* out, Index stride);
+  void (*products)(const Entries<T>&, const CoefMatrix& coef, const Ballot*, double* out,
+                   Index stride);
   // out[i] = sum_j matrix[columns[j] * stride + rows[i]] coef[j]
   void (*stored_product)(const T* matrix, Index stride, Indices rows, Indices columns,
                          const double* coef, int threads, double* out);
@@ -114,21 +127,31 @@ struct Routines {
 // Rows of a dense matrix.
 struct View {
   const double* at;
-  Index count, width, stride;
+  Index count;
+  Index width;
+  Index stride;
 };
 
 // The rows of a linear model, in the user's own types: dense if `starts` is null, else CSR.
 struct Design {
-  const void *values, *columns;
+  const void* values;
+  const void* columns;
   const Index* starts;
-  Index count, width, stored;
-  bool single, long_columns;  // whether values are float32, and columns int64
+  Index count;
+  Index width;
+  Index stored;
+  // whether values are float32, and columns int64
+  bool single;
+  bool long_columns;
 };
 
 // A row's loss is its value's distance from [low, high], or the square of that, times the cost of
 // that side. A squared loss has the same cost on both.
 struct IntervalLoss {
-  const double *low, *high, *cost_below, *cost_above;
+  const double* low;
+  const double* high;
+  const double* cost_below;
+  const double* cost_above;
   bool squared;
 };
 
@@ -146,35 +169,46 @@ struct Sweeps {
   Index count;
   std::uint64_t seed;
   double depth;  // inside its bound, beyond which an item is dropped
-  double goal, gap;  // the duality gap to stop at, and the last sweep's estimate of it
-  double most_entries, entries;
+  // the duality gap to stop at, and the last sweep's estimate of it
+  double goal;
+  double gap;
+  double most_entries;
+  double entries;
 };
 
 // See design.hpp and sweeps.hpp, and src/softhull/_core.pyi for the meaning of each.
 struct LinearRoutines {
-  void (*project)(const Design&, Indices rows, const double* weights, Index outputs, int threads, double* out);
+  void (*project)(const Design&, Indices rows, const double* weights, Index outputs, int threads,
+                  double* out);
   void (*combine)(const Design&, Indices rows, const double* coef, bool squares, double* out);
   void (*add_outer_rows)(const Design&, double bias, Indices rows, const double* root, double* out);
   void (*squared_norms)(const Design&, int threads, double* out);
   bool (*count_columns)(const Design&, Index* counts, Index* last_row);
-  void (*select_columns)(const Design&, const std::int32_t* place, Index room, double* values, std::int32_t* columns,
-                         Index* starts);
-  void (*dual_sweeps)(const Design&, double bias, const double* norms, IntervalLoss, double* beta, double* w, Sweeps&);
-  void (*joint_sweeps)(const Design&, double bias, const double* norms, JointLoss, double* beta, double* w, Sweeps&);
-  void (*primal_sweeps)(const Design& columns, const double* cost, double* slack, double* w, Sweeps&);
-  double (*lasso_sweeps)(const double* hessian, Index size, double* pull, double* z, Index sweeps, double goal);
+  void (*select_columns)(const Design&, const std::int32_t* place, Index room, double* values,
+                         std::int32_t* columns, Index* starts);
+  void (*dual_sweeps)(const Design&, double bias, const double* norms, IntervalLoss, double* beta,
+                      double* w, Sweeps&);
+  void (*joint_sweeps)(const Design&, double bias, const double* norms, JointLoss, double* beta,
+                       double* w, Sweeps&);
+  void (*primal_sweeps)(const Design& columns, const double* cost, double* slack, double* w,
+                        Sweeps&);
+  double (*lasso_sweeps)(const double* hessian, Index size, double* pull, double* z, Index sweeps,
+                         double goal);
 };
 
 struct Isa {
   Routines<float> single;
   Routines<double> full;
   // See cholesky.hpp.
-  void (*add_product)(View a, View b, double sign, bool upper, double* out, Index stride, int threads);
+  void (*add_product)(View a, View b, double sign, bool upper, double* out, Index stride,
+                      int threads);
   bool (*cholesky)(double* a, Index rows, Index width, Index begin, Index end, int threads);
   void (*cholesky_solve)(const double* factor, Index size, double* b);
   LinearRoutines linear;
 };
 
-extern const Isa isa_baseline, isa_avx2, isa_avx512;
+extern const Isa isa_baseline;
+extern const Isa isa_avx2;
+extern const Isa isa_avx512;
 
 }  // namespace softhull

@@ -33,7 +33,9 @@ class Unlocked {
       : saved_(work > 2e4 ? PyEval_SaveThread() : nullptr) {}
   Unlocked(const Unlocked&) = delete;
   ~Unlocked() {
-    if (saved_) PyEval_RestoreThread(saved_);
+    if (saved_) {
+      PyEval_RestoreThread(saved_);
+    }
   }
 
  private:
@@ -47,7 +49,9 @@ void define(nb::module_& m, const char* name, Result (*function)(Arguments...)) 
 }
 
 inline void require(bool holds, const char* otherwise) {
-  if (!holds) refuse(otherwise);
+  if (!holds) {
+    refuse(otherwise);
+  }
 }
 
 inline Formula formula_of(const FormulaTuple& formula) {
@@ -62,7 +66,9 @@ void require_below(const I* at, Index count, Index limit) {
   using Bits = std::make_unsigned_t<I>;
   const Bits last = Bits(std::min<Index>(limit - 1, std::numeric_limits<I>::max()));
   Bits signs = 0;
-  for (Index i = 0; i < count; i++) signs |= Bits(at[i]) | (last - Bits(at[i]));
+  for (Index i = 0; i < count; i++) {
+    signs |= Bits(at[i]) | (last - Bits(at[i]));
+  }
   const bool inside = I(signs) >= 0;
   require(inside, "an index is out of range");
 }
@@ -94,13 +100,15 @@ inline Variables variables(const Array<double>& beta, const Doubles& lower, cons
                            const Doubles& residual, Index split) {
   const Index count = beta.size();
   require(0 <= split && split <= count, "the split between groups is out of range");
-  return {beta.data(), sized(lower, count), sized(upper, count), sized(residual, count), count, split};
+  return {beta.data(), sized(lower, count), sized(upper, count), sized(residual, count), count,
+          split};
 }
 
 // Checked points. They keep their arrays alive, and the caller must leave those unchanged.
 template <class T>
 struct Points {
-  Array<const T> values, bias;
+  Array<const T> values;
+  Array<const T> bias;
   std::optional<Array<const std::int32_t>> columns;
   std::optional<IndexArray> starts;
   Rows<T> rows;
@@ -108,8 +116,10 @@ struct Points {
   Points(Array<const T> values_, Array<const T> bias_, Index width,
          std::optional<Array<const std::int32_t>> columns_, std::optional<IndexArray> starts_)
       : values(values_), bias(bias_), columns(columns_), starts(starts_) {
-    const Index count = bias.size(), stored = values.size();
-    require(0 < width && width < std::numeric_limits<std::int32_t>::max(), "the width is out of range");
+    const Index count = bias.size();
+    const Index stored = values.size();
+    require(0 < width && width < std::numeric_limits<std::int32_t>::max(),
+            "the width is out of range");
     require(columns.has_value() == starts.has_value(), "sparse points need columns and starts");
     rows = {values.data(), nullptr, nullptr, bias.data(), count, width, stored, width};
     if (starts) {

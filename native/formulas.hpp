@@ -17,10 +17,14 @@ struct InnerProduct {
   static constexpr bool is_distance = false;
 
   template <class V, class T>
-  static INLINE V term(V x, T z) { return x * z; }
+  static INLINE V term(V x, T z) {
+    return x * z;
+  }
 
   template <class V, class T>
-  static INLINE V exponent(V x, T z) { return (x - z) * T(-0.5) * (x - z); }
+  static INLINE V exponent(V x, T z) {
+    return (x - z) * T(-0.5) * (x - z);
+  }
 };
 
 // The exponent is -|x - z| / 2, and the biases are -|x| / 2 and -|z| / 2. What remains for the term
@@ -34,7 +38,9 @@ struct Manhattan {
   }
 
   template <class V, class T>
-  static INLINE V exponent(V x, T z) { return absolute(x - z) * T(-0.5); }
+  static INLINE V exponent(V x, T z) {
+    return absolute(x - z) * T(-0.5);
+  }
 };
 
 // Where x, z >= 0, Manhattan's term is simply the lesser of the two.
@@ -42,7 +48,9 @@ struct Minimum : Manhattan {
   static constexpr bool is_distance = false;
 
   template <class V, class T>
-  static INLINE V term(V x, T z) { return smaller(x, z - V{}); }
+  static INLINE V term(V x, T z) {
+    return smaller(x, z - V{});
+  }
 };
 
 // For x, z >= 0, (x - z)^2 / (x + z) = x + z - 4 x z / (x + z). The least normal number in each
@@ -54,21 +62,31 @@ struct ChiSquared {
   static constexpr T tiny = T(is_single<T> ? 0x1p-126 : 0x1p-1022);
 
   template <class V, class T>
-  static INLINE V term(V x, T z) { return x / (x + (z + tiny<T>)) * (2 * z); }
+  static INLINE V term(V x, T z) {
+    return x / (x + (z + tiny<T>)) * (2 * z);
+  }
 
   template <class V, class T>
-  static INLINE V exponent(V x, T z) { return (x - z) / (x * T(-2) - (2 * z + tiny<T>)) * (x - z); }
+  static INLINE V exponent(V x, T z) {
+    return (x - z) / (x * T(-2) - (2 * z + tiny<T>)) * (x - z);
+  }
 };
 
 // Calls visit(accumulation) for the one of this name.
 template <class Visit>
 void with_accumulation(const char* name, const Visit& visit) {
   const auto is = [&](const char* own) { return __builtin_strcmp(name, own) == 0; };
-  if (is("inner_product")) visit(InnerProduct{});
-  else if (is("manhattan")) visit(Manhattan{});
-  else if (is("minimum")) visit(Minimum{});
-  else if (is("chi_squared")) visit(ChiSquared{});
-  else refuse("there is no such accumulation");
+  if (is("inner_product")) {
+    visit(InnerProduct{});
+  } else if (is("manhattan")) {
+    visit(Manhattan{});
+  } else if (is("minimum")) {
+    visit(Minimum{});
+  } else if (is("chi_squared")) {
+    visit(ChiSquared{});
+  } else {
+    refuse("there is no such accumulation");
+  }
 }
 
 enum class Shape { exp2, power, tanh, ratio };
@@ -76,32 +94,53 @@ enum class Shape { exp2, power, tanh, ratio };
 inline Shape shape_named(const char* name) {
   constexpr const char* names[] = {"exp2", "power", "tanh", "ratio"};
   int number = 0;
-  for (; __builtin_strcmp(name, names[number]) != 0; number++)
-    if (number + 1 == sizeof names / sizeof *names) refuse("there is no such shape");
+  for (; __builtin_strcmp(name, names[number]) != 0; number++) {
+    if (number + 1 == sizeof names / sizeof *names) {
+      refuse("there is no such shape");
+    }
+  }
   return Shape(number);
 }
 
 // Turns the totals of one source with U vectors of targets into kernel values.
 template <class T, int U>
-INLINE void apply_shape(Shape shape, int degree, const T* target_bias, T source_bias, Vector<T> (&value)[U]) {
+INLINE void apply_shape(Shape shape, int degree, const T* target_bias, T source_bias,
+                        Vector<T> (&value)[U]) {
   using V = Vector<T>;
   if (shape == Shape::exp2) {
-    UNROLL for (int u = 0; u < U; u++) value[u] = exp2<T>(value[u]);
+    UNROLL for (int u = 0; u < U; u++) {
+      value[u] = exp2<T>(value[u]);
+    }
   } else if (shape == Shape::tanh) {
-    for (int u = 0; u < U; u++) value[u] = tanh<T>(value[u]);
+    for (int u = 0; u < U; u++) {
+      value[u] = tanh<T>(value[u]);
+    }
   } else if (shape == Shape::ratio) {  // the sum of the terms over minus the total, and 1 for 0 / 0
     UNROLL for (int u = 0; u < U; u++) {
       const V bias = load(target_bias + u * lanes<T>) + source_bias;
       value[u] = value[u] < 0 ? (bias - value[u]) / value[u] : splat(T(1));
     }
   } else {
-    V base[U], power[U];  // by repeated squaring
-    UNROLL for (int u = 0; u < U; u++) base[u] = value[u], power[u] = splat(T(1));
-    for (int left = degree; left; left >>= 1) {
-      if (left & 1) UNROLL for (int u = 0; u < U; u++) power[u] *= base[u];
-      UNROLL for (int u = 0; u < U; u++) base[u] *= base[u];
+    // by repeated squaring
+    V base[U];
+    V power[U];
+    UNROLL for (int u = 0; u < U; u++) {
+      base[u] = value[u];
+      power[u] = splat(T(1));
     }
-    UNROLL for (int u = 0; u < U; u++) value[u] = power[u];
+    for (int left = degree; left; left >>= 1) {
+      if (left & 1) {
+        UNROLL for (int u = 0; u < U; u++) {
+          power[u] *= base[u];
+        }
+      }
+      UNROLL for (int u = 0; u < U; u++) {
+        base[u] *= base[u];
+      }
+    }
+    UNROLL for (int u = 0; u < U; u++) {
+      value[u] = power[u];
+    }
   }
 }
 

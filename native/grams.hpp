@@ -17,7 +17,10 @@ struct Block {
 // Either blocks within each of two runs of variables and between them, or else rows of `first`.
 template <class T>
 struct StoredValues {
-  Block<T> first, second, cross;  // `cross` has a row for each variable of the second run
+  // `cross` has a row for each variable of the second run
+  Block<T> first;
+  Block<T> second;
+  Block<T> cross;
   Index first_count;
   const Index* positions;  // in `first`, if it is a whole matrix
 };
@@ -27,24 +30,35 @@ class Gram {
  public:
   GramRows<T> rows;
 
-  Gram(const StoredValues<T>& stored, Index count) : s_(stored), count_(count), slots_(count, -1), diagonal_(count) {
+  Gram(const StoredValues<T>& stored, Index count)
+      : s_(stored), count_(count), slots_(count, -1), diagonal_(count) {
     bool in_place = s_.positions && s_.first.stride >= count + gram_padding;
     for (Index v = 0; v < count; v++) {
       const Index k = s_.positions ? s_.positions[v] : v < s_.first_count ? v : v - s_.first_count;
       const Block<T>& block = s_.positions || v < s_.first_count ? s_.first : s_.second;
-      diagonal_[v] = block.at[k * (block.stride + 1)], in_place &= k == v;
+      diagonal_[v] = block.at[k * (block.stride + 1)];
+      in_place &= k == v;
     }
     rows = {s_.first.at, s_.first.stride, nullptr, nullptr, nullptr, nullptr};
-    if (in_place) return;
+    if (in_place) {
+      return;
+    }
     const Index stride = (count / gram_padding + 2) * gram_padding;
     memory_ = static_cast<T*>(scratch(Scratch::rows, count * stride * sizeof(T)));
-    rows = {memory_, stride, slots_.data(), diagonal_.data(), [](void* gram, Index v) { static_cast<Gram*>(gram)->fetch(v); }, this};
+    rows = {memory_,
+            stride,
+            slots_.data(),
+            diagonal_.data(),
+            [](void* gram, Index v) { static_cast<Gram*>(gram)->fetch(v); },
+            this};
   }
   Gram(const Gram&) = delete;
 
   // Where the variable's row lies in `rows`.
   Index slot(Index v) {
-    if (rows.slots && slots_[v] < 0) fetch(v);
+    if (rows.slots && slots_[v] < 0) {
+      fetch(v);
+    }
     return rows.slots ? slots_[v] : v;
   }
 
@@ -52,14 +66,20 @@ class Gram {
 
  private:
   void fetch(Index v) {
-    T* to = memory_ + (slots_[v] = used_++) * rows.stride;
-    const Index a = s_.first_count, b = count_ - a;
+    slots_[v] = used_++;
+    T* to = memory_ + slots_[v] * rows.stride;
+    const Index a = s_.first_count;
+    const Index b = count_ - a;
     if (s_.positions) {
       const T* from = s_.first.at + s_.positions[v] * s_.first.stride;
-      for (Index k = 0; k < count_; k++) to[k] = from[s_.positions[k]];
+      for (Index k = 0; k < count_; k++) {
+        to[k] = from[s_.positions[k]];
+      }
     } else if (v < a) {
       std::copy_n(s_.first.at + v * s_.first.stride, a, to);
-      for (Index k = 0; k < b; k++) to[a + k] = s_.cross.at[k * s_.cross.stride + v];
+      for (Index k = 0; k < b; k++) {
+        to[a + k] = s_.cross.at[k * s_.cross.stride + v];
+      }
     } else {
       std::copy_n(s_.cross.at + (v - a) * s_.cross.stride, a, to);
       std::copy_n(s_.second.at + (v - a) * s_.second.stride, b, to + a);

@@ -12,8 +12,12 @@ namespace softhull {
 template <class T>
 static constexpr Routines<T> routines{block<T>, product<T>, products<T>, stored_product<T>, smo<T>};
 
-const Isa ISA{routines<float>, routines<double>, add_product, cholesky, cholesky_solve,
-              {project, combine, add_outer_rows, squared_norms, count_columns, select_columns, dual_sweeps,
-               joint_sweeps, primal_sweeps, lasso_sweeps}};
+const Isa ISA{routines<float>,
+              routines<double>,
+              add_product,
+              cholesky,
+              cholesky_solve,
+              {project, combine, add_outer_rows, squared_norms, count_columns, select_columns,
+               dual_sweeps, joint_sweeps, primal_sweeps, lasso_sweeps}};
 
 }  // namespace softhull

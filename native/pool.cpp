@@ -25,7 +25,9 @@ template <class Ready>
 bool soon(const Ready& ready) {
   const auto until = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
   while (!ready()) {
-    if (std::chrono::steady_clock::now() > until) return false;
+    if (std::chrono::steady_clock::now() > until) {
+      return false;
+    }
     std::this_thread::yield();
   }
   return true;
@@ -36,7 +38,8 @@ struct Job {
   const void* context;
   Index count;
   int seats;  // helpers that may still join
-  std::atomic<Index> next{0}, done{0};
+  std::atomic<Index> next{0};
+  std::atomic<Index> done{0};
   std::mutex mutex;
   std::condition_variable finished;
   std::exception_ptr failure;
@@ -62,7 +65,9 @@ struct Job {
       std::unique_lock lock(mutex);
       finished.wait(lock, all_done);
     }
-    if (failure) std::rethrow_exception(failure);
+    if (failure) {
+      std::rethrow_exception(failure);
+    }
   }
 };
 
@@ -72,13 +77,17 @@ class Pool {
   void post(const std::shared_ptr<Job>& job) {
     std::lock_guard lock(mutex_);
     try {
-      for (; helpers_ < job->seats; helpers_++) std::thread([this] { serve(); }).detach();
+      for (; helpers_ < job->seats; helpers_++) {
+        std::thread([this] { serve(); }).detach();
+      }
     } catch (const std::system_error&) {
       // The process may start no more threads, so those that exist do the work.
     }
     job_ = job;
     posted_++;
-    for (int i = 0; i < job->seats; i++) wake_.notify_one();
+    for (int i = 0; i < job->seats; i++) {
+      wake_.notify_one();
+    }
   }
 
  private:
@@ -88,7 +97,9 @@ class Pool {
       std::unique_lock lock(mutex_);
       wake_.wait(lock, news);
       seen = posted_;
-      if (job_->seats == 0) continue;
+      if (job_->seats == 0) {
+        continue;
+      }
       job_->seats--;
       const std::shared_ptr<Job> job = job_;
       lock.unlock();
@@ -123,7 +134,9 @@ struct Buffer {
 
 void run_tasks(Index count, int threads, void (*task)(const void*, Index), const void* context) {
   if (threads <= 1 || count <= 1) {
-    for (Index i = 0; i < count; i++) task(context, i);
+    for (Index i = 0; i < count; i++) {
+      task(context, i);
+    }
     return;
   }
   const auto job = std::make_shared<Job>();
@@ -141,7 +154,9 @@ void* scratch(Scratch which, Index bytes) {
   Buffer& buffer = buffers[int(which)];
   if (!buffer.memory || bytes > buffer.bytes) {
     void* larger = std::calloc(bytes + 64, 1);
-    if (!larger) throw std::bad_alloc();
+    if (!larger) {
+      throw std::bad_alloc();
+    }
     std::free(buffer.memory);
     buffer.memory = larger;
     buffer.bytes = bytes;

@@ -11,7 +11,9 @@ template <class Visit>
 void each_row(Index count, double cost, int threads, const Visit& visit) {
   const Index strip = cost > 4096 ? 8 : 256;
   parallel_for((count + strip - 1) / strip, threads, 16 * cost * count, [&](Index number) {
-    for (Index i = number * strip; i < std::min(count, (number + 1) * strip); i++) visit(i);
+    for (Index i = number * strip; i < std::min(count, (number + 1) * strip); i++) {
+      visit(i);
+    }
   });
 }
 

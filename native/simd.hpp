@@ -13,13 +13,21 @@ namespace {
 
 // A dense tile keeps tile_vectors x tile_sources sums in registers.
 #if defined(__AVX512F__)
-constexpr int vector_bytes = 64, tile_vectors = 4, tile_sources = 6;
+constexpr int vector_bytes = 64;
+constexpr int tile_vectors = 4;
+constexpr int tile_sources = 6;
 #elif defined(__AVX2__)
-constexpr int vector_bytes = 32, tile_vectors = 2, tile_sources = 6;
+constexpr int vector_bytes = 32;
+constexpr int tile_vectors = 2;
+constexpr int tile_sources = 6;
 #elif defined(__aarch64__)
-constexpr int vector_bytes = 16, tile_vectors = 4, tile_sources = 4;
+constexpr int vector_bytes = 16;
+constexpr int tile_vectors = 4;
+constexpr int tile_sources = 4;
 #else
-constexpr int vector_bytes = 16, tile_vectors = 2, tile_sources = 4;
+constexpr int vector_bytes = 16;
+constexpr int tile_vectors = 2;
+constexpr int tile_sources = 4;
 #endif
 
 template <class T>
@@ -69,11 +77,16 @@ INLINE A smaller(A a, A b) {
 
 template <class V>
 INLINE V absolute(V x) {
-  if constexpr (std::is_arithmetic_v<V>) return x < 0 ? -x : x;
-  else return V(decltype(x < x)(x) & ~decltype(x < x)(-V{}));  // clears the sign bits
+  if constexpr (std::is_arithmetic_v<V>) {
+    return x < 0 ? -x : x;
+  } else {
+    return V(decltype(x < x)(x) & ~decltype(x < x)(-V{}));  // clears the sign bits
+  }
 }
 
-INLINE Index pieces(Index count, Index each) { return (count + each - 1) / each; }
+INLINE Index pieces(Index count, Index each) {
+  return (count + each - 1) / each;
+}
 
 // 2^x for x <= 0, as 2^n 2^f with n whole and |f| <= 1/2. The polynomials are Chebyshev fits of
 // (2^f - 1)/f, good to the last place. Tiny results are cut off, since subnormals are slow.
@@ -83,30 +96,47 @@ INLINE Vector<T> exp2(Vector<T> x) {
   constexpr int mantissa = is_single<T> ? 23 : 52;
   constexpr T rounder = T(3ull << (mantissa - 1));  // adding it leaves n in the lowest bits
   // The bits of negative numbers rise with their size, so this is max(x, -64) in one instruction.
-  if constexpr (is_single<T>) x = Vector<T>(smaller(Bits(x), Bits(splat(-64.f))));
-  const Vector<T> shifted = x + rounder, f = x - (shifted - rounder);
+  if constexpr (is_single<T>) {
+    x = Vector<T>(smaller(Bits(x), Bits(splat(-64.f))));
+  }
+  const Vector<T> shifted = x + rounder;
+  const Vector<T> f = x - (shifted - rounder);
   Vector<T> p;
   if constexpr (is_single<T>) {
     constexpr float terms[] = {1.33908634e-3f, 9.61808256e-3f, 5.55035711e-2f,
                                2.40226508e-1f, 6.93147188e-1f, 1.f};
     p = splat(1.54531629e-4f);
-    UNROLL for (float term : terms) p = p * f + term;
+    UNROLL for (float term : terms) {
+      p = p * f + term;
+    }
   } else {
-    constexpr double terms[] = {7.072585949269223e-9,  1.0178062445845774e-7, 1.3215442587921689e-6,
-                                1.5252733829836119e-5, 1.5403530441736050e-4, 1.3333558146416935e-3,
-                                9.6181291076068885e-3, 5.5504108664821594e-2, 2.4022650695910098e-1,
-                                6.9314718055994531e-1, 1.0};
+    constexpr double terms[] = {7.072585949269223e-9,
+                                1.0178062445845774e-7,
+                                1.3215442587921689e-6,
+                                1.5252733829836119e-5,
+                                1.5403530441736050e-4,
+                                1.3333558146416935e-3,
+                                9.6181291076068885e-3,
+                                5.5504108664821594e-2,
+                                2.4022650695910098e-1,
+                                6.9314718055994531e-1,
+                                1.0};
     p = splat(4.4549605981865188e-10);
-    UNROLL for (double term : terms) p = p * f + term;
+    UNROLL for (double term : terms) {
+      p = p * f + term;
+    }
   }
   const Vector<T> result = Vector<T>(Bits(p) + (Bits(shifted) << mantissa));
-  if constexpr (is_single<T>) return result;
+  if constexpr (is_single<T>) {
+    return result;
+  }
   return x > T(-960) ? result : Vector<T>{};
 }
 
 template <class T>
 INLINE Vector<T> tanh(Vector<T> x) {
-  const Vector<T> size = larger(x, -x), s = x * x;
+  const Vector<T> size = larger(x, -x);
+  const Vector<T> s = x * x;
   const Vector<T> decay = exp2<T>(size * T(-2.8853900817779268));  // exp(-2 |x|)
   const Vector<T> far = (1 - decay) / (1 + decay);
   // 1 - decay cancels near zero, where the series takes over.

@@ -1,4 +1,5 @@
-// Coordinate descent for the linear models. docs/linear.md states the problems and derives the steps.
+// Coordinate descent for the linear models. docs/linear.md states the problems and derives the
+// steps.
 #pragma once
 #include "design.hpp"
 
@@ -14,40 +15,56 @@ constexpr double visit_cost = 24;  // in entries, for the scattered reads and th
 void shuffle(Index* items, Index count, std::uint64_t& state) {
   for (Index i = count; i > 1; i--) {
     state = state * 6364136223846793005u + 1442695040888963407u;
-    const Index other = Index((static_cast<unsigned __int128>(state) * std::uint64_t(i)) >> 64), last = items[i - 1];
-    items[i - 1] = items[other], items[other] = last;
+    const Index other = Index((static_cast<unsigned __int128>(state) * std::uint64_t(i)) >> 64);
+    const Index last = items[i - 1];
+    items[i - 1] = items[other];
+    items[other] = last;
   }
 }
 
 // What a visit to one row or feature found, before its step.
 struct Visit {
-  double gap, violation;
+  double gap;
+  double violation;
   Index entries;  // that were read or written
   bool keep;
 };
 
-// Sweeps in random order until the gaps met on the way add up to the goal, or the entries are spent.
-// The worst violation adds to the gap at the rate `penalty`.
+// Sweeps in random order until the gaps met on the way add up to the goal, or the entries are
+// spent. The worst violation adds to the gap at the rate `penalty`.
 template <class Fetch, class Step>
 void sweep(Sweeps& s, const Fetch& fetch, const Step& step, double penalty = 0) {
   for (s.entries = 0; s.count && s.entries < s.most_entries;) {
     shuffle(s.working, s.count, s.seed);
-    double gap = 0, squares = 0, worst = 0;
-    Index kept = 0, moved = 0;
+    double gap = 0;
+    double squares = 0;
+    double worst = 0;
+    Index kept = 0;
+    Index moved = 0;
     for (Index k = 0; k < s.count; k++) {
       fetch(s.working[smaller(k + 8, s.count - 1)], s.working[smaller(k + 2, s.count - 1)]);
       const Visit visit = step(s.working[k]);
-      gap += visit.gap, squares += visit.violation * visit.violation, moved += visit.violation != 0;
-      s.entries += visit.entries + visit_cost, worst = larger(visit.violation, worst);
-      s.working[kept] = s.working[k], kept += visit.keep;
+      gap += visit.gap;
+      squares += visit.violation * visit.violation;
+      moved += visit.violation != 0;
+      s.entries += visit.entries + visit_cost;
+      worst = larger(visit.violation, worst);
+      s.working[kept] = s.working[k];
+      kept += visit.keep;
     }
-    s.count = kept, s.gap = gap + penalty * worst, s.depth = shrinking_depth * __builtin_sqrt(squares / larger<Index>(moved, 1));
-    if (!(s.gap > s.goal) || !moved) break;
+    s.count = kept;
+    s.gap = gap + penalty * worst;
+    s.depth = shrinking_depth * __builtin_sqrt(squares / larger<Index>(moved, 1));
+    if (!(s.gap > s.goal) || !moved) {
+      break;
+    }
   }
 }
 
 // A larger curvature only shortens a step. This one keeps a row of zeros from an infinite step.
-INLINE double curvature(double squared_norm, double cost) { return larger(squared_norm, 1e-4 / cost); }
+INLINE double curvature(double squared_norm, double cost) {
+  return larger(squared_norm, 1e-4 / cost);
+}
 
 // The dual coordinate descent of Hsieh et al. (2008), with w = X' beta kept up to date. It solves
 //
@@ -55,133 +72,212 @@ INLINE double curvature(double squared_norm, double cost) { return larger(square
 //     subject to  -cost_above <= beta <= cost_below.
 //
 // A squared loss has no bounds, and the further term beta_i^2 / (4 cost_i).
-void dual_sweeps(const Design& x, double bias, const double* norms, IntervalLoss loss, double* beta, double* w, Sweeps& s) {
+void dual_sweeps(const Design& x, double bias, const double* norms, IntervalLoss loss, double* beta,
+                 double* w, Sweeps& s) {
   with_rows(x, [&](auto row_at) {
     const auto fetch = [&](Index far, Index near) INLINED {
-      for (const double* each : (const double* [6]){norms, loss.low, loss.high, loss.cost_below, loss.cost_above, beta}) __builtin_prefetch(each + far);
-      if (x.starts) __builtin_prefetch(x.starts + far);
+      for (const double* each : (const double* [6]){norms, loss.low, loss.high, loss.cost_below,
+                                                    loss.cost_above, beta}) {
+        __builtin_prefetch(each + far);
+      }
+      if (x.starts) {
+        __builtin_prefetch(x.starts + far);
+      }
       row_at(near).fetch();
     };
     sweep(s, fetch, [&](Index i) INLINED {
       const auto row = row_at(i);
-      const double f = row.dot(w) + bias * w[x.width], old = beta[i], most = loss.cost_below[i], least = -loss.cost_above[i];
-      const double below = loss.low[i] - f, above = f - loss.high[i];  // positive outside the interval
+      const double f = row.dot(w) + bias * w[x.width];
+      const double old = beta[i];
+      const double most = loss.cost_below[i];
+      const double least = -loss.cost_above[i];
+      // positive outside the interval
+      const double below = loss.low[i] - f;
+      const double above = f - loss.high[i];
       const double cost = below > above ? most : -least;  // of the nearer end
-      const double q = curvature(norms[i], larger(most, -least)), ridge = loss.squared ? 0.5 / cost : 0;
+      const double q = curvature(norms[i], larger(most, -least));
+      const double ridge = loss.squared ? 0.5 / cost : 0;
       double now = (larger(below + q * old, 0.) - larger(above - q * old, 0.)) / (q + ridge);
-      if (!loss.squared) now = larger(least, smaller(most, now));
-      const double error = larger(larger(below, above), 0.), excess = old > 0 ? below : old < 0 ? above : 0;
-      const double gap = cost * error * (loss.squared ? error : 1) + absolute(old) * (ridge * absolute(old) / 2 - excess);
-      if (now == old) return Visit{gap, 0, row.size, (old == 0 ? -larger(below, above) : loss.squared ? 0 : excess) <= s.depth};
-      beta[i] = now, row.add(now - old, w), w[x.width] += (now - old) * bias;
+      if (!loss.squared) {
+        now = larger(least, smaller(most, now));
+      }
+      const double error = larger(larger(below, above), 0.);
+      const double excess = old > 0 ? below : old < 0 ? above : 0;
+      const double gap = cost * error * (loss.squared ? error : 1) +
+                         absolute(old) * (ridge * absolute(old) / 2 - excess);
+      if (now == old) {
+        return Visit{gap, 0, row.size,
+                     (old == 0       ? -larger(below, above)
+                      : loss.squared ? 0
+                                     : excess) <= s.depth};
+      }
+      beta[i] = now;
+      row.add(now - old, w);
+      w[x.width] += (now - old) * bias;
       return Visit{gap, (now - old) * (q + ridge), 2 * row.size, true};
     });
   });
 }
 
 // The same for Crammer and Singer's loss, one row's classes at a time (Keerthi et al., 2008).
-void joint_sweeps(const Design& x, double bias, const double* norms, JointLoss loss, double* beta, double* w, Sweeps& s) {
-  const Index K = loss.classes, stride = x.width + 1;
+void joint_sweeps(const Design& x, double bias, const double* norms, JointLoss loss, double* beta,
+                  double* w, Sweeps& s) {
+  const Index K = loss.classes;
+  const Index stride = x.width + 1;
   double* aim = static_cast<double*>(scratch(Scratch::sums, 2 * K * sizeof(double)));
   double* residual = aim + K;
   Index* live = static_cast<Index*>(scratch(Scratch::sources, K * sizeof(Index)));
   with_rows(x, [&](auto row_at) {
-    sweep(s, [&](Index, Index near) INLINED { row_at(near).fetch(); }, [&](Index i) INLINED {
-      const auto row = row_at(i);
-      double* own = beta + i * K;
-      const double cost = loss.cost[i], q = curvature(norms[i], cost);
-      const auto upper = [&](Index k) { return live[k] == loss.label[i] ? cost : 0.; };
-      Index count = 0;
-      for (Index m = 0; m < K; m++) live[count] = m, count += loss.live[i * K + m];
-      double least = __builtin_inf(), total = 0;
-      for (Index k = 0; k < count; k++) {
-        const double* normal = w + live[k] * stride;
-        residual[k] = (live[k] == loss.label[i]) - row.dot(normal) - bias * normal[x.width];
-        aim[k] = own[live[k]] + residual[k] / q;
-        least = smaller(least, residual[k]), total += own[live[k]];
-      }
-      // The nearest point to `aim` that is below the bounds and keeps the sum, by Michelot's method.
-      double shift = __builtin_inf();
-      for (Index free = count + 1, now; ; free = now) {
-        double sum = -total;
-        now = 0;
-        for (Index k = 0; k < count; k++)
-          if (aim[k] - shift < upper(k)) sum += aim[k], now++;
-          else sum += upper(k);
-        if (now >= free || !now) break;
-        shift = sum / now;
-      }
-      Visit visit{0, 0, count * row.size, false};
-      Index left = 0;
-      for (Index k = 0; k < count; k++) {
-        const Index m = live[k];
-        const double now = smaller(upper(k), aim[k] - shift), change = now - own[m];
-        visit.gap += (upper(k) - own[m]) * (residual[k] - least);
-        if (absolute(change) > 4 * epsilon<double> * absolute(aim[k])) {
-          own[m] = now, row.add(change, w + m * stride), w[m * stride + x.width] += change * bias;
-          visit.entries += row.size, visit.violation = larger(visit.violation, absolute(change) * q);
-        } else if (now == upper(k) && residual[k] - least > s.depth) loss.live[i * K + m] = 0;
-        left += loss.live[i * K + m];
-      }
-      visit.keep = left > 1;
-      return visit;
-    });
+    sweep(
+        s, [&](Index, Index near) INLINED { row_at(near).fetch(); },
+        [&](Index i) INLINED {
+          const auto row = row_at(i);
+          double* own = beta + i * K;
+          const double cost = loss.cost[i];
+          const double q = curvature(norms[i], cost);
+          const auto upper = [&](Index k) { return live[k] == loss.label[i] ? cost : 0.; };
+          Index count = 0;
+          for (Index m = 0; m < K; m++) {
+            live[count] = m;
+            count += loss.live[i * K + m];
+          }
+          double least = __builtin_inf();
+          double total = 0;
+          for (Index k = 0; k < count; k++) {
+            const double* normal = w + live[k] * stride;
+            residual[k] = (live[k] == loss.label[i]) - row.dot(normal) - bias * normal[x.width];
+            aim[k] = own[live[k]] + residual[k] / q;
+            least = smaller(least, residual[k]);
+            total += own[live[k]];
+          }
+          // The nearest point to `aim` that is below the bounds and keeps the sum, by Michelot's
+          // method.
+          double shift = __builtin_inf();
+          for (Index free = count + 1, now;; free = now) {
+            double sum = -total;
+            now = 0;
+            for (Index k = 0; k < count; k++) {
+              if (aim[k] - shift < upper(k)) {
+                sum += aim[k];
+                now++;
+              } else {
+                sum += upper(k);
+              }
+            }
+            if (now >= free || !now) {
+              break;
+            }
+            shift = sum / now;
+          }
+          Visit visit{0, 0, count * row.size, false};
+          Index left = 0;
+          for (Index k = 0; k < count; k++) {
+            const Index m = live[k];
+            const double now = smaller(upper(k), aim[k] - shift);
+            const double change = now - own[m];
+            visit.gap += (upper(k) - own[m]) * (residual[k] - least);
+            if (absolute(change) > 4 * epsilon<double> * absolute(aim[k])) {
+              own[m] = now;
+              row.add(change, w + m * stride);
+              w[m * stride + x.width] += change * bias;
+              visit.entries += row.size;
+              visit.violation = larger(visit.violation, absolute(change) * q);
+            } else if (now == upper(k) && residual[k] - least > s.depth) {
+              loss.live[i * K + m] = 0;
+            }
+            left += loss.live[i * K + m];
+          }
+          visit.keep = left > 1;
+          return visit;
+        });
   });
 }
 
 // GCC makes a branch of max(x, 0), which the signs of the slacks would keep mispredicting.
-INLINE double positive_part(double x) { return 0.5 * (x + __builtin_fabs(x)); }
+INLINE double positive_part(double x) {
+  return 0.5 * (x + __builtin_fabs(x));
+}
 
-// For the L1 penalty and the squared hinge: a Newton step on each weight, halved until the objective
-// falls enough (Yuan et al., 2010). A row of `columns` is a feature times the labels, and `slack` is 1 - y f.
+// For the L1 penalty and the squared hinge: a Newton step on each weight, halved until the
+// objective falls enough (Yuan et al., 2010). A row of `columns` is a feature times the labels, and
+// `slack` is 1 - y f.
 void primal_sweeps(const Design& columns, const double* cost, double* slack, double* w, Sweeps& s) {
-  double penalty = 1e-300;  // The dual point shrinks by the worst violation, and loses that share of |w|_1.
-  for (Index j = 0; j < columns.count; j++) penalty += absolute(w[j]);
+  double penalty =
+      1e-300;  // The dual point shrinks by the worst violation, and loses that share of |w|_1.
+  for (Index j = 0; j < columns.count; j++) {
+    penalty += absolute(w[j]);
+  }
   with_rows(columns, [&](auto row_at) {
-    sweep(s, [&](Index, Index near) INLINED { row_at(near).fetch(); }, [&](Index j) INLINED {
-      const auto feature = row_at(j);
-      double pull = 0, bend = 0, most_bend = 0;
-      for (Index a = 0; a < feature.size; a++) {
-        const Index i = feature.column(a);
-        const double x = feature.values[a], weighted = 2 * cost[i] * x;
-        pull += weighted * positive_part(slack[i]), most_bend += weighted * x;
-        bend += (0.5 + __builtin_copysign(0.5, slack[i])) * (weighted * x);
-      }
-      const double old = w[j], excess = old == 0 ? larger(absolute(pull) - 1, 0.) : absolute(pull - (old > 0 ? 1 : -1));
-      Visit visit{0, excess, feature.size, old != 0 || 1 - absolute(pull) <= s.depth};
-      double done = 0;
-      // With the curvature of all rows, the quadratic lies above the loss, and the step must succeed.
-      for (bend = larger(bend, 1e-3 * most_bend); excess > 0; bend = smaller(3 * bend, most_bend)) {
-        const double aim = old * bend + pull;
-        const double now = bend > 0 ? (larger(aim - 1, 0.) + smaller(aim + 1, 0.)) / bend : 0, step = now - old;
-        double curved = 0;  // the rise of the loss above its tangent
-        for (Index a = 0; a < feature.size; a++) {
-          const Index i = feature.column(a);
-          const double before = slack[i] + done * feature.values[a], move = step * feature.values[a];
-          slack[i] = before - move;
-          const double from = positive_part(before), to = positive_part(slack[i]);
-          curved += cost[i] * ((to - from) * (to - from) + 2 * from * (to - slack[i]));
-        }
-        w[j] = now, done = step, visit.entries += feature.size;
-        if (curved <= 0.9 * bend * step * step || !(bend < most_bend)) break;
-      }
-      return visit;
-    }, penalty);
+    sweep(
+        s, [&](Index, Index near) INLINED { row_at(near).fetch(); },
+        [&](Index j) INLINED {
+          const auto feature = row_at(j);
+          double pull = 0;
+          double bend = 0;
+          double most_bend = 0;
+          for (Index a = 0; a < feature.size; a++) {
+            const Index i = feature.column(a);
+            const double x = feature.values[a];
+            const double weighted = 2 * cost[i] * x;
+            pull += weighted * positive_part(slack[i]);
+            most_bend += weighted * x;
+            bend += (0.5 + __builtin_copysign(0.5, slack[i])) * (weighted * x);
+          }
+          const double old = w[j];
+          const double excess =
+              old == 0 ? larger(absolute(pull) - 1, 0.) : absolute(pull - (old > 0 ? 1 : -1));
+          Visit visit{0, excess, feature.size, old != 0 || 1 - absolute(pull) <= s.depth};
+          double done = 0;
+          // With the curvature of all rows, the quadratic lies above the loss, and the step must
+          // succeed.
+          for (bend = larger(bend, 1e-3 * most_bend); excess > 0;
+               bend = smaller(3 * bend, most_bend)) {
+            const double aim = old * bend + pull;
+            const double now = bend > 0 ? (larger(aim - 1, 0.) + smaller(aim + 1, 0.)) / bend : 0;
+            const double step = now - old;
+            double curved = 0;  // the rise of the loss above its tangent
+            for (Index a = 0; a < feature.size; a++) {
+              const Index i = feature.column(a);
+              const double before = slack[i] + done * feature.values[a];
+              const double move = step * feature.values[a];
+              slack[i] = before - move;
+              const double from = positive_part(before);
+              const double to = positive_part(slack[i]);
+              curved += cost[i] * ((to - from) * (to - from) + 2 * from * (to - slack[i]));
+            }
+            w[j] = now;
+            done = step;
+            visit.entries += feature.size;
+            if (curved <= 0.9 * bend * step * step || !(bend < most_bend)) {
+              break;
+            }
+          }
+          return visit;
+        },
+        penalty);
   });
 }
 
 // Cyclic descent on z' H z / 2 - b . z + |z|_1, where `pull` is b - H z. Returns the last sweep's
 // greatest violation.
-double lasso_sweeps(const double* hessian, Index size, double* __restrict pull, double* z, Index sweeps, double goal) {
+double lasso_sweeps(const double* hessian, Index size, double* __restrict pull, double* z,
+                    Index sweeps, double goal) {
   double worst = __builtin_inf();
   while (sweeps-- && worst > goal) {
     worst = 0;
     for (Index j = 0; j < size; j++) {
-      const double *line = hessian + j * size, aim = z[j] * line[j] + pull[j];
-      const double now = line[j] > 0 ? (larger(aim - 1, 0.) + smaller(aim + 1, 0.)) / line[j] : 0, step = now - z[j];
-      if (step == 0) continue;
-      z[j] = now, worst = larger(worst, absolute(step) * line[j]);
-      for (Index k = 0; k < size; k++) pull[k] -= step * line[k];
+      const double* line = hessian + j * size;
+      const double aim = z[j] * line[j] + pull[j];
+      const double now = line[j] > 0 ? (larger(aim - 1, 0.) + smaller(aim + 1, 0.)) / line[j] : 0;
+      const double step = now - z[j];
+      if (step == 0) {
+        continue;
+      }
+      z[j] = now;
+      worst = larger(worst, absolute(step) * line[j]);
+      for (Index k = 0; k < size; k++) {
+        pull[k] -= step * line[k];
+      }
     }
   }
   return worst;

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Hashable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -37,7 +37,8 @@ def training_rows(estimator: BaseEstimator, X: Any, device: Device) -> Rows:
 
 def held_rows(estimator: BaseEstimator, X: Any, device: Device) -> RemoteRows | None:
     """X where it lies, if it is of the device's own kind."""
-    if (held := device.hold(X)) is not None:
+    held = device.hold(X, partial(check_array, dtype=_FLOATS, input_name="X"))
+    if held is not None:
         vars(estimator).pop("feature_names_in_", None)
         estimator.n_features_in_ = held.shape[1]
     return held

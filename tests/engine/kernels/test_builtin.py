@@ -16,7 +16,8 @@ from sklearn.metrics import pairwise_kernels
 import softhull
 from softhull import SVC, SVR, BudgetSVC, NuSVC, SearchCV, geometry, plot
 from softhull.cli.options import KernelName
-from softhull.engine.kernels.builtin import BUILT_IN
+from softhull.engine.devices.base import CPU
+from softhull.engine.kernels.builtin import BUILT_IN, Laplacian
 
 each_kernel = pytest.mark.parametrize("kernel", BEYOND_LIBSVM)
 NONNEGATIVE = [name for name in BEYOND_LIBSVM if name in ("chi2", "intersection")]
@@ -164,3 +165,12 @@ def test_the_command(kernel, command):
     if kernel in NONNEGATIVE:
         table.assign(b=table.b - 1).to_csv("t.csv", index=False)
         assert "Column 'b' has negative values" in command(line, 1).err
+
+
+def test_the_core_refuses_a_shape_that_it_would_ignore():
+    class Mistaken(Laplacian):
+        shape = "tanh"
+
+    matrix = CPU.training_kernel(Mistaken(1.0), np.eye(3), np.arange(3)).matrix
+    with pytest.raises(ValueError, match="only the shape exp2"):
+        matrix.block(np.arange(3), np.arange(3))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple, Protocol, TypeVar, cast
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
 from softhull._arrays import Indices, Matrix, Numeric, RemoteRows, Rows, Sparse, take_rows
 from softhull.engine.kernels.base import BuiltInKernel, Kernel, PreparedPoints
@@ -16,6 +16,7 @@ from softhull.engine.kernels.nearness import skipping
 from softhull.engine.kernels.supplied import SuppliedKernel
 
 Value = TypeVar("Value", covariant=True)
+BlockCheck: TypeAlias = Callable[[object], Matrix]  # turns a block of the user's X into floats
 
 
 class TrainingKernel(NamedTuple):
@@ -94,7 +95,7 @@ class Device:
             raise ValueError(f"The linear models run on device='cpu' or 'dask', not {self.name}.")
         return Design(cast(Matrix, X), bias).without_repeats()
 
-    def hold(self, X: object) -> RemoteRows | None:
+    def hold(self, X: object, check: BlockCheck) -> RemoteRows | None:
         """The user's X, checked and left where it is, if it is of this device's own kind."""
         return None
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from softhull._arrays import Floats, Indices, Matrix, Numeric, Reals, spans
 from softhull.engine.devices import cluster
-from softhull.engine.devices.base import CPU, Device, Workers
+from softhull.engine.devices.base import CPU, BlockCheck, Device, Workers
 from softhull.engine.devices.cluster import current_client
 from softhull.engine.devices.design import RemoteDesign
 from softhull.engine.devices.lazy import is_lazy
@@ -50,8 +50,8 @@ class DaskDevice(Device):
             self.distribute(X if isinstance(X, DaskRows) else CPU.design(X, bias).X), bias
         )
 
-    def hold(self, X: object) -> DaskRows | None:
-        return DaskRows.of(X) if is_lazy(X) else None
+    def hold(self, X: object, check: BlockCheck) -> DaskRows | None:
+        return DaskRows.of(X, check) if is_lazy(X) else None
 
     def distribute(self, X: Numeric) -> DaskRows:
         return (

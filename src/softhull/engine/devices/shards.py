@@ -10,10 +10,10 @@ from typing import Any
 
 import distributed
 import numpy as np
-from sklearn.utils import check_array
 
 from softhull import _threads
 from softhull._arrays import Floats, Indices, Matrix, Reals, RemoteRows, Result
+from softhull.engine.devices.base import BlockCheck
 from softhull.engine.devices.cluster import at_end, current_client, direct, workers_of
 
 _MOST_ROWS = 2**20  # in a shard, which keeps each task's arguments small
@@ -193,7 +193,7 @@ class DaskRows(RemoteRows):
         self._recent = np.empty(0, np.int64), np.empty((0, width))
 
     @classmethod
-    def of(cls, X: Any) -> "DaskRows":
+    def of(cls, X: Any, check: BlockCheck) -> "DaskRows":
         if not hasattr(X, "rechunk"):
             raise TypeError("Pass a Dask array, such as X.to_dask_array(lengths=True).")
         if not isinstance(X._meta, np.ndarray):
@@ -203,7 +203,7 @@ class DaskRows(RemoteRows):
         if X.ndim != 2 or not X.size:
             raise ValueError(f"X must have rows and columns, but its shape is {X.shape}.")
         raw = Shards.of(current_client(), X)
-        checked = raw.derive(_checked, raw.everywhere())
+        checked = raw.derive(check, raw.everywhere())
         checked.map(len, checked.everywhere())
         return cls(checked, X.shape[1])
 
@@ -239,10 +239,6 @@ class DaskRows(RemoteRows):
             self.shards.split(rows), *(np.split(array, cuts) for array in per_row), strict=True
         )
         return self.shards.map(function, [own if len(own[0]) else None for own in parts])
-
-
-def _checked(block: object) -> object:
-    return check_array(block, dtype=[np.float64, np.float32], input_name="X")
 
 
 def _rows(block: Matrix, rows: Indices) -> Matrix:
