@@ -48,7 +48,7 @@ def main() -> None:
     with Client(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as client:
-        client.direct_to_workers = False if given.relayed else None
+        client.direct_to_workers = not given.relayed
         lazy = da.from_array(data.X, chunks=(len(data.y) // 16, -1)).persist()
         for title, X in (("NumPy array", data.X), ("Dask array", lazy)):
             seconds = best_time(lambda X=X: spread.fit(X, data.y), 15)

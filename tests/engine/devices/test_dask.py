@@ -165,8 +165,8 @@ def test_a_failed_fit_releases_its_actors(form, client, cluster, monkeypatch):
     assert soon(lambda: not cluster.scheduler.tasks) and caught.traceback
 
 
-@pytest.mark.parametrize("case", ["unset", "forbidden", "unreachable"])
-def test_calls_skip_the_scheduler_where_they_can(case, client, cluster, monkeypatch):
+@pytest.mark.parametrize("direct", [True, False])
+def test_calls_skip_the_scheduler_if_the_client_says_so(direct, client, cluster, monkeypatch):
     relayed, proxy = [], cluster.scheduler.handlers["proxy"]
 
     async def counting(**message):
@@ -174,10 +174,9 @@ def test_calls_skip_the_scheduler_where_they_can(case, client, cluster, monkeypa
         return await proxy(**message)
 
     monkeypatch.setitem(cluster.scheduler.handlers, "proxy", counting)
-    client.direct_to_workers = False if case == "forbidden" else None
-    monkeypatch.setattr(finding, "_PROBE", 0 if case == "unreachable" else 30)
+    client.direct_to_workers = direct
     assert SVC(device="dask").fit(*data_for(SVC(), 3000)).certificate_.converged
-    assert bool(relayed) == (case != "unset")
+    assert bool(relayed) == (not direct)
 
 
 def test_prediction_is_lazy(client):

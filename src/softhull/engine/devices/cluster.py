@@ -1,13 +1,9 @@
 """Finding a Dask cluster's workers, and being a good guest there."""
 
-import asyncio
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any
-from weakref import WeakKeyDictionary
 
 import distributed
 
@@ -16,11 +12,8 @@ from softhull import _threads
 # Seconds: for a first worker, and for one that the cluster has asked for, as from a job queue.
 _WAIT_FOR_WORKERS = 30.0
 _WAIT_FOR_REQUESTED = 600.0
-_PROBE = 2.0  # seconds for a worker to answer the client
 
 _session = ContextVar[ExitStack | None]("session", default=None)
-_reachable = WeakKeyDictionary[Any, dict[str, bool]]()  # by client and worker
-_probing = threading.Lock()
 
 
 @contextmanager
@@ -39,7 +32,7 @@ def at_end(release: Callable[[], None]) -> None:
         stack.callback(release)
 
 
-def current_client() -> Any:
+def current_client() -> distributed.Client:
     try:
         return distributed.get_client()
     except ValueError:
@@ -49,7 +42,7 @@ def current_client() -> Any:
         ) from None
 
 
-def workers_of(client: Any) -> list[str]:
+def workers_of(client: distributed.Client) -> list[str]:
     if workers := sorted(client.nthreads()):
         return workers
     # An adaptive cluster starts a worker only for a task that waits.
@@ -66,32 +59,3 @@ def workers_of(client: Any) -> list[str]:
     finally:
         waking.release()
     return workers
-
-
-class _DirectActor(distributed.Actor):  # type: ignore[misc]
-    """Skips the scheduler, which Dask itself does only if the whole client is set up for that."""
-
-    @property
-    def _worker_rpc(self) -> Any:
-        return self._worker.rpc(self._address) if self._worker else self._client.rpc(self._address)
-
-
-def direct(client: Any, actor: Any) -> Any:
-    """The actor, called directly if its worker answers. `direct_to_workers` overrules that."""
-    if client.direct_to_workers is not None:
-        return actor
-
-    async def answers() -> bool:
-        try:
-            await asyncio.wait_for(client.rpc(actor._address).identity(), _PROBE)
-        except OSError:  # of which TimeoutError is one
-            return False
-        return True
-
-    with _probing:
-        known = _reachable.setdefault(client, {})
-        if actor._address not in known:  # Where one is out of reach, none is waited for again.
-            known[actor._address] = all(known.values()) and client.sync(answers)
-    if known[actor._address]:
-        actor.__class__ = _DirectActor
-    return actor

@@ -62,7 +62,12 @@ class DaskDevice(Device):
         return DaskWorkers()
 
     def connection(self, address: str | None) -> AbstractContextManager[object]:
-        local = {"dashboard_address": None, "host": "127.0.0.1", "threads_per_worker": 1}
+        local = {
+            "dashboard_address": None,
+            "host": "127.0.0.1",
+            "threads_per_worker": 1,
+            "direct_to_workers": True,
+        }
         client: AbstractContextManager[object]
         client = distributed.Client(address, timeout=10) if address else distributed.Client(**local)
         return client

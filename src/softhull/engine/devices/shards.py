@@ -14,7 +14,7 @@ import numpy as np
 from softhull import _threads
 from softhull._arrays import Floats, Indices, Matrix, Reals, RemoteRows, Result
 from softhull.engine.devices.base import BlockCheck
-from softhull.engine.devices.cluster import at_end, current_client, direct, workers_of
+from softhull.engine.devices.cluster import at_end, current_client, workers_of
 
 _MOST_ROWS = 2**20  # in a shard, which keeps each task's arguments small
 _MOST_VALUES = 2**26
@@ -150,7 +150,7 @@ class Shards:
             if not self._keepers or self._keepers is unless:
                 self._keepers = []
                 self._started = self._spread(_Keeper, self.everywhere(), actor=True)
-                actors = [direct(self.client, _arrival(self.client, f)) for f in self._started]
+                actors = [_arrival(self.client, f) for f in self._started]
                 self._keepers = list(zip(self._started, actors, strict=True))
             return self._keepers
 
