@@ -47,6 +47,7 @@ nav:
       - scikit-learn.md
       - kernels.md
       - linear.md
+      - quantiles.md
       - reduced.md
       - search.md
       - certificate.md

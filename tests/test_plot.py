@@ -3,9 +3,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from problems import blobs, data_for
 from scipy.spatial.distance import pdist
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -126,3 +128,18 @@ def test_on_given_axes_the_regions_fill_the_limits_and_the_legend_stays_inside(a
     assert ax.dataLim.extents.tolist() == pytest.approx([-20, -15, 20, 15], abs=0.1)
     ax.figure.canvas.draw()
     assert ax.get_legend().get_window_extent().x1 <= ax.get_window_extent().x1
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+def test_the_tube_holds_just_the_rows_that_do_not_support(scaled):
+    X = np.linspace(0, 6, 80)[:, None]
+    y = 5 + 3 * np.sin(X[:, 0]) + np.random.default_rng(0).normal(size=80)
+    model = SVR(epsilon=0.4, quantile=0.8)
+    model = TransformedTargetRegressor(model, transformer=StandardScaler()) if scaled else model
+    ax = plot.boundary(model.fit(X, y), X, y, ax=Figure().subplots())
+    (tube,) = (each for each in ax.collections if each.get_label().startswith("tube"))
+    inside = tube.get_paths()[0].contains_points(np.c_[X, y])[1:-1]
+    svm = model.regressor_ if scaled else model
+    coef = np.bincount(svm.support_, svm.dual_coef_[0], 80)[1:-1]
+    assert inside[coef == 0].all() and (coef == 0).sum() > 10
+    assert not inside[np.isclose(coef, 1.6) | np.isclose(coef, -0.4)].any()

@@ -190,21 +190,43 @@ def _regression(model: Any, svm: Any, X: Any, y: Any, ax: Axes | None) -> Axes:
     ax = _axes(ax)
     grid = np.linspace(*_extent(ax, x[:, 0], ax.get_xlim(), ax.get_autoscalex_on(), 0), 600)
     curve = np.ravel(model.predict(_like(X, model, grid[:, None])))
-    epsilon = getattr(inner := inner_svm(svm), "epsilon", 0.0)
-    if hasattr(inner, "nu"):  # NuSVR's tube ends between its support vectors and the other rows.
-        errors = np.abs(np.ravel(model.predict(X)) - points[:, 1])
-        supports = len(getattr(svm, "support_", ()))
-        epsilon = errors[svm.support_].min() if supports else np.quantile(errors, 1 - inner.nu)
-    if epsilon:
-        tube: dict[str, Any] = {"color": _COLOURS[1], "alpha": 0.3, "linewidth": 0}
-        ax.fill_between(
-            grid, curve - epsilon, curve + epsilon, label=f"tube, ±{epsilon:.3g}", **tube
-        )
+    below, above = _tube(model, X, y)
+    if below or above:
+        edges = (_moved_as_fitted(model, curve, by) for by in (-below, above))
+        label = f"tube, ±{above:.3g}" if below == above else f"tube, -{below:.3g} to +{above:.3g}"
+        label = "tube" if pipelines.split(model).of_targets else label
+        ax.fill_between(grid, *edges, label=label, color=_COLOURS[1], alpha=0.3, linewidth=0)
     ax.plot(grid, curve, "k-", lw=1.6, label="prediction", zorder=4)
     _scatter(ax, points, 0, "rows", len(points))
     _ring_support_vectors(ax, svm, points)
     _label_features(ax, [*getattr(X, "columns", ["feature"]), getattr(y, "name", None) or "target"])
     return _with_legend(ax)
+
+
+def _tube(model: Any, X: Any, y: Any) -> tuple[float, float]:
+    """How far it reaches below the prediction and above it, for the targets that the SVM saw."""
+    last = pipelines.split(model).last
+    svm = inner_svm(last)
+    if not hasattr(svm, "nu"):
+        epsilon = getattr(svm, "epsilon", 0.0)
+        quantile = getattr(svm, "quantile", 0.5)
+        return 2 * quantile * epsilon, 2 * (1 - quantile) * epsilon
+    # NuSVR's tube ends between its support vectors and the other rows.
+    predicted, targets = (
+        pipelines.targets_as_fitted(model, each) for each in (model.predict(X), y)
+    )
+    errors = np.abs(np.ravel(predicted) - np.ravel(targets))
+    has_support = len(getattr(last, "support_", ())) > 0
+    epsilon = errors[last.support_].min() if has_support else np.quantile(errors, 1 - svm.nu)
+    return epsilon, epsilon
+
+
+def _moved_as_fitted(model: Any, curve: Floats, by: float) -> Floats:
+    """Predictions, moved by so much on the scale of the targets that the SVM saw."""
+    moved = pipelines.targets_as_fitted(model, curve)[:, None] + by
+    for transformer in reversed(pipelines.split(model).of_targets):
+        moved = transformer.inverse_transform(moved)
+    return np.ravel(moved)
 
 
 def _extent(

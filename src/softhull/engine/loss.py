@@ -83,3 +83,17 @@ def hinge(
 def tube(y: Floats, cost: Floats, epsilon: float, squared: bool = False, nu: float = 0) -> Loss:
     """cost max(0, |y - f| - epsilon)"""
     return Loss(y, np.full(len(y), -epsilon), np.full(len(y), epsilon), cost, cost, squared, nu)
+
+
+def pinball(y: Floats, cost: Floats, epsilon: float, quantile: float) -> Loss:
+    """A tube with the cost 2 q where f is too low, and 2 (1 - q) where it is too high.
+
+    Its optimum leaves the share q of the targets below f. A tube that is centred on f would pull
+    it towards the median, since it forgives more rows on that side. So its width is divided in the
+    ratio that cancels this to first order: the side that costs more gets less of it.
+    """
+    below = 2 * quantile
+    above = 2 * (1 - quantile)
+    low = np.full(len(y), -above * epsilon)
+    high = np.full(len(y), below * epsilon)
+    return Loss(y, low, high, below * cost, above * cost)

@@ -35,6 +35,7 @@ from softhull.formats.schema import State, require
 from softhull.formats.state import Kind
 
 POSITIVE_C = [Interval(Real, 0, None, closed="right")]
+QUANTILE = [Interval(Real, 0, 1, closed="neither")]
 FRACTION = [Interval(Real, 0, 1, closed="right")]
 
 

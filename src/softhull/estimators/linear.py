@@ -21,8 +21,9 @@ from softhull.engine.training import folds
 from softhull.engine.training.data import AgainstRestData, JointData, TrainingData
 from softhull.engine.training.formulations.base import Formulation
 from softhull.engine.training.formulations.classification import CClassification, CrammerSinger
-from softhull.engine.training.formulations.regression import EpsilonRegression
+from softhull.engine.training.formulations.regression import EpsilonRegression, QuantileRegression
 from softhull.estimators import inputs, labels
+from softhull.estimators.base import QUANTILE
 from softhull.estimators.batching import prediction
 from softhull.estimators.docstrings import with_common_parts
 from softhull.estimators.inputs import Constraints
@@ -208,6 +209,10 @@ class LinearSVR(RegressorMixin, BaseLinear):
         The half-width of the tube within which errors cost nothing.
     loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
         The error beyond the tube, or its square.
+    quantile : float, default=0.5
+        The share of the targets that is to lie below the prediction. Errors then cost 2 * quantile
+        where the prediction is too low, and 2 * (1 - quantile) where it is too high.
+        Any but 0.5 needs the loss that is not squared.
     {linear parameters}
 
     Attributes
@@ -219,6 +224,7 @@ class LinearSVR(RegressorMixin, BaseLinear):
     _parameter_constraints: ClassVar[Constraints] = {
         **BaseLinear._parameter_constraints,
         "epsilon": [Interval(Real, 0, None, closed="left")],
+        "quantile": QUANTILE,
         "loss": [StrOptions({"epsilon_insensitive", "squared_epsilon_insensitive"})],
     }
 
@@ -229,6 +235,7 @@ class LinearSVR(RegressorMixin, BaseLinear):
         tol: float = 1e-4,
         C: float = 1.0,
         loss: str = "epsilon_insensitive",
+        quantile: float = 0.5,
         fit_intercept: bool = True,
         intercept_scaling: float | str = "auto",
         dual: bool | str = "auto",
@@ -245,7 +252,14 @@ class LinearSVR(RegressorMixin, BaseLinear):
     def _formulation(self) -> EpsilonRegression:
         squared = self.loss != "epsilon_insensitive"
         self._refuse_unless(squared or bool(self.dual), "l2")
-        return EpsilonRegression(float(self.C), float(self.epsilon), squared)
+        if self.quantile == 0.5:
+            return EpsilonRegression(float(self.C), float(self.epsilon), squared)
+        if squared:
+            raise ValueError(
+                f"quantile={self.quantile} needs loss='epsilon_insensitive'. Unequal costs on "
+                "squared errors would give an expectile, which is no quantile."
+            )
+        return QuantileRegression(float(self.C), float(self.epsilon), quantile=float(self.quantile))
 
     def _data(self, design: Design, y: Any, weight: Floats) -> TrainingData:
         targets = inputs.numbers(self, y, design.count)

@@ -12,9 +12,13 @@ from softhull._sklearn import Interval
 from softhull.engine.kernels.base import Function
 from softhull.engine.models.model import Model
 from softhull.engine.training.data import TrainingData
-from softhull.engine.training.formulations.regression import EpsilonRegression, NuRegression
+from softhull.engine.training.formulations.regression import (
+    EpsilonRegression,
+    NuRegression,
+    QuantileRegression,
+)
 from softhull.estimators import inputs
-from softhull.estimators.base import FRACTION, POSITIVE_C, BaseSVM
+from softhull.estimators.base import FRACTION, POSITIVE_C, QUANTILE, BaseSVM
 from softhull.estimators.batching import prediction
 from softhull.estimators.docstrings import with_common_parts
 from softhull.estimators.inputs import Constraints
@@ -49,6 +53,9 @@ class SVR(BaseRegressor):
         The cost of a unit of error outside the tube. Infinity allows none.
     epsilon : float, default=0.1
         The half-width of the tube within which errors cost nothing.
+    quantile : float, default=0.5
+        The share of the targets that is to lie below the prediction. Errors then cost 2 * quantile
+        where the prediction is too low, and 2 * (1 - quantile) where it is too high.
     {kernel parameters}
 
     Attributes
@@ -60,6 +67,7 @@ class SVR(BaseRegressor):
         **BaseSVM._parameter_constraints,
         "C": POSITIVE_C,
         "epsilon": [Interval(Real, 0, None, closed="left")],
+        "quantile": QUANTILE,
     }
     _standard_name = "SVR"
 
@@ -68,6 +76,7 @@ class SVR(BaseRegressor):
         *,
         C: float = 1.0,
         epsilon: float = 0.1,
+        quantile: float = 0.5,
         kernel: str | Function = "rbf",
         degree: int = 3,
         gamma: str | float = "scale",
@@ -85,7 +94,9 @@ class SVR(BaseRegressor):
         self._store_parameters(locals())
 
     def _formulation(self) -> EpsilonRegression:
-        return EpsilonRegression(float(self.C), float(self.epsilon))
+        if self.quantile == 0.5:
+            return EpsilonRegression(float(self.C), float(self.epsilon))
+        return QuantileRegression(float(self.C), float(self.epsilon), quantile=float(self.quantile))
 
 
 @with_common_parts

@@ -41,7 +41,6 @@ OLD_MODULES = {
     "softhull.model_selection.one_class": "softhull.model_selection.one_class",
     "softhull.model_selection.search_cv": "softhull",
     "softhull.saving": "softhull",
-    "softhull.search.one_class": "softhull.model_selection.one_class",
     "softhull.search.search_cv": "softhull",
     "softhull.search.tightest": "softhull.model_selection.one_class",
     "softhull.solver.certificate": "softhull",
@@ -120,6 +119,8 @@ def _estimator_2_to_3(state: State, kinds: Collection[str]) -> None:
         state.setdefault("device", "cpu")
         if "coef_" in state and "intercept_scaling" in state:
             state["intercept_scaling_"] = state["intercept_scaling"]
+    if "SVR" in kinds or "LinearSVR" in kinds:
+        state.setdefault("quantile", 0.5)
     # Classes that were set against the rest had a sigmoid each, and no softmax.
     if (
         str(state.get("_outputs")) in ("classes", "dense", "sparse")

@@ -5,7 +5,7 @@ import math
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -15,7 +15,7 @@ from scipy.stats import rankdata
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone, is_classifier, is_outlier_detector
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, make_scorer, mean_pinball_loss
 from sklearn.model_selection import (
     GroupKFold,
     ParameterGrid,
@@ -60,7 +60,8 @@ class SearchCV(PickledByPublicName, Search):
         With a number, the folds keep the `groups` that `fit` is given whole.
     scoring, refit, error_score, return_train_score
         As for GridSearchCV. With no `scoring`, a one-class model's score is the share of rows that
-        it accepts, and the best is the tightest that still rejects about nu of them.
+        it accepts, and the best is the tightest that still rejects about nu of them. A regression
+        of a quantile other than 0.5 is scored by minus its mean pinball loss.
     max_time : float, default=None
         Seconds after which the search ends with the best so far, and warns. The refit follows.
     n_jobs : int, default=None
@@ -184,16 +185,16 @@ class SearchCV(PickledByPublicName, Search):
         del state["_format"]
         self.__dict__.update(state)
 
+    def _grid_values(self) -> Iterator[tuple[str, object]]:
+        """Each value in the grid, after the name of its parameter."""
+        grids = self.param_grid if isinstance(self.param_grid, list) else [self.param_grid or {}]
+        for grid in ParameterGrid(grids).param_grid:
+            for name, values in grid.items():
+                yield from ((name, value) for value in values)
+
     def _first_svm(self) -> Estimator:
         """In the estimator, or else among the values of the grid."""
-        grids = self.param_grid if isinstance(self.param_grid, list) else [self.param_grid or {}]
-        values = (
-            value
-            for grid in ParameterGrid(grids).param_grid
-            for each in grid.values()
-            for value in each
-        )
-        for part in itertools.chain([self.estimator], values):
+        for part in itertools.chain([self.estimator], (value for _, value in self._grid_values())):
             for svm in svms_in(part).values():
                 return svm
         kind = type(final_step(self.estimator)[0])
@@ -202,12 +203,36 @@ class SearchCV(PickledByPublicName, Search):
             f"{kind.__module__}.{kind.__name__}."
         )
 
-    def _usual_scorer(self) -> Any:
+    def _usual_scorer(self) -> Callable[..., float] | None:
         found = list(svms_in(final_step(self.estimator)[0]).values())
         svm = found[0] if len(found) == 1 else self.estimator
-        return (
-            one_class.accepted if is_outlier_detector(svm) and not hasattr(svm, "score") else None
-        )
+        if is_outlier_detector(svm) and not hasattr(svm, "score"):
+            return one_class.accepted
+        quantiles = self._quantiles()
+        if quantiles <= {0.5}:
+            return None
+        if len(quantiles) > 1:
+            raise ValueError(
+                f"The candidates fit the quantiles {sorted(quantiles)}, whose losses cannot be "
+                "compared. Search for each quantile by itself, or give a scoring."
+            )
+        scorer: Callable[..., float]
+        scorer = make_scorer(mean_pinball_loss, alpha=quantiles.pop(), greater_is_better=False)
+        return scorer
+
+    def _quantiles(self) -> set[float]:
+        """Those that the final step of some candidate fits."""
+        names = (name.rpartition("__")[2] for name, _ in self._grid_values())
+        values = (value for _, value in self._grid_values())
+        varies = "quantile" in names or any(map(svms_in, values))
+        found = set()
+        for params in ParameterGrid(self.param_grid) if varies else [{}]:
+            candidate = clone(self.estimator).set_params(**clone(params, safe=False))
+            for svm in svms_in(final_step(candidate)[0]).values():
+                quantile = getattr(svm, "quantile", 0.5)
+                if isinstance(quantile, Real) and 0 < float(quantile) < 1:  # Others fail to fit.
+                    found.add(float(quantile))
+        return found
 
     def _data(self, X: Any, y: Any, params: dict[str, Any]) -> Data:
         X, y = indexable(on_host(X), in_memory(y))

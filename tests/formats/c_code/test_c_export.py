@@ -188,3 +188,8 @@ def test_it_compiles_where_nan_and_infinity_are_no_constants(command):
         f'#include <math.h>\n#include <stdlib.h>\n{calls}#include "model.c"\n'
     )
     assert subprocess.run(["cc", "-std=c99", "-c", "main.c"]).returncode == 0
+
+
+@pytest.mark.parametrize("kind", [SVR, LinearSVR])
+def test_a_quantile(kind, command):
+    assert_same(command, kind(quantile=0.9), *data_for(SVR()))

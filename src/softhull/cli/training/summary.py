@@ -73,7 +73,7 @@ def _parameters(svm: Any) -> dict[str, Any]:
     if isinstance(svm, BaseSVM):
         given["gamma"] = svm.gamma_
         names += svm._model.kernel.parameters
-    rare = "class_weight", "offset", "probability", "multi_class", "intercept_scaling"
+    rare = "class_weight", "offset", "probability", "multi_class", "intercept_scaling", "quantile"
     names += [name for name in rare if given.get(name) != usual.get(name)]
     return {name: given[name] for name in names}
 

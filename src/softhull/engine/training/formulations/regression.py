@@ -1,13 +1,13 @@
-"""The epsilon-SVR and the nu-SVR."""
+"""The epsilon-SVR, for the median or another quantile, and the nu-SVR."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from softhull._arrays import Floats
 from softhull.engine.certificate import CUT_SHORT
 from softhull.engine.kernels.matrix import KernelMatrix, LowRankMatrix
-from softhull.engine.loss import Loss, tube
+from softhull.engine.loss import Loss, pinball, tube
 from softhull.engine.models.model import Model
 from softhull.engine.settings import Settings
 from softhull.engine.training.data import TrainingData
@@ -44,6 +44,16 @@ class EpsilonRegression(Formulation):
             f"epsilon={self.epsilon:g} is at least half of their range, {ranges[inside[0]]:.3g}. "
             "Lower epsilon, or scale the targets."
         ]
+
+
+@dataclass(frozen=True)
+class QuantileRegression(EpsilonRegression):
+    """The epsilon-SVR with unequal costs above and below the tube."""
+
+    quantile: float = field(kw_only=True)
+
+    def loss(self, y: Floats, weight: Floats) -> Loss:
+        return pinball(y, self.C * weight, self.epsilon, self.quantile)
 
 
 @dataclass(frozen=True)
