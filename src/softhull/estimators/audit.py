@@ -1,5 +1,6 @@
 """A certificate recomputed from a fitted model's public attributes and its training data."""
 
+import copy
 import math
 from dataclasses import replace
 from typing import Any, cast
@@ -18,13 +19,11 @@ from softhull.engine.training.data import LabelledData, TrainingData
 from softhull.engine.training.kernel.space import KernelSpace
 from softhull.engine.training.reduced.space import SpanOfModel
 from softhull.engine.training.trainer import Trainer
-from softhull.estimators import inputs, pipelines
+from softhull.estimators import export, inputs, pipelines
 from softhull.estimators.adoption import TWINS, from_sklearn, model_of
 from softhull.estimators.base import BaseSVM
-from softhull.estimators.classifiers import BudgetSVC
 from softhull.estimators.common import Estimator, Task
 from softhull.estimators.linear_base import BaseLinear
-from softhull.estimators.novelty import SVDD
 from softhull.estimators.reduced import ReducedSet, inner_svm
 from softhull.estimators.running import computing
 
@@ -50,7 +49,7 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
     y = pipelines.targets_as_fitted(model, y)
     model, X = pipelines.unwrapped(model, X)
     svm = inner_svm(model)
-    twin = _unfitted_twin(svm)
+    twin = _twin(svm)
     check_is_fitted(svm)
     settings = replace(twin._settings(), max_steps=math.inf, deadline=math.inf)
     with computing(twin.n_jobs):
@@ -105,17 +104,17 @@ def _check_classes(model: BaseEstimator, data: TrainingData) -> None:
         )
 
 
-def _unfitted_twin(model: BaseEstimator) -> Estimator:
-    kinds = [twin for kind, twin in TWINS.items() if isinstance(model, kind | twin)]
-    kinds += [kind for kind in (SVDD, BudgetSVC) if isinstance(model, kind)]
-    if not kinds:
+def _twin(model: BaseEstimator) -> Estimator:
+    """An estimator of softhull's that states the model's problem, and is free to be changed."""
+    kind = next((ours for theirs, ours in TWINS.items() if isinstance(model, theirs)), None)
+    if kind is not None:
+        twin: Estimator = export.alike(kind, model)
+    elif isinstance(model, Estimator):
+        twin = copy.copy(model)
+    else:
         raise TypeError(
             f"certify takes an SVM of softhull's or scikit-learn's, not {type(model).__name__}."
         )
-    twin = kinds[0]()
-    twin.set_params(
-        **{name: getattr(model, name) for name in twin.get_params() if hasattr(model, name)}
-    )
     inputs.check_parameters(twin)
     twin.probability = False  # whose folds would draw on the model's random state
     return twin

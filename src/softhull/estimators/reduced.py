@@ -69,7 +69,7 @@ class ReducedSet(PickledByPublicName, MetaEstimatorMixin, BaseEstimator):
     certificate_ : Certificate
         Of the problem that is restricted to these vectors. If that is solved, its reason is
         "restricted", and never "optimal".
-    classes_, gamma_, n_iter_, n_features_in_, feature_names_in_
+    classes_, gamma_, epsilon_, n_iter_, n_features_in_, feature_names_in_
         As the estimator's.
     """
 
@@ -84,6 +84,7 @@ class ReducedSet(PickledByPublicName, MetaEstimatorMixin, BaseEstimator):
     certificate_ = _shown("certificate_")
     classes_ = _shown("classes_")
     gamma_ = _shown("gamma_")
+    epsilon_ = _shown("epsilon_")
     n_iter_ = _shown("n_iter_")
     n_features_in_ = _shown("n_features_in_")
     feature_names_in_ = _shown("feature_names_in_")

@@ -22,6 +22,7 @@ from softhull.estimators.base import FRACTION, POSITIVE_C, QUANTILE, BaseSVM
 from softhull.estimators.batching import prediction
 from softhull.estimators.docstrings import with_common_parts
 from softhull.estimators.inputs import Constraints
+from softhull.estimators.views import View
 
 if TYPE_CHECKING:
     import torch
@@ -114,7 +115,11 @@ class NuSVR(BaseRegressor):
     Attributes
     ----------
     {attributes}
+    epsilon_ : float, or an array with one for each output
+        The half-width of the tube that it found. SVR gives the same model with this epsilon.
     """
+
+    epsilon_ = View()
 
     _parameter_constraints: ClassVar[Constraints] = {
         **BaseSVM._parameter_constraints,

@@ -15,6 +15,8 @@ from problems import as_csv, counts_for, customers, data_for
 from reference import KERNELS
 from sklearn import preprocessing as pre
 from sklearn.base import is_classifier
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 
 import softhull
@@ -193,3 +195,11 @@ def test_it_compiles_where_nan_and_infinity_are_no_constants(command):
 @pytest.mark.parametrize("kind", [SVR, LinearSVR])
 def test_a_quantile(kind, command):
     assert_same(command, kind(quantile=0.9), *data_for(SVR()))
+
+
+@pytest.mark.parametrize("svm", [SVR(), LinearSVR()], ids=str)
+def test_projections_and_a_scaled_target(svm, command):
+    X, y = data_for(svm, width=8)
+    steps = pre.StandardScaler(), PCA(6), pre.Normalizer(), PCA(3, whiten=True), pre.MinMaxScaler()
+    model = TransformedTargetRegressor(make_pipeline(*steps, svm), transformer=pre.StandardScaler())
+    assert_same(command, model, X, 750 + 20 * y)

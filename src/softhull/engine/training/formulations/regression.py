@@ -8,7 +8,7 @@ from softhull._arrays import Floats
 from softhull.engine.certificate import CUT_SHORT
 from softhull.engine.kernels.matrix import KernelMatrix, LowRankMatrix
 from softhull.engine.loss import Loss, pinball, tube
-from softhull.engine.models.model import Model
+from softhull.engine.models.model import Findings, Model
 from softhull.engine.settings import Settings
 from softhull.engine.training.data import TrainingData
 from softhull.engine.training.decomposition import Subproblem
@@ -65,6 +65,10 @@ class NuRegression(Formulation):
 
     def loss(self, y: Floats, weight: Floats) -> Loss:
         return tube(y, self.C * weight, 0.0, nu=self.nu)
+
+    def findings(self, model: Model, functions: DecisionFunctions, data: TrainingData) -> Findings:
+        epsilon = np.maximum(functions.figures["tube"], 0)
+        return model.findings._replace(epsilon=epsilon if len(epsilon) > 1 else float(epsilon[0]))
 
     def keeps_its_loss(self) -> bool:
         return True  # `solve` adds only a quicker way to the same optimum.
