@@ -12,8 +12,8 @@ import softhull
 from softhull.engine.solvers.dual import active, iterate, rescue, smo, subsample
 
 TUNED = {
-    active: "ONE_BLOCK _CRAWLING_BLOCK WORKING_SET FRACTION KEEP SHRINK_TO",
-    smo: "_SHRINK_EVERY _LEAST_ROUND _CRAWL _LEAST_FREE _LEAST_SWEEP _DRIFT",
+    active: "ONE_BLOCK _SLOW_BLOCK WORKING_SET FRACTION KEEP SHRINK_TO",
+    smo: "_SHRINK_EVERY _LEAST_ROUND _SLOW _LEAST_FREE _LEAST_SWEEP _DRIFT",
     subsample: "_FROM _THINNING _MOST_FREE _LOOSE_TOL _BAND_FOR_FREE _LEAST_BAND _STEPS",
     rescue: "_FIRST_CHOICE_FROM _FIRST_CHOICE_COST",
     iterate: "_FLOAT32_FROM",

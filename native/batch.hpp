@@ -39,7 +39,7 @@ struct Figures {
   double gap;
   double objective;
   double squared_norm;
-  double spread;
+  double value_range;
   double steps;
   double work;
   double least_curvature;
@@ -402,7 +402,7 @@ class SmallSolver {
     f_.gap = gap;
     f_.squared_norm = squared_norm;
     f_.objective = squared_norm / 2 - linear;
-    f_.spread = greatest - least;
+    f_.value_range = greatest - least;
     rounding_ = rounding(magnitude_.data(), {every_.data(), n_}, x_.beta);
     f_.noise = epsilon * (4 * std::max(-least, greatest) + greatest_ * rounding_);
     const double margin = std::max(
@@ -420,7 +420,7 @@ class SmallSolver {
       const double allowed =
           aims_.tol * std::max(std::abs(f_.objective), std::abs(f_.gap - f_.objective));
       aim = std::min(
-          {aim, aims_.tol * f_.spread, f_.gap > allowed ? f_.violation * allowed / f_.gap : aim});
+          {aim, aims_.tol * f_.value_range, f_.gap > allowed ? f_.violation * allowed / f_.gap : aim});
     }
     const double floor =
         2 * f_.noise +

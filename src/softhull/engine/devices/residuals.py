@@ -39,7 +39,7 @@ class TorchResiduals:
             self._kept = self._rows[:0]
             self._gain = self._beta.new_zeros(())
 
-    def survey(self, size: int, spread: int, turn: int) -> Survey:
+    def survey(self, size: int, scattered: int, turn: int) -> Survey:
         with self._place.working():
             active = self._active
             beta = self._beta[active]
@@ -61,11 +61,11 @@ class TorchResiduals:
                 taken.index_fill_(0, best, True)
                 chosen.append(active[best])
 
-            if spread:
+            if scattered:
                 evenly = torch.zeros_like(residual)
-                stride = -(-len(active) // spread)
+                stride = -(-len(active) // scattered)
                 evenly[turn % stride :: stride].fill_(1)
-                take(evenly, spread)
+                take(evenly, scattered)
             lists = 2 * len(groups)
             for group in groups:
                 up, down = (

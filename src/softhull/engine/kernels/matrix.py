@@ -138,9 +138,9 @@ class Normal(NamedTuple):
         return self.matrix.points.project(self.matrix.rows, self.vector)
 
     def squared_residual(self, beta: Floats) -> float:
-        """|w - V' beta|^2"""
-        slip = self.vector - self.matrix.combine(beta)
-        return dot(slip, slip)
+        """|w - V' beta|^2, the square of the primal residual."""
+        residual = self.vector - self.matrix.combine(beta)
+        return dot(residual, residual)
 
     def plus(self, columns: Indices, change: Floats) -> "Normal":
         """After this change of the variables."""

@@ -30,8 +30,8 @@ class Survey(NamedTuple):
 class Residuals(Protocol):
     """Variables are known by their numbers. At first all are active."""
 
-    def survey(self, size: int, spread: int, turn: int) -> Survey:
-        """Choose a working set: those kept, `spread` more from everywhere, which vary with `turn`,
+    def survey(self, size: int, scattered: int, turn: int) -> Survey:
+        """Choose a working set: those kept, `scattered` more from everywhere, which vary with `turn`,
         and the worst violators. This is one copy to the host."""
 
     def shrink(self) -> None:

@@ -166,7 +166,7 @@ def test_momentum_cuts_the_steps_at_a_large_C(kind, monkeypatch):
     X, y = data_for(model, 1000, width=6)
     monkeypatch.setattr("softhull.engine.solvers.dual.solve.try_interior_point", None)
     fast = clone(model).fit(X, y)
-    monkeypatch.setattr("softhull.engine.solvers.dual.smo._CRAWL", 1e9)
+    monkeypatch.setattr("softhull.engine.solvers.dual.smo._SLOW", 1e9)
     slow = clone(model).fit(X, y)
     assert certify(fast, X, y).converged and np.sum(fast.n_iter_) < 0.6 * np.sum(slow.n_iter_)
     assert slow.certificate_.dual < fast.certificate_.primal < 1.001 * slow.certificate_.primal

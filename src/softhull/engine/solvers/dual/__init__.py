@@ -1,5 +1,5 @@
-"""One quadratic programme and its solver; docs/algorithm.md derives the formulas. Internal.
+"""The dual quadratic programme of a kernel SVM, and its solver.
 
-A threshold that is marked "tuned" affects only speed, and docs/performance.md shows what halving
-and doubling it does. The others give the reason for their size.
+`derivation` gets it from a loss, `problem` states it, and docs/algorithm.md derives the formulas.
+A threshold that is marked "tuned" affects only speed. The others give the reason for their size.
 """

@@ -1,5 +1,6 @@
 """The variables that block SMO still works on, and what a round does to them on the host."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,24 +13,24 @@ from softhull.engine.kernels.stored import CachedMatrix, is_costly
 from softhull.engine.kernels.triangle import TriangleMatrix
 from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual.iterate import Iterate
+from softhull.engine.solvers.dual.problem import DualPoint
 
 # These are all tuned.
-ONE_BLOCK = 2048  # So many variables are solved together, from their whole Gram matrix,
-_CRAWLING_BLOCK = 3072  # or so many when crawling steps will repay it.
+ONE_BLOCK = 2048  # So many variables are solved together, from their whole Gram matrix.
+_SLOW_BLOCK = 3072  # So many are, once SMO is seen to converge slowly.
 WORKING_SET = 1024  # Its Gram matrix is 4 MB in float32.
 FRACTION = 0.1  # At this share of its violation a working set is left, as the rest has moved on.
 KEEP = 0.5  # The next working set takes over at most this share.
 # If under this share of a working set moves, its violators are neighbours whom a few steps serve.
-# The next is then filled up to the second share with variables from everywhere.
 CROWDED = 0.1
-SPREAD = 0.75
+SCATTERED = 0.75  # The next one is then filled up to this share with variables from everywhere.
 _MOST_MOVE = 0.9  # If this share of the first working set moves, most columns will be needed.
 SHRINK_TO = 0.75  # Shrinking must leave no more than this share, to repay the gathering.
 
-Move = tuple[Indices, Floats]  # who moved, and by how much
-SmoState = tuple[
-    Floats, Floats, Floats, Floats, int
-]  # beta, its bounds, the residuals, and the split
+
+class Move(NamedTuple):
+    variables: Indices
+    change: Floats
 
 
 class Parked(NamedTuple):
@@ -41,14 +42,14 @@ class Parked(NamedTuple):
 
 
 def largest_block(iterate: Iterate) -> int:
-    return _CRAWLING_BLOCK if iterate.momentum else ONE_BLOCK
+    return _SLOW_BLOCK if iterate.momentum else ONE_BLOCK
 
 
 def pair_steps(
     iterate: Iterate,
     gram: Reals,
     chosen: Indices,
-    state: SmoState,
+    state: DualPoint,
     goal: float,
     fraction: float,
     most: int,
@@ -76,18 +77,18 @@ class ActiveSet:
         self.matrix = matrix
         self.all = variables is None
         self.variables = problem.everything if variables is None else variables
-        self.state = iterate.beta, problem.lower, problem.upper, iterate.residual, problem.split
-        if variables is not None:
-            beta, lower, upper, residual = (array[variables] for array in self.state[:4])
-            self.state = beta, lower, upper, residual, int(variables.searchsorted(problem.split))
-        self.beta, self.lower, self.upper, self.residual, _ = self.state
+        self.state = iterate.point if variables is None else iterate.point.among(variables)
+        self.beta = self.state.beta
+        self.lower = self.state.lower
+        self.upper = self.state.upper
+        self.residual = self.state.residual
         self.count = len(self.variables)
         self.gram: Reals | None = iterate.shared.grams.get(matrix.dtype) if self.all else None
         self.recent = self.variables[:0]  # the last working set, newest members first
         self.crowded = False  # whether few of them moved
 
     def violation(self) -> float:
-        return max([top - bottom for top, bottom in _core.extremes(*self.state)])
+        return self.state.violation()
 
     def free(self) -> int:
         return int(np.count_nonzero((self.beta > self.lower) & (self.beta < self.upper)))
@@ -99,13 +100,12 @@ class ActiveSet:
         """The worst violators, and free variables of the last set, which prevent zigzagging."""
         last = self.recent
         beta = self.beta[self.recent]
-        kept = last[(beta > self.lower[last]) & (beta < self.upper[last])][
-            : int(WORKING_SET * KEEP)
-        ]
+        free = (beta > self.lower[last]) & (beta < self.upper[last])
+        kept = last[free][: int(WORKING_SET * KEEP)]
         if self.crowded and self.count > 2 * WORKING_SET:
-            stride = -(-self.count // (int(WORKING_SET * SPREAD) - len(kept)))
-            spread = np.arange(turn % stride, self.count, stride)
-            kept = np.concatenate([kept, np.setdiff1d(spread, kept, assume_unique=True)])
+            stride = math.ceil(self.count / (int(WORKING_SET * SCATTERED) - len(kept)))
+            scattered = np.arange(turn % stride, self.count, stride)
+            kept = np.concatenate([kept, np.setdiff1d(scattered, kept, assume_unique=True)])
         chosen = np.empty(WORKING_SET, np.int64)
         chosen = chosen[: _core.select(*self.state, kept, chosen)]
         self.recent = np.concatenate([chosen[len(kept) :], kept])
@@ -162,15 +162,14 @@ class ActiveSet:
             # A change d lowers the objective by d . (r - K d / 2).
             iterate.momentum.gain += dot(change, self.residual[moved] - update[moved] / 2)
         self.residual -= update
-        return self.variables[moved], change
+        return Move(self.variables[moved], change)
 
     def shrunk(self) -> "ActiveSet":
         """Without the variables that no pair step could move now, if they are many."""
         iterate = self.iterate
         if self.count <= WORKING_SET // (4 if iterate.momentum else 2):
             return self
-        _core.kkt_margin(*self.state, margin := np.empty(self.count))
-        live = margin <= 0
+        live = self.state.kkt_margins() <= 0
         if np.count_nonzero(live) > SHRINK_TO * len(live):
             return self
         self.write_back()

@@ -1,6 +1,7 @@
 """Many small problems at once. The core solves each, and Python judges all their figures together.
 
-Only a clean result counts. A problem with any trouble is left to `solve`, which knows what to do.
+It states the problem of `problem.Problem`. Only a result that has converged counts: one that meets
+its aim, far above the rounding, and is not trivial. Any other is left to `solve`.
 """
 
 from typing import NamedTuple
@@ -19,7 +20,7 @@ FIGURES = np.dtype(
     + [(name, "f8") for name in ("violation", "tolerance", "noise", "gap", "objective")]
     + [
         (name, "f8")
-        for name in ("squared_norm", "spread", "steps", "work", "curvature", "finished")
+        for name in ("squared_norm", "value_range", "steps", "work", "curvature", "finished")
     ]
 )
 
@@ -48,12 +49,12 @@ class Solutions(NamedTuple):
     residual: Floats
     figures: Records  # a record of FIGURES for each problem
     relative_gap: Floats
-    clean: Mask
+    converged: Mask
     out_of_steps: Mask  # whether the steps ran out, with nothing else amiss
 
     def certificates(self, problems: Problems, tol: float) -> Records:
-        """A `certificate.TABLE`, which holds for the clean ones."""
-        table = np.zeros(len(self.clean), certificate.TABLE)
+        """A `certificate.TABLE`, which holds for the converged ones."""
+        table = np.zeros(len(self.converged), certificate.TABLE)
         gap = self.figures["gap"]
         objective = self.figures["objective"]
         table["dual"] = -objective * problems.objective_scale
@@ -64,7 +65,7 @@ class Solutions(NamedTuple):
 
 
 def most_steps(variables: Indices) -> Indices:
-    return stopping.FIRST_WINDOW[0] + stopping.FIRST_WINDOW[1] * variables
+    return stopping.FIRST_WINDOW.steps + stopping.FIRST_WINDOW.per_variable * variables
 
 
 def solve_batch(
@@ -89,7 +90,7 @@ def solve_batch(
     terms[:, 1] = problems.sums[1]
     terms[:, 2] = problems.scale
     terms[:, 3] = growth
-    terms[:, 4] = previous.clean if previous else False
+    terms[:, 4] = previous.converged if previous else False
     negligible = stopping.NEGLIGIBLE if settings.polish else _TOLERABLE
     aims = (  # in the order of `Aims` in native/batch.hpp
         float(settings.tol),
@@ -111,12 +112,14 @@ def solve_batch(
         *grams, *layout, *variables, terms, aims, _threads.count(), beta, residual, figures
     )
     found = figures.view(FIGURES).reshape(-1)
-    clean = np.isfinite(figures.sum(axis=1)) & (found["finished"] > 0)
+    converged = np.isfinite(figures.sum(axis=1)) & (found["finished"] > 0)
     scale = found["tolerance"] / settings.tol
     quiet = found["noise"] < np.minimum(found["tolerance"] / stopping.NEGLIGIBLE, _NOISE * scale)
     gap = found["gap"]
     objective = found["objective"]
     relative_gap = gap / np.maximum(np.maximum(abs(objective), abs(gap - objective)), 1e-300)
-    clean &= quiet & (found["squared_norm"] > problems.negligible)
-    clean &= relative_gap <= (settings.tol if settings.polish else np.inf)
-    return Solutions(beta, residual, found, relative_gap, clean, quiet & (found["finished"] == 0))
+    converged &= quiet & (found["squared_norm"] > problems.negligible)
+    converged &= relative_gap <= (settings.tol if settings.polish else np.inf)
+    return Solutions(
+        beta, residual, found, relative_gap, converged, quiet & (found["finished"] == 0)
+    )

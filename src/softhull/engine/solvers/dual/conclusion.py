@@ -17,7 +17,7 @@ _SHRINKAGE = 0.3
 _AS_GOOD = 1e-4
 
 
-class Candidate(NamedTuple):
+class DualModel(NamedTuple):
     """A model that could be returned."""
 
     beta: Floats
@@ -33,16 +33,16 @@ def judged(
     residual: Floats,
     normal: Normal | None = None,
     multipliers: list[float] | None = None,
-) -> Candidate:
+) -> DualModel:
     optimality = assess(problem, beta, residual, tol, normal, multipliers)
     if not math.isfinite(optimality.gap + optimality.objective):
         raise overflow()
-    return Candidate(beta, residual, normal, optimality)
+    return DualModel(beta, residual, normal, optimality)
 
 
 def with_best_multipliers(
-    problem: Problem, tol: float, model: Candidate, error: float = 0.0
-) -> Candidate:
+    problem: Problem, tol: float, model: DualModel, error: float = 0.0
+) -> DualModel:
     """`error` is what the residuals may carry beyond their noise."""
     multipliers = best_multipliers(problem, model.residual)
     multipliers[0] += CLEARANCE * model.optimality.noise + error if problem.inclusive else 0.0
@@ -56,7 +56,7 @@ def worst_primal(problem: Problem, optimality: Optimality) -> float:
 
 
 def _scaled(
-    problem: Problem, model: Candidate, factor: float
+    problem: Problem, model: DualModel, factor: float
 ) -> tuple[Floats, Floats, Normal | None]:
     """On the line from the problem's start, which must be a constant model, through this one."""
     beta = problem.start + factor * (model.beta - problem.start)
@@ -68,7 +68,7 @@ def _scaled(
     )
 
 
-def stretched(problem: Problem, tol: float, model: Candidate) -> Candidate:
+def stretched(problem: Problem, tol: float, model: DualModel) -> DualModel:
     """A model that meets the KKT conditions, with a smaller gap if stretching it gives one.
 
     A huge C magnifies the least shortfall of a margin. Stretching the model by more than the
@@ -85,8 +85,8 @@ def stretched(problem: Problem, tol: float, model: Candidate) -> Candidate:
 
 
 def best_unfinished(
-    problem: Problem, tol: float, last: Candidate, earlier: Floats | None, error: float
-) -> Candidate:
+    problem: Problem, tol: float, last: DualModel, earlier: Floats | None, error: float
+) -> DualModel:
     """The better of the last iterate and an earlier one, shrunk if a constant would beat it.
 
     Methods lower the dual objective. The model's own objective can rise meanwhile, and far.
@@ -95,10 +95,10 @@ def best_unfinished(
         return with_best_multipliers(problem, tol, last, error)
     charging = replace(problem, hard_margin=False)  # so that the objective counts the loss
 
-    def settled(beta: Floats, residual: Floats, normal: Normal | None = None) -> Candidate:
+    def settled(beta: Floats, residual: Floats, normal: Normal | None = None) -> DualModel:
         return with_best_multipliers(charging, tol, judged(charging, tol, beta, residual, normal))
 
-    def cost(model: Candidate) -> float:
+    def cost(model: DualModel) -> float:
         return worst_primal(problem, model.optimality)
 
     latest = settled(last.beta, last.residual, last.normal)

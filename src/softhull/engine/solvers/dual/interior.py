@@ -21,9 +21,9 @@ from softhull.engine.solvers.dual.problem import Problem
 MOST_STEPS = 150  # six times what a usual problem takes
 _TO_BOUNDARY = 0.995  # the share of the way to the nearest bound that a step may go, as is usual
 # The weights W are capped so that V'WV stays within 1e12 of the identity beside it, which then
-# keeps four digits. The cap may bend the gradient by no more than the second share.
+# keeps four digits. The cap may distort the gradient by no more than the second share.
 _DAMPING = 1e-12
-_MOST_BENDING = 1e-4
+_MOST_DISTORTION = 1e-4
 # The method ends at this relative complementarity, which leaves five digits for rounding. Under a
 # huge C the normal is a small part of the objective and settles last, so the objective counts for
 # at most _NORMAL_WEIGHT times |w|^2, though for no less than float64 can resolve.
@@ -47,14 +47,15 @@ class _Path:
         self.below = beta - lower
         self.above = upper - beta
         self.u = np.zeros(newton.size + len(newton.groups))
-        pull = float(np.abs(newton.target).max())
+        gradient_scale = float(np.abs(newton.target).max())
         norms = newton.diagonal
-        if not pull:
-            pull = float(norms.mean() * np.abs(beta).mean()) or 1.0
-        self.s = np.full(len(beta), pull)
-        self.z = np.full(len(beta), pull)
+        if not gradient_scale:
+            gradient_scale = float(norms.mean() * np.abs(beta).mean()) or 1.0
+        self.s = np.full(len(beta), gradient_scale)
+        self.z = np.full(len(beta), gradient_scale)
         self._damping = min(
-            _DAMPING * float(norms.mean()), _MOST_BENDING * pull / float((upper - lower).max())
+            _DAMPING * float(norms.mean()),
+            _MOST_DISTORTION * gradient_scale / float((upper - lower).max()),
         )
 
     @property
@@ -148,9 +149,9 @@ def _rounded(
 ) -> tuple[Floats, Floats]:
     """Put variables on the bounds that they tend to, and let the free ones make up for it."""
     scale = np.minimum(path.upper - path.lower, np.abs(beta).max())
-    pull = np.abs(path.newton.fitted(path.u)).max() or 1.0
-    at_lower = (path.below / scale < path.s / pull) & (path.below < path.above)
-    at_upper = (path.above / scale < path.z / pull) & (path.above <= path.below)
+    gradient_scale = np.abs(path.newton.fitted(path.u)).max() or 1.0
+    at_lower = (path.below / scale < path.s / gradient_scale) & (path.below < path.above)
+    at_upper = (path.above / scale < path.z / gradient_scale) & (path.above <= path.below)
     beta[moving] = np.where(at_lower, path.lower, np.where(at_upper, path.upper, path.beta))
     weight = np.zeros(len(beta))
     u = path.u

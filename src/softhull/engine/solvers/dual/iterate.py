@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from softhull.engine.kernels.matrix import Normal
 from softhull.engine.kernels.points import Points
 from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual.momentum import Momentum
-from softhull.engine.solvers.dual.problem import Problem
+from softhull.engine.solvers.dual.problem import DualPoint, Problem
 
 _FLOAT32_FROM = 512  # variables; tuned. With fewer, float32 saves less than its check costs.
 # An error estimate is a typical size, not a bound. A random error exceeds eight times its typical
@@ -23,7 +24,14 @@ HEADROOM = 4.0  # which every allowance keeps over the worst measured error
 # evenly spread ones, a quarter of that at most, then shows first how large the errors really are.
 _PROBE_FROM = 1e6
 _PROBE_LARGEST = 64
-_PROBE_SPREAD = 192
+_PROBE_EVEN = 192
+
+
+class Allowance(NamedTuple):
+    """For rounding errors, in the two figures of a certificate."""
+
+    violation: float
+    gap: float
 
 
 @dataclass
@@ -45,7 +53,7 @@ class Iterate:
     beta: Floats
     residual: Floats
     feasible = True  # False for a subsample's model that stands in when time runs out
-    counted = 0.0, 0.0  # what errors that `verify` has left may add to the violation and the gap
+    counted = Allowance(0.0, 0.0)  # what the errors that `verify` has left may add
     _measured = False  # whether a probe has shown how large they are
 
     def __init__(
@@ -63,6 +71,11 @@ class Iterate:
         self.move_to(problem.start if start is None else start, previous=previous)
 
     @property
+    def point(self) -> DualPoint:
+        problem = self.problem
+        return DualPoint(self.beta, problem.lower, problem.upper, self.residual, problem.split)
+
+    @property
     def epsilon(self) -> float:
         return EPSILON if self.matrix is self.problem.matrix else SINGLE_EPSILON
 
@@ -75,7 +88,7 @@ class Iterate:
         """Jump to `beta`. A `normal` is trusted over the sum that `beta` gives for it."""
         problem = self.problem
         self.beta = beta.copy()
-        self.momentum: Momentum | None = None  # once pair steps are seen to crawl
+        self.momentum: Momentum | None = None  # once SMO is seen to converge slowly
         # Exact residuals are recomputed from those of this base point.
         self._base = np.zeros(len(beta))
         self._base_residual = problem.target
@@ -131,7 +144,7 @@ class Iterate:
         """The model's normal vector, if it is held apart from the variables."""
         return self._base_normal and self._base_normal.plus(*self._change_from(self._base))
 
-    def verify(self, negligible: float, room: tuple[float, float] = (0.0, 0.0)) -> bool:
+    def verify(self, negligible: float, room: Allowance | None = None) -> bool:
         """Go on in float64, recomputing the residuals in doubt. Say if there were any.
 
         Where that is costly, a measured error is `counted` instead, if there is `room` for what it
@@ -140,26 +153,29 @@ class Iterate:
         problem = self.problem
         self.leave_float32()
         verified = False
-        self.counted = (0.0, 0.0)
+        self.counted = Allowance(0.0, 0.0)
         while self.error > negligible:
             doubt = (self._rounding - self._rounding_when_exact) * self.matrix.magnitude * SAFETY
-            margin = np.empty(len(doubt))
-            state = self.beta, problem.lower, problem.upper, self.residual, problem.split
-            _core.kkt_margin(*state, margin)
+            margin = self.point.kkt_margins()
             # Both a residual and the extreme that it is compared with may be in error.
             rows = ((margin < 2 * doubt) & (doubt > negligible)).nonzero()[0]
             if not len(rows):
                 break
             # An error e moves the dual objective by e |beta|_1 / 2, and a row's loss by e times C.
             reach = np.abs(self.beta).sum() + (problem.upper - problem.lower)[rows].sum()
-            adds = 2 * self.error, self.error * float(reach)
-            if self._measured and adds[0] <= room[0] and adds[1] <= room[1]:
+            adds = Allowance(2 * self.error, self.error * float(reach))
+            if (
+                self._measured
+                and room
+                and adds.violation <= room.violation
+                and adds.gap <= room.gap
+            ):
                 self.counted = adds
                 break
             probing = not verified and negligible > 0 and len(rows) * self.matrix.cost > _PROBE_FROM
             if probing:
                 largest = rows[np.argsort(self.matrix.magnitude[rows])[-_PROBE_LARGEST:]]
-                rows = np.union1d(largest, rows[:: -(-len(rows) // _PROBE_SPREAD)])
+                rows = np.union1d(largest, rows[:: math.ceil(len(rows) / _PROBE_EVEN)])
             exact = self._base_residual[rows] - self.matrix.product(
                 rows, *self._change_from(self._base)
             )
@@ -181,7 +197,8 @@ class Iterate:
         return moved, change[moved]
 
     def _product(self, columns: Indices, coef: Floats) -> Floats:
-        if (gram := self.shared.grams.get(self.matrix.dtype)) is None:
+        gram = self.shared.grams.get(self.matrix.dtype)
+        if gram is None:
             return self.matrix.product(self.problem.everything, columns, coef)
         out = np.empty(len(gram))
         _core.stored_product(gram, self.problem.everything, columns, _threads.count(), coef, out)

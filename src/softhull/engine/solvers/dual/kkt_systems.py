@@ -2,9 +2,9 @@
 
 The variables `moving` change by d, and the others are held. The method carries u = (v, L), where L
 has the groups' multipliers and v stands for the model, whose values f(v) tend to K beta. For
-positive weights W and a `pull` on each variable, a step solves
+positive weights W and a right-hand side `rhs` for each variable, a step solves
 
-    d = W (pull - f(dv) - dL),    f(v + dv) = K (beta + d),    beta + d has the groups' sums.
+    d = W (rhs - f(dv) - dL),    f(v + dv) = K (beta + d),    beta + d has the groups' sums.
 """
 
 from abc import ABC, abstractmethod
@@ -43,7 +43,7 @@ class NewtonSystem(ABC):
     def factorise(self, weight: Floats) -> None: ...
 
     @abstractmethod
-    def step(self, u: Floats, beta: Floats, pull: Floats) -> tuple[Floats, Floats]:
+    def step(self, u: Floats, beta: Floats, rhs: Floats) -> tuple[Floats, Floats]:
         """The changes of u and of the moving variables, which are at `beta`."""
 
     def fitted(self, u: Floats) -> Floats:
@@ -64,7 +64,7 @@ class LowRankSystem(NewtonSystem):
     """For K = V V' with V = points[row_of]. v is the normal vector, and f(v) = V v.
 
     With U for V beside the groups' indicators, and E for 1 on v and 0 on L, eliminating d leaves
-    (E + U'WU) du = U'(beta + W pull) - (v, sums). That costs rows x rank^2, however ill-conditioned
+    (E + U'WU) du = U'(beta + W rhs) - (v, sums). That costs rows x rank^2, however ill-conditioned
     K is (Fine and Scheinberg, 2001).
     """
 
@@ -93,18 +93,18 @@ class LowRankSystem(NewtonSystem):
         self._weight = weight
         self._factor = _linalg.ridged_factor(matrix.copy)
 
-    def step(self, u: Floats, beta: Floats, pull: Floats) -> tuple[Floats, Floats]:
-        aimed = beta + self._weight * pull
+    def step(self, u: Floats, beta: Floats, rhs: Floats) -> tuple[Floats, Floats]:
+        aimed = beta + self._weight * rhs
         normal = self._points.combine(self.rows, self._by_row(aimed)) - u[: self.size] + self._held
         du = _linalg.solved(self._factor, np.append(normal, self._sums(aimed) - self._wanted))
-        return du, self._weight * (pull - self.fitted(du))
+        return du, self._weight * (rhs - self.fitted(du))
 
 
 class DenseSystem(NewtonSystem):
     """For a kernel of any rank. v has the model's values on all distinct rows.
 
     With T for each row's total weight, the rows' net change c solves (K + 1 / T) c = z - e. Here z
-    is the weighted mean of a row's pulls, and e = K beta - v. That costs rows^3 / 3. The step is
+    is the weighted mean of a row's right-hand sides, and e = K beta - v. That costs rows^3 / 3. The step is
     linear in dL, which then follows from the sums.
     """
 
@@ -140,22 +140,22 @@ class DenseSystem(NewtonSystem):
             indicator[group] = 1
             self._to_multipliers.append(self._response(indicator, 0.0))
 
-    def _response(self, pull: Floats, unmet: Floats | float) -> tuple[Floats, Floats]:
+    def _response(self, rhs: Floats, unmet: Floats | float) -> tuple[Floats, Floats]:
         """The changes of the moving variables and of their rows' values, with no change of L."""
         place = self._place
         share = self._weight / self._total[self._place]
-        mean = self._by_row(share * pull)
+        mean = self._by_row(share * rhs)
         net = _linalg.solved(self._factor, mean - unmet)
         # A row's variables also move against each other, which must add nothing to their sum.
-        apart = self._weight * (pull - mean[place])
+        apart = self._weight * (rhs - mean[place])
         return share * (net - self._by_row(apart))[place] + apart, mean - net / self._total
 
-    def step(self, u: Floats, beta: Floats, pull: Floats) -> tuple[Floats, Floats]:
+    def step(self, u: Floats, beta: Floats, rhs: Floats) -> tuple[Floats, Floats]:
         if u is not self._from:  # The predictor and the corrector start from the same point.
             self._from = u
             net = self._held + np.bincount(self.rows, self._by_row(beta), self.size)
             self._unmet = self._matrix.times(net.astype(np.float64)) - u[: self.size]
-        change, values = self._response(pull, self._unmet[self.rows])
+        change, values = self._response(rhs, self._unmet[self.rows])
         slopes = np.array([self._sums(response) for response, _ in self._to_multipliers])
         slopes[np.diag_indices(len(slopes))] += slopes.diagonal() == 0  # for a group that is held
         multipliers = _linalg.solved(

@@ -8,14 +8,15 @@ from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual import active
 from softhull.engine.solvers.dual.active import WORKING_SET, ActiveSet, Move, Parked
 from softhull.engine.solvers.dual.iterate import Iterate
+from softhull.engine.solvers.dual.problem import DualPoint
 
 
 def active_set(iterate: Iterate, among: Indices | None) -> "ActiveSet | DeviceSet":
     problem = iterate.problem
     matrix = iterate.matrix
     if not matrix.local and among is None and len(iterate.beta) > active.largest_block(iterate):
-        state = iterate.beta, problem.lower, problem.upper, iterate.residual, problem.split
-        if residuals := matrix.residuals(Variables(problem.everything, *state)):
+        residuals = matrix.residuals(Variables(problem.everything, *iterate.point))
+        if residuals:
             return DeviceSet(iterate, residuals)
     return ActiveSet(iterate, matrix, among)
 
@@ -31,14 +32,14 @@ class DeviceSet:
         self.count = len(iterate.beta)
         self.parked: list[Floats] = []  # beta at each shrinking
         self._kept = np.empty(0, np.int64)
-        self._spread = 0
+        self._scattered = 0
         self._pushing = False
         self._last: Survey | None = None
 
     @property
     def _survey(self) -> Survey:
         if self._last is None:
-            self._last = self._residuals.survey(WORKING_SET, self._spread, self.iterate.steps)
+            self._last = self._residuals.survey(WORKING_SET, self._scattered, self.iterate.steps)
             if self.iterate.momentum:
                 self.iterate.momentum.gain += self._last.gain
         return self._last
@@ -58,11 +59,13 @@ class DeviceSet:
     def round(self, goal: float, most: int) -> Move:
         iterate = self.iterate
         problem = self.iterate.problem
-        (chosen, residual, gram, *_) = self._survey
+        chosen = self._survey.chosen
+        gram = self._survey.gram
         beta = iterate.beta[chosen]
         lower = problem.lower[chosen]
         upper = problem.upper[chosen]
-        state = beta, lower, upper, residual, int(chosen.searchsorted(problem.split))
+        split = int(chosen.searchsorted(problem.split))
+        state = DualPoint(beta, lower, upper, self._survey.residual, split)
         active.pair_steps(
             iterate, gram, np.arange(len(chosen)), state, goal / 2, active.FRACTION, most
         )
@@ -74,7 +77,7 @@ class DeviceSet:
         free = chosen[(beta > lower) & (beta < upper)]
         old = self._kept[np.isin(self._kept, free)]
         self._kept = np.append(np.setdiff1d(free, old), old)[: int(WORKING_SET * active.KEEP)]
-        self._spread = crowded * (int(WORKING_SET * active.SPREAD) - len(self._kept))
+        self._scattered = crowded * (int(WORKING_SET * active.SCATTERED) - len(self._kept))
         if self._pushing:
             moved, change = self._pushed(moved, change)
         self._residuals.update(moved, iterate.beta[moved], self._kept)
@@ -82,12 +85,12 @@ class DeviceSet:
         iterate.work += iterate.matrix.product_work(self.count, len(moved))
         self._last = None
         self._pushing = False
-        return moved, change
+        return Move(moved, change)
 
     def push(self) -> Move:
         """It follows the next round, whose working set is chosen already, and shares its copy."""
         self._pushing = True
-        return self._kept[:0], np.empty(0)
+        return Move(self._kept[:0], np.empty(0))
 
     def _pushed(self, moved: Indices, change: Floats) -> Move:
         """That move and the push together. Only free variables are pushed, and none is parked."""
@@ -103,7 +106,8 @@ class DeviceSet:
         total[moved] = change
         total[free] += ahead - beta[free]
         beta[free] = ahead
-        return (moved := np.union1d(moved, np.flatnonzero(total))), total[moved]
+        moved = np.union1d(moved, np.flatnonzero(total))
+        return Move(moved, total[moved])
 
     def shrunk(self) -> "DeviceSet":
         if self._survey.live <= active.SHRINK_TO * self.count:

@@ -10,7 +10,7 @@ from softhull import _core
 from softhull._arrays import EPSILON, Floats, dot
 from softhull.engine.certificate import Certificate, Reason
 from softhull.engine.kernels.matrix import LowRankMatrix, Normal
-from softhull.engine.solvers.dual.problem import Problem
+from softhull.engine.solvers.dual.problem import DualPoint, Problem
 
 # A variable within this share of a bound is there but for the rounding of many pair steps, and
 # must not set a multiplier as a free one would.
@@ -27,7 +27,7 @@ CLEARANCE = 8
 # So the violation is never resolved better than twice that, with a factor of two to spare.
 INCLUSIVE_RESOLUTION = 4 * CLEARANCE
 # Where all rows lie on the boundary, it may give way by this share of their score: enough for their
-# rounding to float32, unless they lie a hundred times their spread from the origin.
+# rounding to float32, unless they lie a hundred times their deviation from the origin.
 _ROOM_WITHOUT_SCALE = 1e-5
 _LEAST_OBJECTIVE = 1e5  # times the noise, at which the clearance alone gives a gap of 1e-4
 
@@ -42,7 +42,7 @@ class Optimality(NamedTuple):
     objective: float
     gap: float  # never less than the objective's excess over the optimum
     squared_norm: float  # beta' K beta
-    spread: float  # the range of K beta
+    value_range: float  # the range of K beta
     least_size: float  # an objective below this is zero but for rounding
 
     @property
@@ -58,7 +58,7 @@ class Optimality(NamedTuple):
     def rounding_dominated(self) -> bool:
         """Whether the KKT conditions hold, but for residuals that are mostly rounding."""
         swamped = self.noise > _SWAMPING_TOLERANCES * self.tolerance
-        return swamped and self.noise > _SWAMPING_SHARE * self.spread and self.met
+        return swamped and self.noise > _SWAMPING_SHARE * self.value_range and self.met
 
     def reason(self, problem: Problem, beta: Floats, otherwise: Reason) -> Reason:
         """`otherwise` is for a violation beyond the tolerance."""
@@ -102,7 +102,7 @@ def assess(
     the further term |w - V' beta|^2 / 2.
     """
     matrix = problem.matrix
-    state = (beta, problem.lower, problem.upper, residual, problem.split)
+    state = DualPoint(beta, problem.lower, problem.upper, residual, problem.split)
     extremes = _core.extremes(*state)
     chosen = list(multipliers or _usual_multipliers(problem, beta, residual, extremes))
     # A hard margin charges no loss, so its gap is the complementary slackness.
@@ -136,10 +136,18 @@ def assess(
             tolerance = max(tolerance, min(_ROOM_WITHOUT_SCALE * size, tol))
         least_size = _LEAST_OBJECTIVE * noise * float(beta.sum())
     objective = squared_norm / 2 - linear
-    spread = greatest - least
+    value_range = greatest - least
     gap += normal.squared_residual(beta) / 2 if normal else 0.0
     return Optimality(
-        chosen, violation, tolerance, noise, objective, gap, squared_norm, spread, least_size
+        multipliers=chosen,
+        violation=violation,
+        tolerance=tolerance,
+        noise=noise,
+        objective=objective,
+        gap=gap,
+        squared_norm=squared_norm,
+        value_range=value_range,
+        least_size=least_size,
     )
 
 

@@ -10,9 +10,11 @@ constraint has a multiplier L with r <= L wherever beta can rise, and r >= L whe
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from softhull import _core
 from softhull._arrays import EPSILON, Floats, Indices
 from softhull.engine.kernels.matrix import KernelMatrix
 
@@ -21,6 +23,36 @@ from softhull.engine.kernels.matrix import KernelMatrix
 _RESCALING_ERROR = 1e-12
 _FILLING_ERROR = 1e-13
 _GOLDEN_RATIO = 0.6180339887498949  # whose multiples spread most evenly over [0, 1)
+
+
+class DualPoint(NamedTuple):
+    """Variables with their bounds and residuals, in the order in which the core takes them."""
+
+    beta: Floats
+    lower: Floats
+    upper: Floats
+    residual: Floats
+    split: int
+
+    def among(self, variables: Indices) -> "DualPoint":
+        """A copy of these ascending variables."""
+        return DualPoint(
+            self.beta[variables],
+            self.lower[variables],
+            self.upper[variables],
+            self.residual[variables],
+            int(variables.searchsorted(self.split)),
+        )
+
+    def violation(self) -> float:
+        """The most by which the KKT conditions fail in any group."""
+        return max([top - bottom for top, bottom in _core.extremes(*self)])
+
+    def kkt_margins(self) -> Floats:
+        """How far each variable's residual is from those at which a pair step could move it."""
+        margins = np.empty(len(self.beta))
+        _core.kkt_margin(*self, margins)
+        return margins
 
 
 @dataclass
@@ -47,7 +79,9 @@ class Problem:
     @property
     def groups(self) -> list[slice]:
         size = len(self.target)
-        return [slice(0, self.split), slice(self.split, size)][: 1 + (self.split < size)]
+        if self.split == size:
+            return [slice(0, size)]
+        return [slice(0, self.split), slice(self.split, size)]
 
     @property
     def starts_constant(self) -> bool:
@@ -100,7 +134,8 @@ def bring_to_sum(beta: Floats, lower: Floats, upper: Floats, wanted: float) -> N
     share = np.minimum(up, down)
     if total(share) < abs(defect):
         share = room * (beta != 0)
-    if (available := total(share)) >= abs(defect):
+    available = total(share)
+    if available >= abs(defect):
         beta += share * (defect / available)
     else:
         beta += math.copysign(1, defect) * fill(room, abs(defect))

@@ -53,16 +53,12 @@ def has_regions(iterate: Iterate, settings: Settings) -> bool:
 
 def sweep_regions(iterate: Iterate, limits: Limits, settings: Settings) -> bool:
     """A `Method`, which visits each region once."""
-    problem = iterate.problem
     steps = iterate.steps
-    state = iterate.beta, problem.lower, problem.upper, iterate.residual, problem.split
-
-    def violation() -> float:
-        return max(top - bottom for top, bottom in _core.extremes(*state))
-
-    if iterate.matrix is not problem.matrix and violation() < _STALE * iterate.error:
+    in_float32 = iterate.matrix is not iterate.problem.matrix
+    if in_float32 and iterate.point.violation() < _STALE * iterate.error:
         iterate.refresh()
-    if (first := violation()) <= limits.violation:
+    first = iterate.point.violation()
+    if first <= limits.violation:
         return True
     iterate.report(first, limits.violation, settings)
     own = limits._replace(violation=max(limits.violation, _FRACTION * first))
@@ -71,7 +67,7 @@ def sweep_regions(iterate: Iterate, limits: Limits, settings: Settings) -> bool:
     visitors = np.empty(_VISITORS, np.int64)
     for number in range(regions.max() + 1):
         members = regions == number
-        members[visitors[: _core.select(*state, regions[:0], visitors)]] = True
+        members[visitors[: _core.select(*iterate.point, regions[:0], visitors)]] = True
         _solve_region(iterate, members.nonzero()[0], own, replace(settings, progress=None))
     return iterate.steps > steps
 

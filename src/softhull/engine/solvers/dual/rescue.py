@@ -26,7 +26,7 @@ _ALWAYS_AFFORDABLE = 100  # features, which are used as they are even if they ou
 _LEAST_MEMORY = 2**24  # bytes for a factor, so that a tiny cache_size does not bar the rescue
 # The method's normal is kept if its squared distance from V' beta is below this share of the
 # objective. The gap counts that distance, and this keeps it far below any usual tolerance.
-_MOST_SLIP = 1e-10
+_MOST_RESIDUAL = 1e-10
 _RANK_GROWTH = 1.5  # between tries to factorise, so that those in vain cost less than the last
 _USABLE_GAP = 0.5  # Cut short at a wider relative gap, the method has no usable model yet.
 
@@ -72,7 +72,8 @@ def try_interior_point(iterate: Iterate, limits: Limits, settings: Settings) -> 
     linear = whole if isinstance(whole, LowRankMatrix) and whole.points.width <= widest else None
     cost = _dense_cost(matrix, count) if 8 * matrix.size**2 <= memory else math.inf
     systems: Systems = partial(DenseSystem, matrix, problem, row_of)
-    if points := linear.points if linear else _factor(iterate, matrix, min(budget, cost), settings):
+    points = linear.points if linear else _factor(iterate, matrix, min(budget, cost), settings)
+    if points:
         cost = _cost(matrix.size, count, points.width, points.filled)
         systems = partial(LowRankSystem, points, problem, linear.rows if linear else row_of)
     if cost > budget or math.isinf(cost) or (settings.out_of_time() and not linear):
@@ -92,7 +93,7 @@ def _adopt(iterate: Iterate, settings: Settings, beta: Floats, normal: Normal | 
     cut_short = settings.out_of_time()
     if normal and not cut_short:
         size = dot(normal.vector, normal.vector) + abs(dot(problem.target, beta))
-        normal = None if normal.squared_residual(beta) > _MOST_SLIP * size else normal
+        normal = None if normal.squared_residual(beta) > _MOST_RESIDUAL * size else normal
 
     def optimality() -> Optimality:
         multipliers = best_multipliers(problem, iterate.residual)
@@ -120,13 +121,13 @@ def _factor(
     rank = most
     while rank and _cost(count, len(iterate.beta), rank, rank) > budget:
         rank = int(rank * 0.9)
-    if shared.factor is None and (
-        rank > _RANK_GROWTH * shared.rank_above or rank == most > shared.rank_above
-    ):
+    worth_a_try = rank > _RANK_GROWTH * shared.rank_above or rank == most > shared.rank_above
+    if shared.factor is None and worth_a_try:
         # A sample's rank is no higher than the whole's, and much cheaper to find too high.
         sample = matrix.subset(np.arange(0, count, max(count // (2 * rank + 1), 1)))
         low = 2 * sample.size > count or pivoted_cholesky(sample, rank, settings) is not None
-        if low and (factor := pivoted_cholesky(matrix, rank, settings)) is not None:
+        factor = pivoted_cholesky(matrix, rank, settings) if low else None
+        if factor is not None:
             shared.factor = Points.dense(factor.T)
         shared.rank_above = rank
     return shared.factor

@@ -20,8 +20,8 @@ from softhull.engine.solvers.dual.on_device import DeviceSet, active_set
 # These are all tuned.
 _SHRINK_EVERY = 2  # Rounds between tries to shrink, which costs a pass over the variables.
 _LEAST_ROUND = 2000  # A round may take this many steps, which dwarf its cost in Python.
-_CRAWL = 20  # Beyond this many steps for each support vector, momentum pays,
-_LEAST_FREE = 0.25  # if this share of the variables is free: pushes keep the others from settling.
+_SLOW = 20  # steps for each support vector, beyond which SMO is slow and momentum pays
+_LEAST_FREE = 0.25  # of the variables must be free for it, as pushes unsettle the others
 _LEAST_SWEEP = 400  # A push follows a step for each free variable, but no fewer than these.
 _DRIFT = 10  # Once momentum has cut the violation so often, parked variables are in play again.
 # Progress is no longer real once the violation is this share of a residual's typical error. It is
@@ -77,14 +77,14 @@ def block_smo(
 
 
 def _steps_in_round(iterate: Iterate, active: ActiveSet | DeviceSet) -> float:
-    """Rounds are long until pair steps are seen to crawl. Then momentum begins."""
+    """Rounds are long until SMO is seen to converge slowly. Then momentum begins."""
     if not iterate.momentum:
         excess = iterate.steps - _LEAST_ROUND
         count = active.count
-        crawling = excess >= 0 and excess >= _CRAWL * active.support()
-        crawling = crawling and iterate.matrix.definite != "no"
-        if not crawling or (active.gram is None and active.free() < _LEAST_FREE * count):
-            return _LEAST_ROUND + _CRAWL * min(count, ONE_BLOCK) / 4
+        slow = excess >= 0 and excess >= _SLOW * active.support()
+        slow = slow and iterate.matrix.definite != "no"
+        if not slow or (active.gram is None and active.free() < _LEAST_FREE * count):
+            return _LEAST_ROUND + _SLOW * min(count, ONE_BLOCK) / 4
         active.write_back()
         iterate.momentum = Momentum(iterate.beta)
     return 2 * WORKING_SET if active.gram is None else max(_LEAST_SWEEP, active.free())

@@ -19,18 +19,18 @@ from softhull.engine.solvers.dual.smo import block_smo
 from softhull.engine.solvers.dual.stopping import NEGLIGIBLE, StoppingPolicy
 from softhull.engine.solvers.dual.subsample import subsample_start
 
-# When pair steps crawl, the interior-point method may cost four times their work so far, which
+# When SMO converges slowly, the interior-point method may cost four times its work so far, which
 # bounds the loss where it does not help. On top come nominal nanoseconds that nobody would notice,
 # or, as the last resort, that anybody would wait.
 _RESCUE_FACTOR = 4
 _UNNOTICED_WORK = 1e7
 _LAST_RESORT_WORK = 1e9
-# Steps on a large problem are costly, so they are seen to crawl before their window is over: when
+# Steps on a large problem are costly, so SMO counts as slow before its window is over: when
 # the work of so many passes over the whole matrix, and no less than this, leaves such a wide gap.
 _PASSES = 3
 _LEAST_WAIT = 1e8
 _FAR = 0.1
-# These are tuned on mid-size fits. One that crawls gains over this share of its objective when its
+# These are tuned on mid-size fits. A slow one gains over this share of its objective when its
 # work doubles.
 _UNSETTLED = 0.25
 _WORK_PER_HALVING = 3
@@ -79,7 +79,8 @@ class _Solver:
         self.warm = warm
         self.main: Method = sweep_regions if has_regions(iterate, settings) else block_smo
         self.reserve: Method | None = try_interior_point  # which runs at most once
-        self.best: tuple[float, Floats | None] = math.inf, None  # by its primal objective
+        self.best_primal = math.inf
+        self.best_beta: Floats | None = None
         self.objective = math.nan  # when the reserve was last considered
         # Where the reserve is the first choice, it gains nothing from a warm start. So pair steps
         # then get half its cost in which to finish first. They get it too for one of many small
@@ -97,8 +98,9 @@ class _Solver:
         iterate = self.iterate
         policy = self.policy
         while True:
-            point = iterate.beta, iterate.residual, iterate.normal()
-            last = conclusion.judged(self.problem, self.settings.tol, *point)
+            last = conclusion.judged(
+                self.problem, self.settings.tol, iterate.beta, iterate.residual, iterate.normal()
+            )
             if not policy.should_stop(last.optimality):
                 self._remember(last.optimality)
                 self._advance(last.optimality)
@@ -117,8 +119,9 @@ class _Solver:
     def _remember(self, optimality: Optimality) -> None:
         if not self.problem.hard_margin and (self.iterate.steps or self.warm):
             primal = conclusion.worst_primal(self.problem, optimality)
-            if primal < self.best[0]:
-                self.best = primal, self.iterate.beta.copy()
+            if primal < self.best_primal:
+                self.best_primal = primal
+                self.best_beta = self.iterate.beta.copy()
 
     def _advance(self, optimality: Optimality) -> None:
         iterate = self.iterate
@@ -159,11 +162,12 @@ class _Solver:
         """Try the reserve method, and say whether it ran."""
         work = min((1 + _RESCUE_FACTOR) * self.iterate.work + allowance, self.settings.max_work)
         limits = Limits(0.0, self.settings.max_steps, work)
-        if ran := bool(self.reserve and self.reserve(self.iterate, limits, self.settings)):
+        ran = bool(self.reserve and self.reserve(self.iterate, limits, self.settings))
+        if ran:
             self.reserve = None
         return ran
 
-    def _conclude(self, last: conclusion.Candidate) -> Solution:
+    def _conclude(self, last: conclusion.DualModel) -> Solution:
         problem = self.problem
         iterate = self.iterate
         settings = self.settings
@@ -173,8 +177,8 @@ class _Solver:
         elif reason in (Reason.TRIVIAL, Reason.UNBOUNDED):
             model = conclusion.with_best_multipliers(problem, settings.tol, last)
         else:
-            promising = self.best[0] < conclusion.worst_primal(problem, last.optimality)
-            earlier = self.best[1] if promising else None
+            promising = self.best_primal < conclusion.worst_primal(problem, last.optimality)
+            earlier = self.best_beta if promising else None
             error = min(iterate.error, self.policy.negligible_error)
             model = conclusion.best_unfinished(problem, settings.tol, last, earlier, error)
         beta, residual, normal, optimality = model

@@ -6,6 +6,7 @@ without `max_time` repeats exactly.
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,15 @@ from softhull._arrays import EPSILON
 from softhull.engine.certificate import Reason
 from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual.active import ONE_BLOCK
-from softhull.engine.solvers.dual.iterate import Iterate
+from softhull.engine.solvers.dual.iterate import Allowance, Iterate
 from softhull.engine.solvers.dual.method import Limits
 from softhull.engine.solvers.dual.optimality import INCLUSIVE_RESOLUTION, Optimality
+
+
+class Window(NamedTuple):
+    steps: int
+    per_variable: int
+
 
 # So few variables are solved to this share of the tolerance, where all solvers' models agree. Pair
 # steps converge linearly, so that takes about three times the steps, each of under a microsecond.
@@ -23,9 +30,9 @@ TINY = 256
 TINY_SHARE = 1e-7
 _POLISH_STEPS = 50_000  # Polishing may double the steps and add these, about 0.03 s.
 # A window has a fixed number of steps and so many for each variable. The first suffices for a fit
-# that does not crawl, and the longest takes a few seconds on a large problem.
-FIRST_WINDOW = (5000, 20)
-_LONGEST_WINDOW = (1_000_000, 200)
+# that converges at the usual pace, and the longest takes a few seconds on a large problem.
+FIRST_WINDOW = Window(steps=5000, per_variable=20)
+_LONGEST_WINDOW = Window(steps=1_000_000, per_variable=200)
 # A fit has stalled when so many of the longest windows in a row leave more than this share of both
 # the gap and the violation. At that pace three more digits would take sixty windows.
 _MOST_IDLE_WINDOWS = 3
@@ -47,8 +54,8 @@ class StoppingPolicy:
         self._aim = 0.0
         self._violation = 0.0
         self._polish_until = math.inf if settings.polish else 0.0
-        self._window_ends = FIRST_WINDOW[0] + FIRST_WINDOW[1] * count
-        self._longest_window = max(_LONGEST_WINDOW[0], _LONGEST_WINDOW[1] * count)
+        self._window_ends = FIRST_WINDOW.steps + FIRST_WINDOW.per_variable * count
+        self._longest_window = max(_LONGEST_WINDOW.steps, _LONGEST_WINDOW.per_variable * count)
         self._least_gap = math.inf
         self._least_violation = math.inf
         self._idle_windows = 0
@@ -85,15 +92,17 @@ class StoppingPolicy:
         iterate = self._iterate
         tol = self._settings.tol
         aim = optimality.tolerance
-        if met := optimality.met:
+        met = optimality.met
+        if met:
             self._polish_until = min(self._polish_until, 2 * iterate.steps + _POLISH_STEPS)
         if iterate.steps >= self._polish_until:
             return aim
         if len(iterate.beta) <= TINY:
             aim *= TINY_SHARE
         if met:
-            aim = min(aim, tol * optimality.spread)
-        if met and (gap := optimality.relative_gap) > tol:  # The gap falls with the violation.
+            aim = min(aim, tol * optimality.value_range)
+        gap = optimality.relative_gap
+        if met and gap > tol:  # The gap falls with the violation.
             aim = min(aim, optimality.violation * tol / gap)
         # A violation is the difference of two residuals, each with its noise.
         floor = (INCLUSIVE_RESOLUTION if iterate.problem.inclusive else 2) * optimality.noise
@@ -107,12 +116,12 @@ class StoppingPolicy:
             return self._violation / NEGLIGIBLE  # Checking all violators would take a whole pass.
         return 0.0 if self._iterate.problem.inclusive else self._aim / NEGLIGIBLE
 
-    def room(self, optimality: Optimality) -> tuple[float, float]:
+    def room(self, optimality: Optimality) -> Allowance | None:
         """What the violation and the gap can take of rounding errors, and still meet their aims."""
         if self.gave_up or self._iterate.problem.inclusive or not optimality.met:
-            return 0.0, 0.0
+            return None
         gap = self._settings.tol * abs(optimality.objective) - optimality.gap
-        return (self._aim - optimality.violation) / 2, gap / 2
+        return Allowance((self._aim - optimality.violation) / 2, gap / 2)
 
     def limits(self, optimality: Optimality, most_work: float) -> Limits:
         """For the next run of pair steps.
@@ -128,7 +137,7 @@ class StoppingPolicy:
         polished = self._polish_until if optimality.met else math.inf
         steps = min(self._window_ends, settings.max_steps, polished)
         if settings.max_mass < math.inf:  # which is checked between runs alone
-            steps = min(steps, 2 * iterate.steps + FIRST_WINDOW[0])
+            steps = min(steps, 2 * iterate.steps + FIRST_WINDOW.steps)
         return Limits(self._aim / (8 if finer else 2), steps, min(settings.max_work, most_work))
 
     @property

@@ -26,7 +26,7 @@ _MOST_FREE = 0.4  # If more of its support vectors are free, bounds are a poor g
 _LOOSE_TOL = 0.3  # The guess needs only the side of the margin that each row is on.
 _BAND_FOR_FREE = 4  # The band has this many rows for each free one that the subsample predicts,
 _LEAST_BAND = 2000  # and it is at least one block.
-_STEPS = 20  # for each variable. A fit takes fewer, unless it crawls.
+_STEPS = 20  # for each variable. A fit takes fewer, unless SMO is slow.
 
 _PLASTIC_RATIO = 0.7548776662466927  # whose multiples spread evenly, and unlike those of `fill`
 
@@ -100,7 +100,8 @@ def _guess(
     band = np.sort(np.argpartition(doubt, width)[:width])
     settled = np.setdiff1d(beta.nonzero()[0], band, assume_unique=True)
     target = problem.target[band] - matrix.product(band, settled, beta[settled])
-    if inner := _part(problem, band, target, beta):
+    inner = _part(problem, band, target, beta)
+    if inner:
         runs.append(Iterate(inner))
         block_smo(runs[-1], limits._replace(steps=_STEPS * width), settings)
         beta[band] = runs[-1].beta

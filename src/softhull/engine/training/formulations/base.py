@@ -130,7 +130,7 @@ class Formulation(ABC):
     # reduced sets do not take them, so they serve only where `is_just_its_loss`.
 
     def keeps_its_loss(self) -> bool:
-        """A class that overrides a dual step says here if it leaves every clean solution alone."""
+        """A class that overrides a dual step says here that converged solutions pass unchanged."""
         return True
 
     def is_just_its_loss(self) -> bool:

@@ -1,6 +1,6 @@
 """Solving a fit's small subproblems in the core, many in one call.
 
-Only a clean solution counts. A problem with any trouble is left to be solved by itself.
+Only a converged solution counts. A problem with any trouble is left to be solved by itself.
 """
 
 import math
@@ -119,7 +119,7 @@ class Batches:
                 start = variables_for(coef, parts.starts, len(problems.rows))
             elif last:
                 start = last.solutions.beta
-                start = start if last.solutions.clean.all() else np.nan_to_num(start)
+                start = start if last.solutions.converged.all() else np.nan_to_num(start)
                 if np.array_equal(last.problems.target, problems.target):
                     previous = last.solutions
             solutions = solve_batch(
@@ -146,18 +146,18 @@ class Batches:
         formulation = candidate.formulation
         found = solved.solutions.figures
         convex = found["curvature"] >= curvature.least_allowed(self._matrix)
-        clean = solved.solutions.clean & convex
+        converged = solved.solutions.converged & convex
         shift = _shifts(formulation.offset, parts, solved)
         calibrator = candidate.found.calibrator
         if calibrator:
-            values = self._held_out(formulation, grams, parts, solved, clean, settings)
+            values = self._held_out(formulation, grams, parts, solved, converged, settings)
             values += shift.repeat(parts.sizes)
-            # One that is not clean is recorded again when it has been solved alone.
-            values[~clean.repeat(parts.sizes)] = 0
+            # One that has not converged is recorded again when it has been solved alone.
+            values[~converged.repeat(parts.sizes)] = 0
             calibrator.record(parts, values)
 
-        terms, mass = self._terms(formulation, parts, solved, clean)
-        figures = np.zeros(len(clean), FIGURES)
+        terms, mass = self._terms(formulation, parts, solved, converged)
+        figures = np.zeros(len(converged), FIGURES)
         figures["intercept"] = solved.intercept + shift + parts.offset
         figures["factor"] = solved.factor
         figures["shift"] = shift
@@ -167,19 +167,19 @@ class Batches:
         figures["mass"] = mass
         figures["cost"] = formulation.cost
         figures["nu"] = formulation.stated_nu
-        figures["seconds"] = (time.perf_counter() - started) / len(clean)
+        figures["seconds"] = (time.perf_counter() - started) / len(converged)
         table = solved.solutions.certificates(solved.problems, settings.tol)
         candidate.found.put_many(
-            parts.numbers[clean], figures.compress(clean), table.compress(clean), terms
+            parts.numbers[converged], figures.compress(converged), table.compress(converged), terms
         )
 
     def _terms(
-        self, formulation: Formulation, parts: Subproblems, solved: _Solved, clean: Mask
+        self, formulation: Formulation, parts: Subproblems, solved: _Solved, converged: Mask
     ) -> tuple[Terms, Floats]:
-        """The clean problems' coefficients, and the sum of each one's sizes."""
+        """The converged problems' coefficients, and the sum of each one's sizes."""
         starts = parts.starts
         coef = coefficients_of(solved.solutions.beta, starts)
-        if not clean.all():
+        if not converged.all():
             for j in np.flatnonzero(solved.solutions.out_of_steps).tolist():
                 own = slice(starts[j], starts[j + 1])
                 order: Indices | slice = slice(None)
@@ -187,11 +187,11 @@ class Batches:
                     order = np.argsort(-parts.y[own], kind="stable")
                 steps = int(solved.solutions.figures["steps"][j])
                 self.unfinished[formulation, parts.numbers[j]] = Begun(coef[own][order], steps)
-            coef = np.where(clean.repeat(parts.sizes), coef, 0)
+            coef = np.where(converged.repeat(parts.sizes), coef, 0)
         used = (coef != 0).nonzero()[0]
-        owner = np.arange(len(clean)).repeat(parts.sizes)[used]
+        owner = np.arange(len(converged)).repeat(parts.sizes)[used]
         coef = coef[used] * solved.factor[owner]
-        mass = np.bincount(owner, np.abs(coef), len(clean)).astype(np.float64)
+        mass = np.bincount(owner, np.abs(coef), len(converged)).astype(np.float64)
         return Terms(parts.numbers[owner], parts.rows[used], coef), mass
 
     def _held_out(
@@ -200,17 +200,17 @@ class Batches:
         grams: Grams,
         parts: Subproblems,
         solved: _Solved,
-        clean: Mask,
+        converged: Mask,
         settings: Settings,
     ) -> Floats:
-        """A problem with a fold that is not clean is struck from `clean`."""
+        """A problem with a fold that has not converged is struck from `converged`."""
         assert self._data.fold is not None
         loose = calibration.loosened(settings, len(self._data.rows), Solver.calibration_tol)
 
         def refit(held: Mask, warm: bool) -> Refit:
             problems = self._problems(formulation, parts._replace(weight=parts.weight * ~held))
             solutions = solve_batch(grams, problems, loose, solved.solutions.beta)
-            clean[~solutions.clean] = False
+            converged[~solutions.converged] = False
             without = _scaled(formulation, problems, solutions)
             return Refit(without.sums(parts) + without.intercept.repeat(parts.sizes), finished=True)
 
@@ -232,7 +232,7 @@ def _shifts(offset: str, parts: Subproblems, solved: _Solved) -> Floats:
         return shifts
     starts = parts.starts
     sums = solved.sums(parts)
-    for k in np.flatnonzero(solved.solutions.clean):
+    for k in np.flatnonzero(solved.solutions.converged):
         own = slice(starts[k], starts[k + 1])
         beta = solved.solutions.beta[own]
         placed = offsets.intercept(offset, sums[own], parts.y[own], parts.weight[own], beta)
