@@ -1,8 +1,9 @@
 """Every private name of scikit-learn's that softhull needs, and how its releases differ."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
-from typing import Any, ClassVar, NamedTuple, cast
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from types import ModuleType
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,13 +25,13 @@ from sklearn.utils._param_validation import (
     validate_parameter_constraints,
 )
 
-from softhull._arrays import Floats, Rows, Sparse
+from softhull._arrays import Floats, Result, Rows, Sparse
 
 try:
     from sklearn.callback import with_callbacks
 except ImportError:  # before 1.9
 
-    def with_callbacks(method: Any) -> Any:
+    def with_callbacks(method: Result) -> Result:
         return method
 
 
@@ -44,6 +45,10 @@ __all__ = [
     "validate_parameter_constraints",
     "with_callbacks",
 ]
+
+Scorer: TypeAlias = Callable[..., Any]  # the user's, which gives a number or a dict of them
+Results: TypeAlias = dict[str, Any]  # `cv_results_`, whose columns hold the user's parameters
+Arguments: TypeAlias = dict[str, Any]  # the user's keywords, for `fit`, a splitter or a scorer
 
 # Its own classes, whatever `sklearn.svm` has been patched to hand out. Pickles name this module.
 SVMS = {
@@ -78,11 +83,11 @@ def sparse_kind() -> Callable[[object], Sparse]:
     return cast(Callable[[object], Sparse], sp.csr_array if arrays else sp.csr_matrix)
 
 
-def arff() -> Any:
+def arff() -> ModuleType:
     """The copy of liac-arff that it ships. SciPy's reader takes no text, and no sparse rows."""
     from sklearn.externals import _arff
 
-    return _arff
+    return cast(ModuleType, _arff)
 
 
 def check_parameters(theirs: BaseEstimator) -> None:
@@ -158,13 +163,37 @@ def complete_fit(
         theirs._BaseLibSVM__Xfit = rows
 
 
+class CallbackContext(Protocol):
+    """What tells a fit's callbacks of its tasks, from 1.9 on."""
+
+    def subcontext(self, **details: object) -> "CallbackContext": ...
+    def propagate_callback_context(self, inner: object) -> AbstractContextManager[object]: ...
+    def call_on_fit_task_begin(self, **details: object) -> None: ...
+    def call_on_fit_task_end(self, **details: object) -> None: ...
+
+
+class Scorers(NamedTuple):
+    all_at_once: Scorer
+    by_name: dict[str, Scorer] | None  # if there are several
+    deciding: str  # the name of the metric that chooses the best candidate
+
+
+class Routed(NamedTuple):
+    """The arguments of a search's `fit`, by where they go."""
+
+    estimator: Arguments
+    splitter: Arguments
+    scorer: Arguments
+    callbacks: Arguments  # by the hooks "begin" and "end"
+
+
 class _NoCallbacks:
     """The context of a fit's callbacks, in a release that has none."""
 
     def subcontext(self, **_: object) -> "_NoCallbacks":
         return self
 
-    def propagate_callback_context(self, _: Any) -> Any:
+    def propagate_callback_context(self, inner: object) -> AbstractContextManager[object]:
         return nullcontext()
 
     def call_on_fit_task_begin(self, **_: object) -> None:
@@ -178,20 +207,19 @@ class Search(BaseSearchCV):
 
     _parameter_constraints: ClassVar[dict[str, list[object]]] = BaseSearchCV._parameter_constraints
 
-    def _usual_scorer(self) -> Any:
+    def _usual_scorer(self) -> Scorer | None:
         """For a search with no `scoring`. None leaves it to the estimator's `score`."""
+        return None
 
-    def _get_scorers(self) -> Any:
+    def _get_scorers(self) -> tuple[Scorer, str]:
         usual = self._usual_scorer() if self.scoring is None else None
         return (usual, "score") if usual else super()._get_scorers()
 
-    def _scorers(self) -> tuple[Any, dict[str, Any] | None, Any]:
-        """One callable for all metrics; each by name, if several; and the one that decides."""
+    def _scorers(self) -> Scorers:
         scorer, metric = self._get_scorers()
-        return scorer, getattr(scorer, "_scorers", None), metric
+        return Scorers(scorer, getattr(scorer, "_scorers", None), metric)
 
-    def _routed(self, params: dict[str, Any]) -> tuple[dict[str, Any], ...]:
-        """The arguments of `fit` for the estimator, the splitter, the scorer and each hook."""
+    def _routed(self, params: Arguments) -> Routed:
         routed = self._get_routed_params_for_fit(params)
         weight = params.get("sample_weight")
         # From 1.10 on, callbacks get only what they ask for.
@@ -202,13 +230,13 @@ class Search(BaseSearchCV):
             for hook in ("begin", "end")
         }
         parts = routed.estimator.fit, routed.splitter.split, routed.scorer.score, hooks
-        return tuple(map(dict, parts))
+        return Routed(*map(dict, parts))
 
-    def _table(self, params: list[Any], splits: int, records: list[Any]) -> dict[str, Any]:
+    def _table(self, params: list[Arguments], splits: int, records: list[Results]) -> Results:
         return dict(self._format_results(params, splits, records))
 
-    def _best(self, metric: Any, results: dict[str, Any]) -> Any:
-        return self._select_best_index(self.refit, metric, results)
+    def _best(self, metric: object, results: Results) -> int:
+        return cast(int, self._select_best_index(self.refit, metric, results))
 
     def _check_refit(self, metrics: list[str]) -> None:
         self._check_refit_for_multimetric(metrics)
@@ -216,7 +244,7 @@ class Search(BaseSearchCV):
     def _has_callbacks(self) -> bool:
         return bool(getattr(self, "_skl_callbacks", None))
 
-    def _callback_context(self, subtasks: int) -> Any:
+    def _callback_context(self, subtasks: int) -> CallbackContext:
         if not hasattr(self, "set_callbacks"):
             return _NoCallbacks()
-        return self._init_callback_context(max_subtasks=subtasks)
+        return cast(CallbackContext, self._init_callback_context(max_subtasks=subtasks))

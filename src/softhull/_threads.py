@@ -55,7 +55,8 @@ def checkpoint() -> None:
     abandoned = _abandoned.get()
     if abandoned is not None and abandoned.is_set():
         raise _Abandoned
-    if (deadline := _deadline.get()) < math.inf and time.monotonic() > deadline:
+    deadline = _deadline.get()
+    if deadline < math.inf and time.monotonic() > deadline:
         raise OutOfTime
 
 

@@ -1,10 +1,11 @@
 """Between estimators and LIBSVM's model files."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 
 from softhull._arrays import Labels, Sparse
 from softhull.engine.models.expansions import SupportVectors
@@ -50,7 +51,7 @@ def read_libsvm_model(path: Location) -> BaseSVM:
     return adoption.adopt(estimator, model)
 
 
-def write_libsvm_model(model: Any, path: Location) -> None:
+def write_libsvm_model(model: BaseEstimator, path: Location) -> None:
     """Write a fitted model as a file that LIBSVM predicts with.
 
     Parameters

@@ -11,7 +11,7 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array
@@ -39,12 +39,12 @@ _OFFSETS = {
 
 
 def hulls(
-    model: Any,
+    model: BaseEstimator,
     X: Any,
     y: Any,
     sample_weight: Any = None,
     *,
-    classes: tuple[Any, Any] | None = None,
+    classes: tuple[object, object] | None = None,
     offsets: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
@@ -80,7 +80,8 @@ def hulls(
             names = [f"{name}, scaled" for name in names] if kept else getattr(X, "columns", None)
         _label_features(ax, names)
         # Equal units show the right angles, but would squeeze features of unlike ranges to a line.
-        if (extent := np.ptp(points, axis=0)).max() < 4 * extent.min():
+        extent = np.ptp(points, axis=0)
+        if extent.max() < 4 * extent.min():
             ax.set_aspect("equal")
     else:
         points = on_plane(model, X, pair)
@@ -125,7 +126,7 @@ def hulls(
     return _with_legend(ax)
 
 
-def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
+def boundary(model: BaseEstimator, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw a model's regions over two features, or a regression on one with its tube.
 
     The support vectors are ringed.
@@ -179,7 +180,7 @@ def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
     return _with_legend(ax)
 
 
-def _regression(model: Any, svm: Any, X: Any, y: Any, ax: Axes | None) -> Axes:
+def _regression(model: BaseEstimator, svm: BaseEstimator, X: Any, y: Any, ax: Axes | None) -> Axes:
     if np.shape(X)[1:] != (1,) or np.size(y) != np.shape(X)[0]:
         raise ValueError(
             "The picture of a regression needs one feature and one target, but X has shape "
@@ -192,10 +193,11 @@ def _regression(model: Any, svm: Any, X: Any, y: Any, ax: Axes | None) -> Axes:
     curve = np.ravel(model.predict(_like(X, model, grid[:, None])))
     below, above = _tube(model, X, y)
     if below or above:
-        edges = (_moved_as_fitted(model, curve, by) for by in (-below, above))
+        lower = _moved_as_fitted(model, curve, -below)
+        upper = _moved_as_fitted(model, curve, above)
         label = f"tube, ±{above:.3g}" if below == above else f"tube, -{below:.3g} to +{above:.3g}"
         label = "tube" if pipelines.split(model).of_targets else label
-        ax.fill_between(grid, *edges, label=label, color=_COLOURS[1], alpha=0.3, linewidth=0)
+        ax.fill_between(grid, lower, upper, label=label, color=_COLOURS[1], alpha=0.3, linewidth=0)
     ax.plot(grid, curve, "k-", lw=1.6, label="prediction", zorder=4)
     _scatter(ax, points, 0, "rows", len(points))
     _ring_support_vectors(ax, svm, points)
@@ -203,7 +205,7 @@ def _regression(model: Any, svm: Any, X: Any, y: Any, ax: Axes | None) -> Axes:
     return _with_legend(ax)
 
 
-def _tube(model: Any, X: Any, y: Any) -> tuple[float, float]:
+def _tube(model: BaseEstimator, X: Any, y: Any) -> tuple[float, float]:
     """How far it reaches below the prediction and above it, for the targets that the SVM saw."""
     last = pipelines.split(model).last
     svm = inner_svm(last)
@@ -221,7 +223,7 @@ def _tube(model: Any, X: Any, y: Any) -> tuple[float, float]:
     return epsilon, epsilon
 
 
-def _moved_as_fitted(model: Any, curve: Floats, by: float) -> Floats:
+def _moved_as_fitted(model: BaseEstimator, curve: Floats, by: float) -> Floats:
     """Predictions, moved by so much on the scale of the targets that the SVM saw."""
     moved = pipelines.targets_as_fitted(model, curve)[:, None] + by
     for transformer in reversed(pipelines.split(model).of_targets):
@@ -240,14 +242,14 @@ def _extent(
     return min(ends), max(ends)
 
 
-def _like(X: Any, model: Any, rows: Floats) -> Any:
+def _like(X: Any, model: BaseEstimator, rows: Floats) -> Any:
     """In X's kind of frame, if the model knows its features by name."""
     if not hasattr(model, "feature_names_in_"):
         return rows
     return type(X)(dict(zip(model.feature_names_in_, rows.T, strict=True)))
 
 
-def _ring_support_vectors(ax: Axes, svm: Any, points: Floats) -> None:
+def _ring_support_vectors(ax: Axes, svm: BaseEstimator, points: Floats) -> None:
     if getattr(svm, "shape_fit_", [0])[0] == len(points):  # or else a step has resampled the rows
         ring: dict[str, Any] = {"facecolor": "none", "edgecolor": "black", "linewidth": 0.6}
         size = 3.5 * _size(len(points))
@@ -299,7 +301,8 @@ def search(
         name: _in_order([params[name] for params in results["params"] if name in params])
         for name in dict.fromkeys(name for params in results["params"] for name in params)
     }
-    if unknown := [name for name in (x, y) if name and name not in values]:
+    unknown = [name for name in (x, y) if name and name not in values]
+    if unknown:
         raise ValueError(f"The search has no parameter {unknown[0]!r}. It has {list(values)}.")
     spare = sorted(
         sorted(values.keys() - {x, y}, key=lambda name: (-len(values[name]), name))[
@@ -380,7 +383,7 @@ def _in_order(values: list[Any]) -> list[Any]:
     return sorted(distinct, key=lambda value: value if isinstance(value, Real) else np.inf)
 
 
-def _tick(value: Any) -> str:
+def _tick(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else _plain(value)
 
 
@@ -407,7 +410,7 @@ def _plane_data(X: Any) -> Floats:
     return np.asarray(check_array(X.toarray() if hasattr(X, "toarray") else X), np.float64)
 
 
-def _plain(text: Any) -> str:
+def _plain(text: object) -> str:
     """matplotlib reads dollar signs as mathematics, and hides labels that start with _."""
     return str(text).replace("$", r"\$").replace("_", " _", str(text).startswith("_"))
 
@@ -421,7 +424,7 @@ def _size(count: int) -> float:
     return float(np.clip(300 / np.sqrt(count), 2, 28))
 
 
-def _scatter(ax: Axes, points: Floats, k: int, label: Any, count: int) -> None:
+def _scatter(ax: Axes, points: Floats, k: int, label: object, count: int) -> None:
     ax.scatter(
         points[:, 0],
         points[:, 1],

@@ -24,12 +24,13 @@ from softhull.estimators.regressors import SVR, NuSVR
 from softhull.formats import container
 from softhull.formats.atomic import Location
 from softhull.formats.schema import State, require
+from softhull.tables.model import TableModel
 
 _WITH_KERNEL = SVC, NuSVC, BudgetSVC, SVR, NuSVR, OneClassSVM, SVDD
 KINDS = {kind.__name__: kind for kind in (*_WITH_KERNEL, LinearSVC, LinearSVR)}
 
 
-def save(model: Any, path: Location) -> None:
+def save(model: BaseEstimator | TableModel, path: Location) -> None:
     """Write a fitted model to a file that holds only data. If that fails, an old file stays whole.
 
     Parameters
@@ -81,7 +82,9 @@ def _node(model: BaseEstimator, name: str | None = None) -> State:
 
 def _stored(model: BaseEstimator) -> State:
     if type(model) not in KINDS.values():
-        hint = " For a search, pass its best_estimator_." * hasattr(model, "best_estimator_")
+        hint = (
+            " For a search, pass its best_estimator_." if hasattr(model, "best_estimator_") else ""
+        )
         raise TypeError(
             f"save takes one of softhull's estimators, not {type(model).__name__}.{hint}"
         )
@@ -110,7 +113,8 @@ def load(path: Location) -> Any:
 
     Returns
     -------
-    The estimator, Pipeline or TransformedTargetRegressor. For a file from `softhull train`, a `TableModel`.
+    The estimator, Pipeline or TransformedTargetRegressor. For a file from `softhull train`,
+    a `TableModel`.
     """
     tree = container.read(path)
     try:

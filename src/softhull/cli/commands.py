@@ -3,14 +3,15 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from enum import Enum
 from pathlib import Path
 from types import SimpleNamespace as Arguments
-from typing import Any
+from typing import NamedTuple
 
 from rich.console import Console
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from softhull.cli import evaluation, libsvm_export, outputs, predictions, printing, writing
@@ -32,7 +33,7 @@ from softhull.tables.sheet import Spelling, listed
 _GIVEN = ("kernel", "nu", "gamma", "epsilon", "degree", "coef0", "class_weight", "offset")
 
 
-def run(name: str, arguments: dict[str, Any]) -> None:
+def run(name: str, arguments: dict[str, object]) -> None:
     plain = {k: v.value if isinstance(v, Enum) else v for k, v in arguments.items()}
     actions = {action.__name__: action for action in (train, predict, evaluate, inspect, export)}
     with warnings.catch_warnings(record=True) as caught:
@@ -98,18 +99,21 @@ def train(a: Arguments) -> None:
             file.write(page.encode(errors="replace"))
         save(done.model, output)
     facts = summary.facts(done.model)
+    table = summary.table_facts(done.model)
     written = {"model_file": str(output), "report": a.report and str(a.report)}
     why = "" if data.reason == "as asked" else f"\nThat is because {data.reason}; --task overrules."
     printing.show(
-        facts | written | {"warnings": [*facts["warnings"], *data.remarks, *_messages(a.caught)]},
+        facts.as_json()
+        | written
+        | {"warnings": [*table.warnings, *data.remarks, *_messages(a.caught)]},
         a.json,
         "\n".join([printing.heading(facts) + why, *data.remarks]),
-        printing.columns(facts["columns"]),
+        printing.columns(table.columns),
         printing.model(facts),
         "Wrote " + " and ".join(filter(None, written.values())),
     )
     sys.stdout.flush()
-    for message in facts["warnings"]:
+    for message in table.warnings:
         tell(f"Warning: {message}")
 
 
@@ -186,22 +190,22 @@ def evaluate(a: Arguments) -> None:
     batches = stream.batches(a.data, [target] if target else [], a.quiet)
     found = evaluation.scored(model, batches, target, stream.reader)
     printing.show(
-        found,
+        found.as_json(),
         a.json,
-        printing.faults(found, str(target)) if "caught" in found else "",
-        printing.scores(found, "Scores on {:,} rows"),
-        printing.confusion(found["classes"], found["confusion"]) if "confusion" in found else "",
+        printing.faults(found, target),
+        printing.scores(found.scores, f"Scores on {found.scores.rows:,} rows"),
+        printing.confusion(found),
     )
 
 
 def inspect(a: Arguments) -> None:
     facts = summary.facts(load(a.model))
-    classes = f"\nClasses: {listed(facts['classes'], 30)}" if "classes" in facts else ""
-    columns = printing.columns(facts.get("columns", {}))
-    cautions = [f"Warning: {message}" for message in facts.get("warnings", ())]
-    printing.show(
-        facts, a.json, printing.heading(facts) + classes, columns, printing.model(facts), *cautions
-    )
+    heading = printing.heading(facts)
+    if facts.classes:
+        heading += f"\nClasses: {listed(facts.classes, 30)}"
+    columns = printing.columns(facts.table.columns) if facts.table else ""
+    cautions = [f"Warning: {message}" for message in facts.table.warnings] if facts.table else []
+    printing.show(facts.as_json(), a.json, heading, columns, printing.model(facts), *cautions)
 
 
 def export(a: Arguments) -> None:
@@ -217,43 +221,56 @@ def export(a: Arguments) -> None:
     }
     outputs.check(written, [a.model], a.force)
     with no_more_open_than(a.model):
-        facts, notes = _exported(a, form, ranges)
-    printing.show(
-        {"format": form, "output": str(a.output)} | facts, a.json, f"Wrote {a.output}", *notes
-    )
+        model = load(a.model)
+        if form == "onnx":
+            done = _write_onnx(model, a.output)
+        elif form == "c":
+            done = _write_c(model, a.output)
+        else:
+            done = _write_libsvm(model, a.output, ranges)
+    facts = {"format": form, "output": str(a.output), **done.facts}
+    printing.show(facts, a.json, f"Wrote {a.output}", *done.notes)
 
 
-def _exported(a: Arguments, form: str, ranges: Path) -> tuple[dict[str, Any], list[str]]:
-    """Write the files, and return what to say of them: as data, and in words."""
-    model = load(a.model)
-    svm, features = (
-        (model.estimator_, model._features) if isinstance(model, TableModel) else (model, [])
-    )
-    if form == "onnx":
-        onnx = to_onnx(model)
-        with replacing(a.output) as file:
-            file.write(onnx.SerializeToString())
-        ends = {"inputs": onnx.graph.input, "outputs": onnx.graph.output}
-        facts: dict[str, Any] = {part: [end.name for end in ends[part]] for part in ends}
-        notes = [f"{part.title()}: {listed(facts[part], 40)}" for part in ("inputs", "outputs")]
-    elif form == "c":
-        code, prefix = to_c(model, a.output.stem)
-        with replacing(a.output) as file:
-            file.write(code.encode())
-        facts = {"prefix": prefix}
-        notes = [f"Its names begin with {prefix}_, and its first lines declare them."]
-    else:
-        parts = pipelines.split(svm)
-        svm = parts.last
-        if parts.steps or parts.of_targets:
-            raise ValueError("LIBSVM's model file cannot hold a pipeline's scalers. Use ONNX.")
-        facts = libsvm_export.write_libsvm(svm, features, a.output, ranges)
-        notes = [
-            f"{part.title()}\n{printing.table(list(facts[part].items()))}"
-            for part in ("labels", "features")
-            if part in facts
-        ]
-        notes += [
-            f"Write rows with these features, and scale them with: svm-scale -r {ranges}"
-        ] * bool(features)
-    return facts, notes
+class _Exported(NamedTuple):
+    """What there is to say of an export: as data, and in words."""
+
+    facts: Mapping[str, object]
+    notes: list[str]
+
+
+def _write_onnx(model: BaseEstimator | TableModel, path: Path) -> _Exported:
+    onnx = to_onnx(model)
+    with replacing(path) as file:
+        file.write(onnx.SerializeToString())
+    inputs = [one.name for one in onnx.graph.input]
+    results = [one.name for one in onnx.graph.output]
+    notes = [f"Inputs: {listed(inputs, 40)}", f"Outputs: {listed(results, 40)}"]
+    return _Exported({"inputs": inputs, "outputs": results}, notes)
+
+
+def _write_c(model: BaseEstimator | TableModel, path: Path) -> _Exported:
+    code, prefix = to_c(model, path.stem)
+    with replacing(path) as file:
+        file.write(code.encode())
+    note = f"Its names begin with {prefix}_, and its first lines declare them."
+    return _Exported({"prefix": prefix}, [note])
+
+
+def _write_libsvm(model: BaseEstimator | TableModel, path: Path, ranges: Path) -> _Exported:
+    features = list(model._features) if isinstance(model, TableModel) else []
+    parts = pipelines.split(model.estimator_ if isinstance(model, TableModel) else model)
+    if parts.steps or parts.of_targets:
+        raise ValueError("LIBSVM's model file cannot hold a pipeline's scalers. Use ONNX.")
+    legend = libsvm_export.write_libsvm(parts.last, features, path, ranges)
+    facts: dict[str, object] = {}
+    notes = []
+    if legend.labels:
+        facts["labels"] = legend.labels
+        notes.append(f"Labels\n{printing.table(list(legend.labels.items()))}")
+    if legend.features:
+        facts["ranges"] = str(ranges)
+        facts["features"] = legend.features
+        notes.append(f"Features\n{printing.table(list(legend.features.items()))}")
+        notes.append(f"Write rows with these features, and scale them with: svm-scale -r {ranges}")
+    return _Exported(facts, notes)

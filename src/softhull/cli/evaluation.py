@@ -1,14 +1,16 @@
 """Scoring a model's answers against a column of a file."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from softhull._arrays import Floats, Indices, Labels, Mask, Matrix
 from softhull.cli.guard import tell
 from softhull.cli.training import scores, targets
-from softhull.cli.training.scores import Answers
+from softhull.cli.training.scores import Answers, Scores
+from softhull.cli.training.targets import Label
 from softhull.encoding.spelling import category_key
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.model import TableModel
@@ -27,19 +29,44 @@ class _Rows(NamedTuple):
     labels: list[str]  # the keys of the model's classes, and then any others
 
 
+class Faults(NamedTuple):
+    """How a detector did on rows that are known to be normal or not."""
+
+    novel_share: float
+    normal: str  # the label of the normal rows
+    caught: float
+    false_alarms: float
+
+
+class Evaluation(NamedTuple):
+    task: str
+    scores: Scores
+    confusion: Indices | None = None
+    faults: Faults | None = None
+
+    def as_json(self) -> dict[str, object]:
+        found: dict[str, object] = {"task": self.task, **self.scores.figures()}
+        found["metric"] = self.scores.metric
+        found["interval"] = list(self.scores.interval)
+        if self.confusion is not None:
+            found["classes"] = [one.label for one in self.scores.by_class]
+            found["confusion"] = self.confusion.tolist()
+            found["by_class"] = [one.as_json() for one in self.scores.by_class]
+        return found | self.faults._asdict() if self.faults else found
+
+
 def scored(
     model: TableModel, batches: Iterable[tuple[Sheet, Matrix]], target: str | None, reader: Reader
-) -> dict[str, Any]:
+) -> Evaluation:
     rows = _answered(model, batches, target, reader)
     metric = (model._description["assessment"] or {}).get("metric")
     if model.task_ == "classification":
-        found = _of_classes(model, rows, str(target), metric)
-    elif model.task_ == "novelty" and target:
-        found = _of_faults(rows, target)
-    else:
-        answers = Answers(rows.y, rows.predicted)
-        found = scores.scores(model.task_, answers, model._description["baseline"], metric)
-    return {"task": model.task_} | found
+        return _of_classes(model, rows, str(target), metric)
+    if model.task_ == "novelty" and target:
+        return _of_faults(rows, target)
+    answers = Answers(rows.y, np.asarray(rows.predicted, np.float64))
+    baseline = model._description["baseline"]
+    return Evaluation(model.task_, scores.scores(model.task_, answers, baseline, metric))
 
 
 def _answered(
@@ -73,7 +100,7 @@ def _numbered(cells: Cells, position: dict[str, int]) -> Floats:
     return cells.by_row(position.setdefault(key, len(position)) for key in keys)
 
 
-def _of_classes(model: TableModel, rows: _Rows, target: str, metric: str | None) -> dict[str, Any]:
+def _of_classes(model: TableModel, rows: _Rows, target: str, metric: str | None) -> Evaluation:
     own = model.classes_.tolist()
     y = np.minimum(rows.y, len(own)).astype(np.int64)
     other = y == len(own)
@@ -84,35 +111,32 @@ def _of_classes(model: TableModel, rows: _Rows, target: str, metric: str | None)
     decision = rows.decision if len(own) == 2 else None
     answers = Answers(y, model.classes_.searchsorted(rows.predicted), decision)
     usual = model._description["baseline"]
-    found = scores.scores(
-        "classification", answers, own.index(usual) if usual in own else None, metric
-    )
-    return found | _by_class(answers, [*own, *["(other)"] * bool(other.any())])
+    baseline = own.index(usual) if usual in own else None
+    found = scores.scores("classification", answers, baseline, metric)
+    labels = [*own, "(other)"] if other.any() else own
+    return _with_classes("classification", found, answers, labels)
 
 
-def _by_class(answers: Answers, classes: list[Any]) -> dict[str, Any]:
-    return {
-        "classes": classes,
-        "confusion": scores.confusion(answers, len(classes)).tolist(),
-        "by_class": scores.by_class(answers, classes),
-    }
+def _with_classes(task: str, found: Scores, answers: Answers, labels: list[Label]) -> Evaluation:
+    found = replace(found, by_class=scores.by_class(answers, labels))
+    return Evaluation(task, found, scores.confusion(answers, len(labels)))
 
 
-def _of_faults(rows: _Rows, target: str) -> dict[str, Any]:
+def _of_faults(rows: _Rows, target: str) -> Evaluation:
     """As a classifier of normal rows and faults, beside a detector that never raises an alarm."""
     y = rows.y.astype(np.int64)
     alarms = rows.predicted == -1
     normal = _normal(rows.labels, y, alarms, target)
     faulty = np.array([label != normal for label in rows.labels])[y]
-    answers = Answers(1 * faulty, 1 * alarms, -rows.decision)
-    return {
-        **scores.scores("classification", answers, 0, "balanced_accuracy"),
-        **_by_class(answers, ["normal", "fault"]),
-        "novel_share": float(alarms.mean()),
-        "normal": normal,
-        "caught": float(alarms[faulty].mean()) if faulty.any() else np.nan,
-        "false_alarms": float(alarms[~faulty].mean()) if not faulty.all() else np.nan,
-    }
+    answers = Answers(faulty.astype(np.int64), alarms.astype(np.int64), -rows.decision)
+    found = scores.scores("classification", answers, 0, "balanced_accuracy")
+    faults = Faults(
+        novel_share=float(alarms.mean()),
+        normal=normal,
+        caught=float(alarms[faulty].mean()) if faulty.any() else np.nan,
+        false_alarms=float(alarms[~faulty].mean()) if not faulty.all() else np.nan,
+    )
+    return _with_classes("novelty", found, answers, ["normal", "fault"])._replace(faults=faults)
 
 
 def _normal(labels: Sequence[str], y: Indices, alarms: Mask, target: str) -> str:

@@ -2,7 +2,7 @@
 
 import copy
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
@@ -15,20 +15,27 @@ from softhull.libsvm_files import write_libsvm_model
 UNITS = {"date": " in days since 1970", "time": " in hours since midnight"}
 
 
+class Legend(NamedTuple):
+    """What the numbers in LIBSVM's files stand for, which the files cannot hold."""
+
+    labels: dict[int, str]
+    features: dict[int, str]
+
+
 def write_libsvm(
     estimator: BaseEstimator, features: list[Feature], path: Path, ranges: Path
-) -> dict[str, Any]:
-    """Write the model, and its scaling for svm-scale. Return what the files cannot hold."""
+) -> Legend:
+    """Write the model, and its scaling for svm-scale."""
     refuse_text(features, "LIBSVM's model file")
-    facts: dict[str, Any] = {}
+    labels = {}
     named = is_classifier(estimator) and estimator.classes_.dtype.kind == "U"
     if features and named and not isinstance(estimator, ReducedSet):  # which is refused below
-        facts["labels"] = dict(enumerate(estimator.classes_.tolist()))
+        labels = dict(enumerate(estimator.classes_.tolist()))
         estimator = copy.copy(estimator)
         estimator.classes_ = np.arange(len(estimator.classes_))
     if not features:
         write_libsvm_model(estimator, path)
-        return facts
+        return Legend(labels, {})
     lines = ["x", "-1 1"]
     meanings = list[str]()
     for feature in features:
@@ -43,4 +50,4 @@ def write_libsvm(
     with replacing(ranges) as file:
         file.write("".join(f"{line}\n" for line in lines).encode())
         write_libsvm_model(estimator, path)
-    return facts | {"ranges": str(ranges), "features": dict(enumerate(meanings, 1))}
+    return Legend(labels, dict(enumerate(meanings, 1)))

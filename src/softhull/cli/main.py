@@ -1,7 +1,7 @@
 """The `softhull` command. Its work is imported late, so that help appears at once."""
 
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -180,7 +180,7 @@ def export(
     _run("export", locals())
 
 
-def _run(name: str, arguments: dict[str, Any]) -> None:
+def _run(name: str, arguments: dict[str, object]) -> None:
     with guarded():
         from softhull.cli import commands
 

@@ -2,6 +2,7 @@
 
 import codecs
 import math
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,8 +14,8 @@ def _option(panel: str | None, text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
 
 
-def _check(holds: Any, wanted: str) -> Any:
-    def checked(value: Any) -> Any:
+def _check(holds: Callable[[Any], object], wanted: str) -> Callable[[object], object]:
+    def checked(value: object) -> object:
         try:
             if value is None or holds(value):
                 return value

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
+from sklearn.base import BaseEstimator
 
 from softhull._arrays import Matrix
 from softhull.cli.guard import tell
@@ -52,7 +52,8 @@ class Stream:
             tell(f"Note: {remark}")
 
     def _refuse_faults(self) -> None:
-        if faults := self.faults():
+        faults = self.faults()
+        if faults:
             more = [f"So it is with {len(faults) - _MOST_FAULTS:,} more."] * (
                 len(faults) > _MOST_FAULTS
             )
@@ -64,7 +65,7 @@ class Stream:
             )
 
 
-def results(svm: Any, X: Matrix, scores: bool, probabilities: bool) -> Columns:
+def results(svm: BaseEstimator, X: Matrix, scores: bool, probabilities: bool) -> Columns:
     columns = {"prediction": svm.predict(X)}
     classes = getattr(svm, "classes_", ())
     if scores and len(classes) <= 2:
@@ -86,7 +87,7 @@ def against_the_odds(made: Columns) -> int:
     return sum(row[position[str(label)]] < max(row) for label, row in rows)
 
 
-def why_against_the_odds(svm: Any) -> str:
+def why_against_the_odds(svm: BaseEstimator) -> str:
     if svm.class_weight:
         return "--class-weight moves the boundary, but not the probabilities"
     if getattr(svm, "offset", "margin") != "margin":

@@ -3,23 +3,25 @@
 import json
 import math
 import textwrap
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
+from softhull.cli.evaluation import Evaluation
 from softhull.cli.guard import printable
 from softhull.cli.training import summary
+from softhull.cli.training.scores import ClassScore, Scores
+from softhull.cli.training.summary import Facts
 
 _MOST_CLASSES = 15  # in a confusion matrix
 
 
-def show(result: dict[str, Any], as_json: bool, *paragraphs: str) -> None:
+def show(result: Mapping[str, object], as_json: bool, *paragraphs: str) -> None:
     if as_json:
         print(json.dumps(_finite(result), indent=2))
     else:
         print(printable("\n\n".join(filter(None, paragraphs))))
 
 
-def _finite(value: Any) -> Any:
+def _finite(value: object) -> object:
     """JSON has no infinity or NaN."""
     if isinstance(value, dict):
         return {name: _finite(item) for name, item in value.items()}
@@ -28,7 +30,7 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def table(rows: Sequence[Sequence[Any]], numbers: bool = False) -> str:
+def table(rows: Sequence[Sequence[object]], numbers: bool = False) -> str:
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), 36) for column in zip(*cells, strict=True)]
     align = ["<", *[">" if numbers else "<"] * (len(widths) - 1)]
@@ -44,83 +46,83 @@ def columns(notes: dict[str, str]) -> str:
     return "Columns\n" + table(rows) if rows else ""
 
 
-def scores(found: dict[str, Any], title: str) -> str:
+def scores(found: Scores, title: str) -> str:
     rows = summary.score_rows(found)
-    head = [("", "model", "baseline")] if any(row[2] for row in rows) else []
-    title = title.format(found["rows"]) + (f": {found['split']}" if "split" in found else "")
+    head = [("", "model", "baseline")] if any(baseline for _, _, baseline in rows) else []
     parts = [
-        title,
+        f"{title}: {found.split}" if found.split else title,
         table([*head, *rows], numbers=True),
         textwrap.indent(summary.main_score(found), "  "),
     ]
-    if classes := found.get("by_class"):
-        worst = sorted(classes, key=lambda c: c["recall"] if c["rows"] else 2)[:_MOST_CLASSES]
-        cells = [
-            (
-                c["class"],
-                f"{c['rows']:,}",
-                *(summary.shown(n, c[n]) or "-" for n in ("precision", "recall")),
-            )
-            for c in classes
-            if c in worst
-        ]
-        some = f"\n  These have the lowest recall; --json has all {len(classes)}." * (
-            len(worst) < len(classes)
-        )
-        parts.append(
-            "\n" + table([("class", "rows", "precision", "recall"), *cells], numbers=True) + some
-        )
+    if found.by_class:
+        parts.append("\n" + _by_class(found.by_class))
     return "\n".join(filter(None, parts))
 
 
-def faults(found: dict[str, Any], target: str) -> str:
-    normal, faulty = (c["rows"] for c in found["by_class"])
-    lines = [
-        f"Rows whose {target!r} is {found['normal']!r} count as normal, and all others as faults."
-    ]
+def _by_class(classes: Sequence[ClassScore]) -> str:
+    worst = sorted(classes, key=lambda one: one.recall if one.rows else math.inf)[:_MOST_CLASSES]
+    rows: list[Sequence[object]] = [("class", "rows", "precision", "recall")]
+    for one in classes:
+        if one in worst:
+            precision = summary.shown("precision", one.precision) or "-"
+            recall = summary.shown("recall", one.recall) or "-"
+            rows.append((one.label, f"{one.rows:,}", precision, recall))
+    text = table(rows, numbers=True)
+    if len(worst) < len(classes):
+        text += f"\n  These have the lowest recall; --json has all {len(classes)}."
+    return text
+
+
+def faults(found: Evaluation, target: str | None) -> str:
+    if found.faults is None:
+        return ""
+    normal, faulty = (one.rows for one in found.scores.by_class)
+    label = found.faults.normal
+    lines = [f"Rows whose {target!r} is {label!r} count as normal, and all others as faults."]
     if faulty:
-        lines.append(f"The model catches {found['caught']:.1%} of {faulty:,} faults.")
+        lines.append(f"The model catches {found.faults.caught:.1%} of {faulty:,} faults.")
     if normal:
-        lines.append(
-            f"It raises a false alarm on {found['false_alarms']:.1%} of {normal:,} normal rows."
-        )
+        share = found.faults.false_alarms
+        lines.append(f"It raises a false alarm on {share:.1%} of {normal:,} normal rows.")
     return "\n".join(lines)
 
 
-def confusion(classes: list[Any], counts: list[list[int]]) -> str:
-    rows = [["", *classes], *([label, *row] for label, row in zip(classes, counts, strict=True))]
-    small = len(classes) <= _MOST_CLASSES
-    return f"Actual classes down, predicted across\n{table(rows, numbers=True)}" if small else ""
-
-
-def model(facts: dict[str, Any]) -> str:
-    settings = ", ".join(f"{k}={summary.in_short(v)}" for k, v in facts["parameters"].items())
-    certificate = summary.certificate_in_words(facts["certificate"])
-    count = facts["support_vectors"]
-    steps = "".join(f"{s}, then " for s in facts.get("steps", ()))
-    held = "Weights for" if count is None else f"{count:,} support vectors, with"
-    parts = [
-        scores(facts["held_out"], "Scores on {:,} held-out rows")
-        if "rows" in facts.get("held_out", ())
-        else "",
-        _novelty(facts),
-        f"Model\n  {steps}{facts['model']}({settings})\n  {held} {facts['features']:,} features",
-        "Certificate\n" + textwrap.indent(textwrap.fill(certificate, 78), "  "),
-    ]
-    return "\n\n".join(filter(None, parts))
-
-
-def _novelty(facts: dict[str, Any]) -> str:
-    if "novel_share" not in facts.get("held_out", ()):
+def confusion(found: Evaluation) -> str:
+    labels = [one.label for one in found.scores.by_class]
+    if found.confusion is None or len(labels) > _MOST_CLASSES:
         return ""
-    aim = facts["parameters"]["nu"]
-    return f"Expect that share of false alarms on new normal rows. The aim was nu, {aim:.1%}."
+    rows = [[label, *counts] for label, counts in zip(labels, found.confusion, strict=True)]
+    return f"Actual classes down, predicted across\n{table([['', *labels], *rows], numbers=True)}"
 
 
-def heading(facts: dict[str, Any]) -> str:
-    if facts["task"] == "novelty":
-        return f"Novelty detection, on {facts['rows']:,} rows"
-    target = f" of {facts['target']}" if facts.get("target") else ""
-    classes = f" into {len(facts['classes'])} classes" if "classes" in facts else ""
-    rows = f", on {facts['rows']:,} rows" if facts["rows"] else ""
-    return f"{facts['task'].title()}{target}{classes}{rows}"
+def model(facts: Facts) -> str:
+    parts = []
+    held_out = facts.table.held_out if facts.table else None
+    if held_out and held_out.rows:
+        parts.append(scores(held_out, f"Scores on {held_out.rows:,} held-out rows"))
+    if held_out and "novel_share" in held_out.measures:
+        aim = f"The aim was nu, {facts.parameters['nu']:.1%}."
+        parts.append(f"Expect that share of false alarms on new normal rows. {aim}")
+
+    settings = ", ".join(f"{k}={summary.in_short(v)}" for k, v in facts.parameters.items())
+    chain = ", then ".join([*facts.steps, f"{facts.model}({settings})"])
+    if facts.target_steps:
+        chain += f", with the target scaled by {', then '.join(facts.target_steps)}"
+    count = facts.support_vectors
+    held = "Weights for" if count is None else f"{count:,} support vectors, with"
+    parts.append(f"Model\n  {chain}\n  {held} {facts.features:,} features")
+
+    certificate = textwrap.fill(summary.certificate_in_words(facts.certificate), 78)
+    parts.append("Certificate\n" + textwrap.indent(certificate, "  "))
+    return "\n\n".join(parts)
+
+
+def heading(facts: Facts) -> str:
+    text = "Novelty detection" if facts.task == "novelty" else facts.task.title()
+    if facts.table and facts.table.target:
+        text += f" of {facts.table.target}"
+    if facts.classes:
+        text += f" into {len(facts.classes)} classes"
+    if facts.rows:
+        text += f", on {facts.rows:,} rows"
+    return text

@@ -1,7 +1,6 @@
 """Fitted models from other libraries."""
 
 import copy
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -69,7 +68,7 @@ def model_of(theirs: BaseEstimator) -> Model:
     return imported(expansion, theirs.intercept_.copy(), readout, findings)
 
 
-def from_sklearn(model: Any) -> Any:
+def from_sklearn(model: BaseEstimator) -> BaseEstimator:
     """softhull's estimator for one of scikit-learn's, which predicts the same and sooner.
 
     Parameters

@@ -28,7 +28,7 @@ from softhull.estimators.reduced import ReducedSet, inner_svm
 from softhull.estimators.running import computing
 
 
-def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Certificate:
+def certify(model: BaseEstimator, X: Any, y: Any = None, sample_weight: Any = None) -> Certificate:
     """Recompute a model's certificate from scratch, in float64.
 
     Parameters

@@ -197,7 +197,8 @@ def _convert(scope: "Scope", operator: "Operator", container: "ModelComponentCon
     estimator = operator.raw_operator
     (source,) = operator.inputs
     raw = container.get_options(estimator, {"raw_scores": False})["raw_scores"]
-    if fault := _fault_of_wrapper(scope, estimator, raw, container.target_opset):
+    fault = _fault_of_wrapper(scope, estimator, raw, container.target_opset)
+    if fault:
         raise ValueError(f"skl2onnx's graph of this wrapper would not predict the same: {fault}")
     if hasattr(operator, "for_user"):
         _refuse_other_outputs(container.get_options(estimator, dict.fromkeys(_OPTIONS, False)))

@@ -166,7 +166,8 @@ def numbers(estimator: BaseEstimator, y: Any, count: int) -> Floats:
 
 
 def check_count(y: Any, count: int) -> None:
-    if (given := y.shape[0]) != count:
+    given = y.shape[0]
+    if given != count:
         raise ValueError(f"X and y have inconsistent numbers of samples: {count} and {given}.")
 
 

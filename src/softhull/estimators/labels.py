@@ -85,10 +85,10 @@ def side_factors(estimator: BaseEstimator, totals: Floats, weight: Floats) -> Fl
     return np.array([_factors(estimator.class_weight, [0, 1], pair) for pair in both])
 
 
-def _factors(class_weight: Any, labels: list[object], totals: Floats) -> Floats:
+def _factors(class_weight: ClassWeight, labels: list[object], totals: Floats) -> Floats:
     """A label's key is the label itself or, for text such as "404", also that number."""
     factors = np.ones(len(labels))
-    if class_weight == "balanced":
+    if isinstance(class_weight, str):  # which can only be "balanced"
         np.divide(totals.sum() / np.count_nonzero(totals), totals, out=factors, where=totals > 0)
         return factors
     if not class_weight:

@@ -35,7 +35,7 @@ def _best(search: BaseEstimator) -> BaseEstimator:
     return search.best_estimator_
 
 
-def split(model: Any) -> Parts:
+def split(model: BaseEstimator) -> Parts:
     """However its wrappers are nested. Anything else is its own last step."""
     if _is_search(model):
         return split(_best(model))
@@ -61,7 +61,7 @@ def _active_steps(pipeline: Pipeline) -> list[NamedStep]:
     return steps
 
 
-def unwrapped(model: Any, X: Any) -> tuple[BaseEstimator, Any]:
+def unwrapped(model: BaseEstimator, X: Any) -> tuple[BaseEstimator, Any]:
     """The last step, and X as that step sees it."""
     parts = split(model)
     for name, step in parts.steps:
@@ -74,7 +74,7 @@ def unwrapped(model: Any, X: Any) -> tuple[BaseEstimator, Any]:
     return parts.last, X
 
 
-def targets_as_fitted(model: Any, y: Any) -> Any:
+def targets_as_fitted(model: BaseEstimator, y: Any) -> Any:
     """y as the last step saw it."""
     for transformer in split(model).of_targets:
         given = check_array(y, ensure_2d=False, input_name="y")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -17,7 +16,7 @@ from softhull.estimators.reduced import inner_svm
 from softhull.formats.predictor import Predictor
 
 
-def predictor_of(fitted: Any, what: str) -> Predictor:
+def predictor_of(fitted: BaseEstimator, what: str) -> Predictor:
     """For an SVM, alone or inside wrappers. `what` is the format, for a refusal to name."""
     parts = pipelines.split(fitted)
     svm = inner_svm(parts.last)

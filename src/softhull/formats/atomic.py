@@ -29,7 +29,8 @@ def replacing(path: Location) -> Iterator[BinaryIO]:
     A device, a pipe or an open descriptor such as /dev/stdout is written to as it is.
     """
     try:
-        if (descriptor := _descriptor(path)) is not None:
+        descriptor = _descriptor(path)
+        if descriptor is not None:
             if sys.stdout:
                 sys.stdout.flush()
             with open(os.dup(descriptor), "wb") as stream:

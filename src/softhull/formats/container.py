@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from softhull._arrays import Labels
 from softhull.formats.atomic import Location, replacing
 from softhull.formats.schema import FORMAT
 
@@ -23,7 +24,7 @@ _HEAD = struct.Struct("<8sIIQQ")  # magic, format, checksum, and the bytes of th
 _DTYPE = re.compile(r"\|b1|\|[iu]1|<[iuf][248]|(<U|\|S)[1-9]\d{0,5}|<[Mm]8\[\w{1,2}\]")
 
 
-def write(tree: Any, path: Location) -> None:
+def write(tree: object, path: Location) -> None:
     buffers: list[bytes] = []
     text = json.dumps(_encoded(tree, buffers), allow_nan=False).encode()
     if len(text) > LARGEST_TREE:
@@ -55,7 +56,8 @@ def read(path: Location) -> Any:
             )
         if tree_size > LARGEST_TREE:
             raise ValueError(f"{path} is oversized: its header exceeds {LARGEST_TREE:,} bytes.")
-        if size != (stated := _HEAD.size + tree_size + arrays_size):
+        stated = _HEAD.size + tree_size + arrays_size
+        if size != stated:
             cause = "truncated" if size < stated else "oversized"
             raise ValueError(f"{path} is {cause}: it has {size:,} bytes, and states {stated:,}.")
         text = file.read(tree_size)
@@ -68,7 +70,7 @@ def read(path: Location) -> Any:
         raise ValueError(f"{path} is inconsistent: {error}") from None
 
 
-def _encoded(value: Any, buffers: list[bytes]) -> Any:
+def _encoded(value: Any, buffers: list[bytes]) -> object:
     """JSON's own scalars and lists, or an object with one key that names the type."""
     if type(value) is str or (type(value) is float and math.isfinite(value)):  # the commonest
         return value
@@ -104,7 +106,7 @@ class _Decoder:
     def __init__(self, arrays: bytes) -> None:
         self._left = memoryview(arrays)
 
-    def decoded(self, node: Any) -> Any:
+    def decoded(self, node: object) -> Any:
         if isinstance(node, list):
             return [self.decoded(item) for item in node]
         if not isinstance(node, dict):
@@ -121,7 +123,7 @@ class _Decoder:
             raise ValueError(f"it has an invalid value of the type {kind!r:.30}.")
         return {"float": float, "tuple": tuple, "dict": dict}[kind](content)
 
-    def _array(self, dtype: str, shape: list[int]) -> Any:
+    def _array(self, dtype: str, shape: list[int]) -> Labels:
         if (
             not _DTYPE.fullmatch(dtype)
             or len(shape) > 2
@@ -138,7 +140,7 @@ class _Decoder:
         return np.frombuffer(data, dtype).reshape(shape).copy()
 
 
-def _sparse(kind: Any, shape: list[int], *parts: Any) -> Any:
+def _sparse(kind: type, shape: list[int], *parts: Labels) -> object:
     kinds = [part.dtype.kind for part in parts if isinstance(part, np.ndarray) and part.ndim == 1]
     if kinds != ["f", "i", "i"] or len(shape) != 2 or (np.diff(parts[2]) < 0).any():
         raise ValueError("a sparse matrix has invalid parts.")

@@ -5,7 +5,7 @@ import gzip
 import itertools
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -14,12 +14,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from softhull import _core
-from softhull._arrays import Floats, Indices, Sparse
+from softhull._arrays import Floats, Indices, Mask, Sparse
 from softhull.formats.atomic import Location
 
 LARGEST_INDEX = 100_000_000
 
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
 _CAUSES = {
     _core.Fault.leading: "expected a finite number, not {}",
     _core.Fault.pair: "expected index:value, not {}",
@@ -42,7 +42,7 @@ class TextRows(NamedTuple):
     def y(self) -> Floats:
         return self.leading[:, 0]
 
-    def refuse(self, wrong: Any, cause: str) -> None:
+    def refuse(self, wrong: Mask, cause: str) -> None:
         """Raise for the first row that the mask marks."""
         if wrong.any():
             raise malformed(int(self.lines[wrong.argmax()]), cause)

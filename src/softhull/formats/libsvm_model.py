@@ -1,6 +1,7 @@
 """A model as LIBSVM holds it, and its text file."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -137,7 +138,7 @@ class LibsvmModel:
 
 def write(model: LibsvmModel, path: Location) -> None:
     kernel = model.kernel
-    header: dict[str, Any] = {
+    header: dict[str, Iterable[float]] = {
         k: [getattr(kernel, k)] for k in _KERNEL_KEYS if k in kernel.parameters
     }
     header |= {

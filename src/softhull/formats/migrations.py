@@ -60,7 +60,8 @@ class OldModules(MetaPathFinder, Loader):
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        if home := OLD_MODULES.get(module.__name__):
+        home = OLD_MODULES.get(module.__name__)
+        if home:
             vars(module)["__getattr__"] = partial(getattr, import_module(home))
 
 

@@ -1,7 +1,8 @@
 """Today's stored format: its number, and the names under which a fit is stored.
 
 Model files and pickles hold the same entries, and docs/formats.md says what each means. `state`
-converts between them and a `Model`. A change to an entry takes a new number, and a step in `migrations`.
+converts between them and a `Model`. A change to an entry takes a new number, and a step in
+`migrations`.
 """
 
 from typing import Any, TypeAlias

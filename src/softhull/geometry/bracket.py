@@ -24,7 +24,8 @@ def bracket(
     matrix: KernelMatrix, part: Subproblem, settings: Settings, resolution: float, fits: float
 ) -> Bracket:
     """Bracket the limit at `resolution`, or at the finest that about `fits` ordinary fits reach."""
-    if (exact := linear_limit(matrix, part, settings)) is not None:
+    exact = linear_limit(matrix, part, settings)
+    if exact is not None:
         return Bracket(exact, exact, 0.0)
     radius = math.sqrt(float(matrix.diagonal.max())) or 1.0
     tau = resolution * radius

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
 from softhull._arrays import Floats, Indices, Matrix, count_rows, dot, stored_values, take_rows
 from softhull.engine.devices import device_for
@@ -99,7 +100,9 @@ class Descriptions(dict[tuple[object, object], Description]):
         return "\n".join(map(repr, self.values()))
 
 
-def describe(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Description | Descriptions:
+def describe(
+    model: BaseEstimator, X: Any, y: Any, sample_weight: Any = None
+) -> Description | Descriptions:
     """The soft hulls, margins, offsets and rows of a fitted SVC, NuSVC or BudgetSVC.
 
     Parameters
@@ -119,7 +122,11 @@ def describe(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Descripti
 
 
 def descriptions(
-    model: Any, X: Any, y: Any, sample_weight: Any, only: tuple[object, object] | None = None
+    model: BaseEstimator,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    only: tuple[object, object] | None = None,
 ) -> Iterator[Description]:
     if not isinstance(model, BaseClassifier):
         raise TypeError(f"Expected softhull's SVC, NuSVC or BudgetSVC, not {type(model).__name__}.")
@@ -154,7 +161,8 @@ def descriptions(
     device = device_for(model.device, model.cache_size)
     values: dict[tuple[int, int], Floats] = {}
     for c, rows in enumerate(members):
-        if own := [k for k in chosen if c in pairs[k]]:
+        own = [k for k in chosen if c in pairs[k]]
+        if own:
             with computing(model.n_jobs):
                 table = fitted.apply(take_rows(X, rows), partial(_columns, own), device)
             values.update({(k, c): column for k, column in zip(own, table.T, strict=True)})

@@ -73,7 +73,8 @@ def corners(points: Floats, room: Floats, tolerance: float = 1e-13) -> Floats:
     while waiting:
         (start, first), (end, second), undecided = waiting.pop()
         normal = np.array([end[1] - start[1], start[0] - end[0]])
-        if (length := float(np.hypot(*normal))) <= 1e-13:
+        length = float(np.hypot(*normal))
+        if length <= 1e-13:
             continue
         normal = normal / length
         undecided = undecided.between(first, second)

@@ -7,6 +7,7 @@ Since the plane holds the normal, the shadows are as far apart as the hulls.
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from softhull._arrays import Floats, dot
 from softhull.engine.devices.base import CPU
@@ -17,7 +18,7 @@ from softhull.geometry.description import Description
 _SAMPLE = 400
 
 
-def on_plane(model: Any, X: Any, description: Description) -> Floats:
+def on_plane(model: BaseEstimator, X: Any, description: Description) -> Floats:
     """Each row's signed distance from the boundary, and its place along a second unit axis.
 
     That axis is at right angles to the normal, and a sample of the rows spreads most along it.

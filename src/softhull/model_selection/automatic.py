@@ -206,9 +206,8 @@ class _Climb:
 
     def _run(self, points: Sequence[Point], folds: Sequence[int]) -> None:
         trials = self.trials
-        if (
-            best := trials.outcomes.get((self._index.get(self.best, -1), self._folds[0]))
-        ) and best.scores:
+        best = trials.outcomes.get((self._index.get(self.best, -1), self._folds[0]))
+        if best and best.scores:
             patience = self._patience * max(_LEAST_WORK, _PATIENCE * best.work)
             if math.isfinite(trials.rules.max_work):
                 patience = max(patience, trials.rules.max_work)

@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import sklearn
+from sklearn.base import BaseEstimator
 
 from softhull._arrays import Result
 from softhull.engine.devices.base import DataLost, Future, Workers
@@ -18,10 +19,19 @@ from softhull.model_selection.trials import Candidate, Chain, Trials
 _MOST_LOSSES = 3  # in a row, with no fit done between them
 
 
+class _Preparation(NamedTuple):
+    """What a worker needs, beside the data, to prepare a fold."""
+
+    estimator: BaseEstimator
+    parts: list[str]
+    rules: Rules
+    config: dict[str, object]  # scikit-learn's
+
+
 class SharedRows:
     """X on the workers, for all the trials of a search."""
 
-    def __init__(self, workers: Workers, X: Any) -> None:
+    def __init__(self, workers: Workers, X: object) -> None:
         self.workers = workers
         self._X = X
         self.send()
@@ -58,7 +68,8 @@ class RemoteTrials(Trials):
             (done,) = self._workers.as_completed([self._remote_fold(self._candidate({}), number)])
             return done.result()
 
-        if isinstance(fold := self._despite_losses(fetch), Outcome):
+        fold = self._despite_losses(fetch)
+        if isinstance(fold, Outcome):
             raise ValueError(f"The folds cannot be prepared. {fold.error}")
         return fold
 
@@ -87,28 +98,27 @@ class RemoteTrials(Trials):
             data = self._workers.share(
                 replace(self.data, X=None, splits=[self.data.splits[number]])
             )
-            task = candidate.estimator, self._parts, self.rules, sklearn.get_config()
+            task = _Preparation(candidate.estimator, self._parts, self.rules, sklearn.get_config())
             self._remote_folds[key] = self._workers.submit(
                 _fold, self._rows.future, data, self._workers.share(task)
             )
         return self._remote_folds.pop(key) if candidate.pairwise else self._remote_folds[key]
 
 
-def _fold(X: Any, data: Data, task: tuple[Any, list[str], Rules, dict[str, Any]]) -> Fold | Outcome:
-    estimator, parts, rules, config = task
+def _fold(X: object, data: Data, task: _Preparation) -> Fold | Outcome:
     try:
-        with sklearn.config_context(**config):
-            return prepare(estimator, replace(data, X=X), 0, parts, rules.custom)
+        with sklearn.config_context(**task.config):
+            return prepare(task.estimator, replace(data, X=X), 0, task.parts, task.rules.custom)
     except Exception as error:
-        return failure(error, rules)
+        return failure(error, task.rules)
 
 
 def _run(
     fold: Fold | Outcome,
-    models: list[Any],
+    models: list[BaseEstimator],
     starts: list[Model | None],
     rules: Rules,
-    config: dict[str, Any],
+    config: dict[str, object],
 ) -> list[Outcome]:
     if isinstance(fold, Outcome):
         return [fold] * len(models)

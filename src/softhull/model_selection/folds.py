@@ -13,7 +13,7 @@ from sklearn.utils import Tags, get_tags
 
 from softhull._arrays import Indices, Mask, count_rows
 from softhull._pickling import is_public
-from softhull._sklearn import take
+from softhull._sklearn import Arguments, take
 from softhull.engine.training.kernel.space import KernelSpace
 from softhull.estimators.common import Estimator
 from softhull.estimators.novelty import BaseDetector
@@ -35,10 +35,10 @@ def is_plain(model: BaseEstimator) -> bool:
 class Data:
     X: Any
     y: Any
-    fit_params: dict[str, Any]
-    score_params: dict[str, Any]
+    fit_params: Arguments
+    score_params: Arguments
     splits: list[tuple[Indices, Indices]]
-    for_callbacks: dict[str, Any]  # the metadata of their hooks "begin" and "end"
+    for_callbacks: Arguments  # the metadata of their hooks "begin" and "end"
     groups: Indices | None = None  # which a calibration keeps whole
 
     def among(self, kept: Mask) -> Self:
@@ -50,11 +50,12 @@ class Data:
         y = None if self.y is None else take(self.y, rows)
         if not get_tags(estimator).input_tags.pairwise:
             return take(self.X, rows), y
-        if len(shape := np.shape(self.X)) != 2 or shape[0] != shape[1]:
+        shape = np.shape(self.X)
+        if len(shape) != 2 or shape[0] != shape[1]:
             raise ValueError(f"X should be a square kernel matrix, but its shape is {shape}.")
         return (self.X if sp.issparse(self.X) else np.asarray(self.X))[np.ix_(rows, train)], y
 
-    def arguments(self, given: dict[str, Any], rows: Indices) -> dict[str, Any]:
+    def arguments(self, given: Arguments, rows: Indices) -> Arguments:
         """Those with a value for each row of X are cut down to these rows."""
 
         def by_row(value: Any) -> bool:
@@ -69,14 +70,14 @@ class Scored(NamedTuple):
 
     X: Any
     y: Any
-    params: dict[str, Any]
+    params: Arguments
 
 
 @dataclass(frozen=True)
 class Fold:
     X: Any
     y: Any
-    params: dict[str, Any]  # of `fit`
+    params: Arguments  # of `fit`
     numbers: Indices  # of X's rows in the whole data
     scored: dict[str, Scored]  # "test", and perhaps "train"
     wrappers: BaseEstimator | None = None  # fitted, if the scorer must be given all of them
@@ -97,7 +98,7 @@ class _Tap(BaseEstimator):
 
     def __init__(self, inner: BaseEstimator) -> None:
         self.inner = inner
-        self.seen_ = list[tuple[Any, Any, dict[str, Any]]]()
+        self.seen_ = list[tuple[Any, Any, Arguments]]()
 
     def __sklearn_clone__(self) -> Self:
         return self
@@ -135,8 +136,8 @@ def prepare(
 
     With `whole` the scorer gets the wrappers and untransformed rows, and otherwise the SVM alone.
     """
-    (train, test) = data.splits[number]
-    (last, prefix) = final_step(estimator)
+    train, test = data.splits[number]
+    last, prefix = final_step(estimator)
     tap = _Tap(last)
     front = _tapped(estimator, prefix, tap)
     whole = whole or changes_targets(estimator)

@@ -9,6 +9,7 @@ import math
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from softhull._arrays import Floats
 from softhull.model_selection.axes import Lattice
@@ -18,7 +19,7 @@ _EXCESS = 0.25  # of nu (1 - nu): at nu = 0.05, it is a rate of 6.2%
 _LOOSEST = -8  # steps of gamma below the median distance's; the kernel is then all but linear
 
 
-def accepted(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+def accepted(model: BaseEstimator, X: Any, y: Any = None, sample_weight: Any = None) -> float:
     """The share of the rows that lie inside the boundary."""
     return float(np.average(model.predict(X) > 0, weights=sample_weight))
 
@@ -39,7 +40,8 @@ def ranks(trials: Trials) -> Floats:
     """Those within their allowance come first, by tightness; then the rest, by their excess."""
     keys = []
     for index in range(len(trials.params)):
-        if math.isnan(excess := _excess(trials, index)):
+        excess = _excess(trials, index)
+        if math.isnan(excess):
             keys.append((math.inf, 0.0, 0.0))
             continue
         support = sum(trials.outcomes[index, k].support for k in trials.every_fold)
@@ -49,7 +51,8 @@ def ranks(trials: Trials) -> Floats:
 
 def shortfall(trials: Trials) -> str:
     """A warning, if even the best candidate rejects too much."""
-    if not _excess(trials, best := int(ranks(trials).argmin())) > 0:
+    best = int(ranks(trials).argmin())
+    if not _excess(trials, best) > 0:
         return ""
     nu = float(trials.svm(best).nu)
     rejected = 1 - trials.table()[best].mean()

@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier, is_outlier_detecto
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import get_scorer, make_scorer, mean_pinball_loss
 from sklearn.model_selection import (
+    BaseCrossValidator,
     GroupKFold,
     ParameterGrid,
     StratifiedGroupKFold,
@@ -27,7 +28,15 @@ from sklearn.utils import indexable
 
 from softhull._arrays import Indices, count_rows
 from softhull._pickling import PickledByPublicName
-from softhull._sklearn import Interval, Search, check_parameters, with_callbacks
+from softhull._sklearn import (
+    Arguments,
+    CallbackContext,
+    Interval,
+    Results,
+    Search,
+    check_parameters,
+    with_callbacks,
+)
 from softhull.engine.devices import device_for
 from softhull.engine.devices.base import Device
 from softhull.engine.devices.lazy import in_memory, on_host
@@ -89,11 +98,11 @@ class SearchCV(PickledByPublicName, Search):
     def __init__(
         self,
         estimator: BaseEstimator,
-        param_grid: dict[str, Any] | list[dict[str, Any]] | None = None,
+        param_grid: Arguments | list[Arguments] | None = None,
         cv: Any = 5,
         scoring: Any = None,
         *,
-        refit: bool | str | Callable[[dict[str, Any]], int] = True,
+        refit: bool | str | Callable[[Results], int] = True,
         error_score: float | str = np.nan,
         return_train_score: bool = False,
         max_time: float | None = None,
@@ -145,8 +154,7 @@ class SearchCV(PickledByPublicName, Search):
             self._check_refit(
                 [name.removeprefix("mean_test_") for name in results if "mean_test_" in name]
             )
-            metric = self.refit
-
+            metric = str(self.refit)
         found: dict[str, Any] = {"cv_results_": results, "multimetric_": multimetric}
         if self.refit or not multimetric:
             best = self._best(metric, results)
@@ -160,9 +168,8 @@ class SearchCV(PickledByPublicName, Search):
             started = time.perf_counter()
             model = clone(self.estimator)
             model.set_params(**clone(found["best_params_"], safe=False))
-            with (
-                task := root.subcontext(task_name="refit-with-best-params")
-            ).propagate_callback_context(model):
+            task = root.subcontext(task_name="refit-with-best-params")
+            with task.propagate_callback_context(model):
                 task.call_on_fit_task_begin(**begin)
                 with keeping_whole(data.groups):
                     model.fit(data.X, *([] if y is None else [data.y]), **data.fit_params)
@@ -234,7 +241,7 @@ class SearchCV(PickledByPublicName, Search):
                     found.add(float(quantile))
         return found
 
-    def _data(self, X: Any, y: Any, params: dict[str, Any]) -> Data:
+    def _data(self, X: Any, y: Any, params: Arguments) -> Data:
         X, y = indexable(on_host(X), in_memory(y))
         params = {name: on_host(value) for name, value in params.items()}
         groups = params.get("groups")
@@ -256,11 +263,12 @@ class SearchCV(PickledByPublicName, Search):
             raise ValueError("No fits were performed: cv gave no splits.")
         return Data(X, y, fit_params, score_params, splits, for_callbacks, groups)
 
-    def _search(self, data: Data, rules: Rules, root: Any, device: Device) -> Trials:
+    def _search(self, data: Data, rules: Rules, root: CallbackContext, device: Device) -> Trials:
         parts = ["test", "train"][: 1 + self.return_train_score]
         metric = self.refit if isinstance(self.refit, str) else None
         kind: Callable[..., Trials] = Trials
-        if workers := device.workers():
+        workers = device.workers()
+        if workers:
             kind = partial(RemoteTrials, SharedRows(workers, data.X))
         grid = None if self.param_grid is None else ParameterGrid(self.param_grid)
         if grid is not None and not len(grid):
@@ -286,7 +294,7 @@ class SearchCV(PickledByPublicName, Search):
         task.call_on_fit_task_end(estimator=self)
         return trials
 
-    def _results(self, trials: Trials) -> tuple[dict[str, Any], bool]:
+    def _results(self, trials: Trials) -> tuple[Results, bool]:
         """`cv_results_`, and whether it has several metrics."""
         example = next((o.scores["test"] for o in trials.outcomes.values() if o.scores), None)
         if trials.rules.metrics:
@@ -321,7 +329,7 @@ def _numbered(groups: Any, count: int) -> Indices:
     return np.asarray(np.unique(groups, return_inverse=True)[1], np.int64)
 
 
-def _keeping_groups_whole(splitter: Any, groups: Indices) -> Any:
+def _keeping_groups_whole(splitter: BaseCrossValidator, groups: Indices) -> BaseCrossValidator:
     """In the place of the folds that a number stands for. With fewer groups, each is a fold."""
     count = min(splitter.n_splits, int(groups.max()) + 1)
     if count < 2:
@@ -329,7 +337,7 @@ def _keeping_groups_whole(splitter: Any, groups: Indices) -> Any:
     return (StratifiedGroupKFold if isinstance(splitter, StratifiedKFold) else GroupKFold)(count)
 
 
-def _average_scorable_folds(results: dict[str, Any], count: int) -> None:
+def _average_scorable_folds(results: Results, count: int) -> None:
     """A fold on which no candidate has a score would make every mean NaN, and so is left out."""
     for metric in [
         name.removeprefix("mean_test_") for name in results if name.startswith("mean_test_")
@@ -377,21 +385,22 @@ def _report(trials: Trials, certified: bool) -> None:
             f"{trials.rules.error_score}. error_score='raise' gives the traceback.{details}"
         )
         warnings.warn(message, FitFailedWarning, stacklevel=3)
-    if unscorable := trials.unscorable_folds():
+    unscorable = trials.unscorable_folds()
+    if unscorable:
         message = (
             f"No candidate has a score on the folds {unscorable}, so the means are of the other "
             f"{len(trials.every_fold) - len(unscorable)}."
         )
         warnings.warn(message, FitFailedWarning, stacklevel=3)
-    if certified and (
-        warned := [(p, outcome.warning) for p, outcome in outcomes if outcome.warning]
-    ):
+    warned = [(params, outcome.warning) for params, outcome in outcomes if outcome.warning]
+    if certified and warned:
         message = (
             f"{len(warned)} of {total} fits gave a warning, first {warned[0][0]}: {warned[0][1]}"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    if trials.rules.scorer is one_class.accepted and (message := one_class.shortfall(trials)):
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    shortfall = one_class.shortfall(trials) if trials.rules.scorer is one_class.accepted else ""
+    if shortfall:
+        warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
     if trials.out_of_time():
         complete = np.count_nonzero(~np.isnan(trials.table()).any(axis=1))
         message = (

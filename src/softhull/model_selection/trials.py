@@ -90,7 +90,8 @@ class Trials:
         self.params.append(params)
         index = len(self.params) - 1
         try:
-            if fits_as_ours(svm := self._candidates[index].svm):
+            svm = self._candidates[index].svm
+            if fits_as_ours(svm):
                 inputs.check_parameters(svm)
         except (TypeError, ValueError) as error:
             self.outcomes |= {(index, k): failure(error, self.rules) for k in self.every_fold}

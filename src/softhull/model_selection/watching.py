@@ -3,23 +3,25 @@
 import itertools
 import threading
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from softhull._sklearn import CallbackContext, Search
 from softhull.model_selection.trials import Trials
 
 _FITS_TO_COME = 25  # A search with no grid does not know its length, so its bar assumes this many.
 
 
 class Watcher:
-    def __init__(self, search: Any, context: Any, progress: Callable[..., None] | None) -> None:
+    def __init__(
+        self, search: Search, context: CallbackContext, progress: Callable[..., None] | None
+    ) -> None:
         """`context` is the callbacks' context of the search."""
         self._search = search
         self._context = context
         self._progress = progress
         self._called = search._has_callbacks()
-        self._running: dict[tuple[int, int], Any] = {}
+        self._running: dict[tuple[int, int], CallbackContext] = {}
         self._lock = threading.Lock()
         self._ids = itertools.count()
 
@@ -44,9 +46,10 @@ class Watcher:
             total = done + _FITS_TO_COME if self._search.param_grid is None else table.size
             self._progress(done / total, "" if np.isnan(best) else f": best score {best:.4f}")
 
-    def _training_rows(self, trials: Trials, number: int, hook: str) -> dict[str, Any]:
+    def _training_rows(self, trials: Trials, number: int, hook: str) -> dict[str, object]:
         data = trials.data
         train = trials.data.splits[number][0]
         X, y = data.rows(trials.estimator, train, train)
-        metadata = (given := data.for_callbacks[hook]) and data.arguments(given, train)
+        given = data.for_callbacks[hook]
+        metadata = given and data.arguments(given, train)
         return {"estimator": self._search, "X": X, "y": y, "metadata": metadata}

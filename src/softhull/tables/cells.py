@@ -56,7 +56,8 @@ class Gaps:
 
 def _code(word: str) -> float:
     """Its number, whichever the decimal mark is. NaN if that would matter, as for 9,999."""
-    readings = {value for mark in ".," if not math.isnan(value := number(word, mark))}
+    either = number(word, "."), number(word, ",")
+    readings = {value for value in either if not math.isnan(value)}
     return readings.pop() if len(readings) == 1 else math.nan
 
 
@@ -103,7 +104,8 @@ class Cells:
     def _parsed(self, mark: str) -> Floats | None:
         """By Arrow, which is many times as quick as `number`, but knows no other spelling."""
         try:
-            if (first := self._cell(0)) not in self._gaps:
+            first = self._cell(0)
+            if first not in self._gaps:
                 float(first.replace(mark, "."))  # Arrow would go on to fail at each other cell.
             cells = self._trimmed(slice(None))
             if mark != ".":
@@ -171,7 +173,8 @@ class Cells:
 
     def numbers(self, mark: str) -> Floats:
         """NaN for a gap, and for a word that is no number. Durations count in hours."""
-        if (values := self.plainly(mark)) is not None:
+        values = self.plainly(mark)
+        if values is not None:
             return values
         if self.are_durations:
             return self.by_row(map(duration, self.words))
@@ -280,7 +283,8 @@ class Reader:
         if cells.typed:
             return "."
         self._marks |= {cells.mark} - {None}
-        if mark := self.spelling.decimal or cells.mark or _only(self._marks):
+        mark = self.spelling.decimal or cells.mark or _only(self._marks)
+        if mark:
             return mark
         usual = self.spelling.marks
         separator = cells.sheet.separator
@@ -299,7 +303,8 @@ class Reader:
         """Empty if it does not matter."""
         if not cells.two_dates():
             return cells.order or ""
-        if order := self.spelling.dates or cells.order or _only(self._orders) or usual:
+        order = self.spelling.dates or cells.order or _only(self._orders) or usual
+        if order:
             return order
         raise ValueError(
             f"{cells.place(cells.two_dates() or '')}, and no date shows whether the day or the "
@@ -309,7 +314,8 @@ class Reader:
     def numbers(self, cells: Cells, advice: str = "", percent: float = PERCENT) -> Floats:
         """`percent` is what the cell 1% is worth."""
         mark = self.mark(cells)
-        if not cells.typed and (values := cells.plainly(mark)) is not None:
+        values = None if cells.typed else cells.plainly(mark)
+        if values is not None:
             return values
         values = cells.numbers(mark)
         _complete(cells, values, "a finite number", advice)
@@ -339,12 +345,14 @@ def _only(ways: set[str | None]) -> str | None:
 
 
 def _complete(cells: Cells, values: Floats, kind: str, advice: str) -> Floats:
-    if (wrong := np.isnan(values) & ~cells.gaps).any():
-        more = f" ({wrong.sum():,} such cells)" * bool(wrong.sum() > 1)
+    wrong = np.isnan(values) & ~cells.gaps
+    if wrong.any():
+        more = f" ({wrong.sum():,} such cells)" if wrong.sum() > 1 else ""
         row = int(wrong.argmax())
         cure = "Correct it, or pass --missing with that text if it means a gap."
         word = text_of(cells.sheet.columns[cells.name][row]).strip()
-        if (unit := unit_of(word)) and (" " in word or wrong.mean() > 0.5):  # as 136A is not
+        unit = unit_of(word)
+        if unit and (" " in word or wrong.mean() > 0.5):  # as 136A is not
             cure = (
                 f"Convert the unit {unit!r}: a column may have one throughout, and a target none."
             )

@@ -36,7 +36,8 @@ def typed(name: str, cells: Sequence[object]) -> dict[str, Column]:
     """Numbers if all cells are, a column for each element of lists of numbers, or else text."""
     kinds = set(map(type, cells))
     if kinds & {list, dict, np.ndarray}:
-        if (matrix := _lists_of_numbers(name, cells)) is not None:
+        matrix = _lists_of_numbers(name, cells)
+        if matrix is not None:
             return {f"{name}[{k}]": column for k, column in enumerate(matrix.T)}
         cells = list(map(_flat, cells))
     elif all(map(_is_number_or_gap, cells)):
@@ -106,11 +107,14 @@ def only(wanted: Sequence[str], columns: dict[str, Column], rows: int) -> dict[s
     """The wanted columns, from those that their sources gave."""
     needed = set(wanted)
     for name in columns:
-        if name not in needed and (parent := list_of(name)):
+        if name in needed:
+            continue
+        parent = list_of(name)
+        if parent:
             if parent in needed:
                 raise ValueError(f"Column {parent!r} has lists, where single values are needed.")
             raise ValueError(f"Column {parent!r} has longer lists than training saw.")
-        if name not in needed and not all(text_of(cell) in ("", "[]") for cell in columns[name]):
+        if not all(text_of(cell) in ("", "[]") for cell in columns[name]):
             raise ValueError(f"Column {name!r} must have lists of numbers, as in training.")
     gaps = np.full(rows, np.nan)
     return {name: columns.get(name, gaps) for name in wanted}

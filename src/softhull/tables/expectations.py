@@ -113,7 +113,8 @@ class Watch:
         found = []
         by_chance = self._empty_share**self._rows
         empty = (filled == 0) & (by_chance < _UNLIKELY) & (self._rows >= _LEAST_ROWS)
-        if names := [self._features[k].name for k in np.flatnonzero(empty)]:
+        names = [self._features[k].name for k in np.flatnonzero(empty)]
+        if names:
             found.append(f"{listed(names)} {'are' if names[1:] else 'is'} empty in every row.")
         strange = self._strange.counts
         for k in np.flatnonzero((filled >= _LEAST_ROWS) & (strange >= _NEARLY_ALL * filled)):

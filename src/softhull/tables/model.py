@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
-from softhull._arrays import Labels, Matrix, dense
+from softhull._arrays import Floats, Labels, Matrix, dense
 from softhull._pickling import PickledByPublicName
 from softhull.encoding import matrices
 from softhull.encoding.columns import Encoding
@@ -181,17 +181,17 @@ class TableModel(PickledByPublicName):
             X = step(dense(X))
         return X
 
-    def predict(self, frame: Any) -> Any:
+    def predict(self, frame: Any) -> Labels:
         """A label or a number for each row. For novelty detection, 1 is normal and -1 is novel."""
-        return self.estimator_.predict(self.transform(frame))
+        return np.asarray(self.estimator_.predict(self.transform(frame)))
 
-    def decision_function(self, frame: Any) -> Any:
+    def decision_function(self, frame: Any) -> Floats:
         """As the estimator's."""
-        return self.estimator_.decision_function(self.transform(frame))
+        return np.asarray(self.estimator_.decision_function(self.transform(frame)))
 
-    def predict_proba(self, frame: Any) -> Any:
+    def predict_proba(self, frame: Any) -> Floats:
         """A column for each of `classes_`, if it was trained with --probability."""
-        return self.estimator_.predict_proba(self.transform(frame))
+        return np.asarray(self.estimator_.predict_proba(self.transform(frame)))
 
 
 def task_of(estimator: BaseEstimator) -> str:

@@ -147,7 +147,8 @@ def _measured(cells: Cells, reader: Reader, kind: str, forced: bool) -> Decision
         note = "number, 0 or 1"
     if guessed:
         note += f"; {', '.join(map(text_of, guessed))} taken for a gap (--number overrules)"
-    if gaps := len(values) - len(known):
+    gaps = len(values) - len(known)
+    if gaps:
         note += f"; {_count(gaps, 'gap')} {FILLED}"
     return Decision(name, feature, note)
 
@@ -188,11 +189,13 @@ def _have_units(sample: list[str]) -> bool:
 
 def moments(cells: Cells, reader: Reader) -> Floats:
     """The values of a column that is to put the rows in order of time."""
-    if (gaps := cells.gaps).any():
+    gaps = cells.gaps
+    if gaps.any():
         raise ValueError(
             f"{cells.sheet.place(cells.name, int(gaps.argmax()))}, but --time allows no gap."
         )
-    if (kind := kind_of(cells)[0]) not in _NOTES:
+    kind = kind_of(cells)[0]
+    if kind not in _NOTES:
         raise ValueError(f"--time needs dates or numbers. {cells.sheet.place(cells.name, 0)}.")
     return _numeric(cells, reader, kind, "")[1]
 
@@ -236,7 +239,8 @@ def kind_of(cells: Cells) -> tuple[str, str]:
 
 def _text(cells: Cells) -> Decision:
     copies = np.bincount(cells.positions + 1, minlength=1)[1:]
-    if not (known := words.vocabulary(cells.words, copies)):
+    known = words.vocabulary(cells.words, copies)
+    if not known:
         return Decision(cells.name, None, "set aside: text with no word that two rows share")
     note = f"text, as the TF-IDF of {_count(len(known), 'word')}"
     return Decision(cells.name, Feature(cells.name, "text", known), note)
@@ -244,7 +248,7 @@ def _text(cells: Cells) -> Decision:
 
 def _category(cells: Cells, forced: bool, stray: str) -> Decision:
     name = cells.name
-    (names, codes) = cells.categories()
+    names, codes = cells.categories()
     gaps = int(np.count_nonzero(codes < 0))
     sizes = np.bincount(codes[codes >= 0])
     if len(names) == 1 and not gaps:

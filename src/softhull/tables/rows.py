@@ -59,7 +59,8 @@ def under_header(rows: Iterator[Row], request: Request, unit: str) -> "tuple[Bod
     """What the header says of the rows below it, and those of them that were read to find it."""
     top: list[Row] = []
     for row in rows:
-        if filled := _filled(row[1]):
+        filled = _filled(row[1])
+        if filled:
             top.append(row)
         if request.everything:
             check_width(filled)

@@ -131,10 +131,9 @@ class Sheet:
         for name in given:
             if name in self.columns:
                 found.append(name)
-            elif elements := [each for each in names if _is_element(each, name)]:
-                found += elements
             else:
-                found.append(names[match([name], names)[name]])
+                elements = [each for each in names if _is_element(each, name)]
+                found += elements or [names[match([name], names)[name]]]
         return found
 
     def place(self, name: str, row: int) -> str:
@@ -193,16 +192,17 @@ def match(wanted: Iterable[str], names: Sequence[str]) -> dict[str, int]:
         taken = set(found.values())
         spare = [name for k, name in enumerate(names) if k not in taken]
         near = difflib.get_close_matches(lacking[0], spare[:5000], 1, 0.7)
+        noun = "columns" if len(lacking) > 1 else "column"
         raise ValueError(
-            f"The table has no column{'s' * (len(lacking) > 1)} {listed(lacking, 50)}. "
+            f"The table has no {noun} {listed(lacking, 50)}. "
             + (f"Is it {near[0]!r}? " if near else "")
             + f"Its columns are {listed(names, 20)}."
         )
     return found
 
 
-def listed(items: Sequence[Any], most: int = 5) -> str:
-    rest = f" and {len(items) - most:,} more" * (len(items) > most)
+def listed(items: Sequence[object], most: int = 5) -> str:
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(f"{item!r:.80}" for item in items[:most]) + rest
 
 

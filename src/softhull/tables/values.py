@@ -59,7 +59,8 @@ def number(word: str, mark: str, percent: float = PERCENT) -> float:
     if not word[-1:].isdigit():
         if _NO_AMOUNT.fullmatch(word):
             return 0.0
-        if parts := _NEGATIVE.fullmatch(word):
+        parts = _NEGATIVE.fullmatch(word)
+        if parts:
             word = "".join(parts.groups("")).strip()
             sign = -1
     try:
@@ -92,7 +93,8 @@ def without_unit(word: str, unit: str) -> str:
 
 def duration(word: str) -> float:
     """In hours, from 36:30 or 36:30:15. NaN for any other word."""
-    if not (parts := _DURATION.fullmatch(word.strip())):
+    parts = _DURATION.fullmatch(word.strip())
+    if not parts:
         return math.nan
     length = float(parts[2]) + int(parts[3]) / 60 + float(parts[4] or 0) / 3600
     return -length if parts[1] else length
@@ -117,7 +119,8 @@ def days(word: str, order: str, first_year: int = USUAL_FIRST_YEAR) -> float:
     word = re.sub(r"(?:GMT|UTC) ?(?=[-+]\d)", "", tidy(word))
     parse = partial(_parser(first_year).parse, tzinfos=_zone)
     try:
-        if parts := EITHER_ORDER.fullmatch(word):
+        parts = EITHER_ORDER.fullmatch(word)
+        if parts:
             day = int(parts[1 if order == "day-first" else 3])
             time = parse(word, dayfirst=order == "day-first")
             if time.day != day:
@@ -126,11 +129,13 @@ def days(word: str, order: str, first_year: int = USUAL_FIRST_YEAR) -> float:
             time = datetime.fromisoformat(word)
         elif _ONE_ORDER.fullmatch(word):
             time = parse(word, default=datetime(2000, 1, 1))
-        elif parts := next(filter(None, (form.fullmatch(word) for form in _WHOLE_MONTHS)), None):
-            if (time := parse(f"{parts['month']} 1 {parts['year']}")).day != 1:
-                return math.nan
         else:
-            return math.nan
+            parts = next(filter(None, (form.fullmatch(word) for form in _WHOLE_MONTHS)), None)
+            if not parts:
+                return math.nan
+            time = parse(f"{parts['month']} 1 {parts['year']}")
+            if time.day != 1:
+                return math.nan
         return float(time.replace(tzinfo=time.tzinfo or UTC).timestamp() / 86400)
     except (ValueError, OverflowError):
         return math.nan
@@ -154,7 +159,8 @@ def first_year_of(words: Iterable[str], order: str) -> int:
     known = [
         (year_of(early), early != late) for early, late in found if not math.isnan(early + late)
     ]
-    if whole := [year for year, short in known if not short]:
+    whole = [year for year, short in known if not short]
+    if whole:
         return max((min(whole) + max(whole)) // 2 - 49, 1)
     years = sorted({year % 100 for year, _ in known}) or [0]
     hole, last = max(
@@ -165,7 +171,8 @@ def first_year_of(words: Iterable[str], order: str) -> int:
 
 def hours(word: str) -> float:
     """Since midnight. NaN if the word is no time of day."""
-    if not (parts := _TIME_OF_DAY.fullmatch(key(word))) or int(parts[1]) > (12 if parts[4] else 24):
+    parts = _TIME_OF_DAY.fullmatch(key(word))
+    if not parts or int(parts[1]) > (12 if parts[4] else 24):
         return math.nan
     hour = int(parts[1]) % 12 + 12 * (parts[4] == "p") if parts[4] else int(parts[1])
     return hour + int(parts[2]) / 60 + float(parts[3] or 0) / 3600

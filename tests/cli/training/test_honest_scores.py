@@ -288,7 +288,7 @@ def test_the_interval_holds_the_truth_about_19_times_in_20(task, size):
         if task == "classification":
             answers, truth = scores.Answers(1 * (y > 0), 1 * (y + error > 0)), 0.75
         units = np.arange(40).repeat(size) if size > 1 else None
-        low, high = scores.scores(task, answers, None, "mae", units)["interval"]
+        low, high = scores.scores(task, answers, None, "mae", units).interval
         hits += low < truth < high
         assert high - low < 0.6
     assert hits >= 52

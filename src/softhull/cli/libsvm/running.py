@@ -112,7 +112,8 @@ def number(flag: str, word: str, kind: type[Number]) -> Number:
     except ValueError:
         value = math.nan
     if not math.isfinite(value) or (kind is int and (value % 1 or abs(value) >= 2**31)):
-        raise Failure(f"ERROR: {flag} takes a {'whole ' * (kind is int)}number, not {word!r}")
+        wanted = "a whole number" if kind is int else "a number"
+        raise Failure(f"ERROR: {flag} takes {wanted}, not {word!r}")
     return kind(value)
 
 

@@ -34,7 +34,7 @@ class Ranges(NamedTuple):
     least: Floats
     most: Floats
 
-    def scaled(self, values: Floats, which: Any) -> Floats:
+    def scaled(self, values: Floats, which: Indices | slice | int) -> Floats:
         least = self.least[which]
         most = self.most[which]
         inside = self.lower + (self.upper - self.lower) * (values - least) / (most - least)
@@ -72,9 +72,10 @@ def _scale(arguments: Sequence[str]) -> None:
         targets = Ranges(bounds[1][0], bounds[1][1], np.zeros(1, np.int64), *extremes)
     if "r" in given:
         varying = features.columns
-        (features, saved) = _restore(given["r"][0])
+        features, saved = _restore(given["r"][0])
         targets = saved or targets
-        if len(lost := np.setdiff1d(varying, features.columns)):
+        lost = np.setdiff1d(varying, features.columns)
+        if len(lost):
             warn(
                 f"feature index {lost[0]} ({len(lost)} in all) appeared in {files[0]} but not in "
                 f"{given['r'][0]}, and is scaled to 0."
@@ -148,13 +149,13 @@ def _restore(path: str) -> tuple[Ranges, Ranges | None]:
             len(values) == count and all(map(math.isfinite, values)) and values[-2] <= values[-1]
         )
         if not valid or (count == 3 and (values[0] % 1 or not 0 <= values[0] <= LARGEST_INDEX)):
-            wanted = "an index and " * (count == 3) + "two rising numbers"
+            wanted = "an index and two rising numbers" if count == 3 else "two rising numbers"
             raise Failure(f"ERROR: {path}, line {line}: expected {wanted}", 255)
         return values
 
     targets = None
     if lines and lines[-1][1] == ["y"] and lines.pop():
-        (lower, upper) = numbers(2)
+        lower, upper = numbers(2)
         extremes = np.array(numbers(2))
         targets = Ranges(lower, upper, np.zeros(1, np.int64), extremes[:1], extremes[1:])
     if not lines or lines.pop()[1] != ["x"]:

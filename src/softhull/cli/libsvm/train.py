@@ -59,7 +59,8 @@ def _train(arguments: Sequence[str]) -> None:
         if flag[1] == "q":
             quiet = True
         elif flag[1] == "v":
-            if (folds := number(flag, values[0], int)) < 2:
+            folds = number(flag, values[0], int)
+            if folds < 2:
                 raise Usage("n-fold cross validation: n must >= 2")
         else:
             _set(options, flag, values[0])
@@ -96,7 +97,8 @@ def _set(options: Options, flag: str, word: str) -> None:
         options.weights[label] = options.weights.get(label, 1.0) * number(flag, word, float)
     elif letter in "st":
         name, choices = ("svm_type", SVM_TYPES) if letter == "s" else ("kernel", _KERNELS)
-        if not 0 <= (choice := number(flag, word, int)) < len(choices):
+        choice = number(flag, word, int)
+        if not 0 <= choice < len(choices):
             raise Failure(f"ERROR: unknown {name.removesuffix('_type')} type")
         setattr(options, name, choices[choice])
     else:

@@ -177,7 +177,10 @@ def rows_to_use(
 ) -> tuple[Sheet, dict[str, Cells]]:
     """Without a row of totals, and without those that lack a target."""
     sheet, cells, _ = next(totals.without([sheet], reader))
-    if not (target and (gaps := targets.cells(sheet, target, reader, labels).gaps).any()):
+    if not target:
+        return sheet, cells
+    gaps = targets.cells(sheet, target, reader, labels).gaps
+    if not gaps.any():
         return sheet, cells
     first = int(gaps.argmax())
     sheet = sheet.take(~gaps).remarking(

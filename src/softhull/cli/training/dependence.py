@@ -48,7 +48,8 @@ def respected(data: Dataset, seed: int, at_random: bool = False) -> Dataset:
     data = _with(data, used)
     if used.groups and used.groups.column not in data.forced:
         data = data.setting_aside([used.groups.column], "it groups the rows")
-    if data.groups and (aliases := grouping.aliases(data, data.groups)):
+    aliases = grouping.aliases(data, data.groups) if data.groups else []
+    if aliases:
         data = data.setting_aside(aliases, "each of its values belongs to one group")
     if used.order and _is_only_a_clock(data, used.order):
         data = data.setting_aside([used.order.column or ""], "it orders the rows")
@@ -63,7 +64,8 @@ def _for_a_detector(data: Dataset, clocks: list[Order]) -> Dataset:
     empty = matrices.sums(data.X, np.isnan(matrices.entries(data.X).values)) / data.rows
     notes = dict(data.notes)
     for k in np.flatnonzero((empty > 0) & (empty < UNUSUAL_GAPS)):
-        if (name := data.features[k].name) in notes:
+        name = data.features[k].name
+        if name in notes:
             notes[name] = notes[name].replace(roles.FILLED, "taken for faults")
     return replace(data, notes=notes)
 

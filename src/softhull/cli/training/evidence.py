@@ -1,11 +1,11 @@
 """The rows that a report doubts, each judged by a model that did not see it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from softhull._arrays import Floats, Indices, Matrix
+from softhull._arrays import Floats, Indices, Labels, Matrix
 from softhull.cli.training.study import Clock, Study, fitted, plain
 from softhull.engine.models import pairs
 from softhull.engine.models.model import Model
@@ -14,7 +14,7 @@ from softhull.estimators.reduced import inner_svm
 
 class Suspects(NamedTuple):
     rows: Indices  # the most doubtful first
-    predicted: Any
+    predicted: Labels
     doubt: Floats
     checked: int  # rows
 
@@ -22,7 +22,7 @@ class Suspects(NamedTuple):
 def suspects(study: Study, clock: Clock, most: int = 15) -> Suspects:
     """The rows that a model fitted without them contradicts most firmly."""
     data = study.data
-    parts = list[tuple[Any, ...]]()
+    parts = list[tuple[Indices, Labels, Floats]]()
     for kept, held in study.split.checks:
         if parts and clock.is_up():
             break
@@ -35,7 +35,7 @@ def suspects(study: Study, clock: Clock, most: int = 15) -> Suspects:
     return Suspects(rows[order], predicted[order], doubt[order], len(rows))
 
 
-def _doubts(model: Pipeline, X: Matrix, y: Any) -> tuple[Any, Floats]:
+def _doubts(model: Pipeline, X: Matrix, y: Labels | None) -> tuple[Labels, Floats]:
     predicted = model.predict(X)
     if y is None:
         return predicted, -model.decision_function(X)
@@ -44,7 +44,8 @@ def _doubts(model: Pipeline, X: Matrix, y: Any) -> tuple[Any, Floats]:
     # How firmly the row's own class loses to the winner, if the model knows that class.
     svm = inner_svm(model[1])
     doubt = np.zeros(len(y))
-    if not len(wrong := np.flatnonzero((predicted != y) & np.isin(y, svm.classes_))):
+    wrong = np.flatnonzero((predicted != y) & np.isin(y, svm.classes_))
+    if not len(wrong):
         return predicted, doubt
     sides = np.sort([svm.classes_.searchsorted(side[wrong]) for side in (y, predicted)], axis=0)
     each = np.arange(len(wrong))

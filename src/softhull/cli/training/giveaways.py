@@ -30,7 +30,7 @@ def cautions(data: Dataset) -> list[str]:
     telling = np.union1d(likeness.telling_columns(data), categories[:1000]).astype(np.int64)
     every = np.union1d(data.features.numeric, categories).astype(np.int64)
     found = _alone(data, rows, every if isinstance(data.X, np.ndarray) else telling, y)
-    how = f"alone give{'s' * (len(found) == 1)}"
+    how = "alone gives" if len(found) == 1 else "alone give"
     if not found and len(telling) > 1:
         X = likeness.sample(data, rows, telling)
         together = (

@@ -1,10 +1,10 @@
 """Which columns a model depends on, and in which direction."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from softhull._arrays import Floats, dense
+from softhull._arrays import Floats, Labels, dense
 from softhull.cli.training.study import Clock, Study
 from softhull.encoding.features import Feature
 from softhull.estimators.linear_base import BaseLinear
@@ -43,9 +43,9 @@ def importances(study: Study, clock: Clock) -> Importances:
     outputs, predicted = _outputs(study, X)
     y = predicted if data.task == "novelty" else data.y[rows]
 
-    def errors(predicted: Any) -> Floats:
+    def errors(predicted: Labels) -> Floats:
         if data.task == "regression":
-            return np.asarray((predicted - y) ** 2 / (y.var() or 1))
+            return np.asarray(np.subtract(predicted, y) ** 2 / (np.var(np.asarray(y, float)) or 1))
         return np.asarray(1.0 * (predicted != y))
 
     repeats = int(np.clip(min(10_000 / len(X), _MOST_CELLS / X.size / width), 1, 20))
@@ -67,10 +67,11 @@ def importances(study: Study, clock: Clock) -> Importances:
     return Importances(clear, len(found), len(found) < len(columns))
 
 
-def _outputs(study: Study, X: Floats) -> tuple[Floats, Any]:
+def _outputs(study: Study, X: Floats) -> tuple[Floats, Labels]:
     """A column for each thing that the model can lean towards, and the predictions."""
     if study.data.task == "regression":
-        return (predicted := study.trial.predict(X))[:, None], predicted
+        predicted = study.trial.predict(X)
+        return predicted[:, None], predicted
     values = study.trial.decision_function(X)
     if study.data.task == "novelty":
         return -values[:, None], values < 0
@@ -125,7 +126,8 @@ def _leaning(study: Study, output: int, rises: bool) -> str:
 
 def heaviest(study: Study, most: int = 8) -> list[tuple[str, list[str]]]:
     """For a linear model: what it can lean towards, and the inputs with most weight that way."""
-    if not isinstance(svm := study.trial[1], BaseLinear):
+    svm = study.trial[1]
+    if not isinstance(svm, BaseLinear):
         return []
     features = study.trial[0].features_
     only_text = len(features) == 1 and features[0].kind == "text"

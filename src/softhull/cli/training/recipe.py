@@ -1,12 +1,14 @@
 """What the user has fixed about the model."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from softhull.cli.training.dataset import Dataset
 from softhull.cli.training.scores import METRICS
+from softhull.cli.training.targets import Label
 from softhull.encoding.spelling import category_key
 from softhull.engine.kernels import kernel_type
 from softhull.estimators import inputs
@@ -23,11 +25,19 @@ MODELS = {
 }
 TUNABLE = ("gamma", "C", "nu", "epsilon")
 
-# For each task: the default model, that which --nu asks for, and the linear one.
-_USUAL: dict[str, tuple[Any, Any, Any]] = {
-    "classification": (SVC, NuSVC, LinearSVC),
-    "regression": (SVR, NuSVR, LinearSVR),
-    "novelty": (OneClassSVM, OneClassSVM, None),
+
+class _Models(NamedTuple):
+    """The models for one task."""
+
+    usual: type
+    with_nu: type  # that which --nu asks for
+    linear: type | None
+
+
+_MODELS_FOR = {
+    "classification": _Models(SVC, NuSVC, LinearSVC),
+    "regression": _Models(SVR, NuSVR, LinearSVR),
+    "novelty": _Models(OneClassSVM, OneClassSVM, None),
 }
 _WIDE = 500  # columns; with more of them than rows too, the classes can be parted by a plane
 _NOVELTY_NU = 0.05
@@ -36,7 +46,7 @@ _NOVELTY_NU = 0.05
 @dataclass(frozen=True)
 class Recipe:
     model: str | None
-    given: dict[str, Any]  # arguments of the estimator, with class_weight as it was typed
+    given: dict[str, object]  # arguments of the estimator, with class_weight as it was typed
     seed: int = 0
     max_time: float | None = None
     metric: str | None = None
@@ -60,13 +70,14 @@ class Recipe:
                 else f"Choose from {listed(known)}"
             )
             raise ValueError(f"--metric {self.metric} does not apply to {data.task}. {choice}.")
-        if self.metric == "auc" and (count := len(np.unique(data.y))) > 2:
+        if self.metric == "auc" and len(data.labels) > 2:
+            count = len(data.labels)
             raise ValueError(f"--metric auc is for two classes, and {data.target!r} has {count}.")
         return self.metric
 
-    def estimators(self, data: Dataset) -> list[Any]:
+    def estimators(self, data: Dataset) -> list[BaseEstimator]:
         """By default a linear one for text or width, and both kinds for text among much else."""
-        usual, with_nu, linear = _USUAL[data.task]
+        usual, with_nu, linear = _MODELS_FOR[data.task]
         kinds: list[type] = [with_nu if "nu" in self.given else usual]
         texts = sum(feature.kind == "text" for feature in data.features.others.values())
         if self.model:
@@ -85,13 +96,13 @@ class Recipe:
             raise ValueError(
                 f"--vectors is for svc, nusvc, svr and nusvr, not {kinds[0].__name__}."
             )
-        y = data.targets(slice(data.rows))
-        return [self._estimator(kind, data.task, y) for kind in kinds]
+        return [self._estimator(kind, data) for kind in kinds]
 
-    def _estimator(self, kind: type, task: str, y: Any) -> Any:
+    def _estimator(self, kind: type, data: Dataset) -> BaseEstimator:
+        task = data.task
         model = kind()
         given = dict(self.given)
-        kernel = kernel_type(given["kernel"]) if "kernel" in given else model._kernel_type()
+        kernel = kernel_type(str(given["kernel"])) if "kernel" in given else model._kernel_type()
         for name in given:
             flag = "--" + name.replace("_", "-")
             if name not in model.get_params():
@@ -108,17 +119,18 @@ class Recipe:
         if task == "classification":
             given["random_state"] = self.seed
         if "class_weight" in given:
-            given["class_weight"] = _class_weights(given["class_weight"], np.unique(y).tolist())
+            classes = np.unique(data.y[: data.rows]).tolist()
+            given["class_weight"] = _class_weights(str(given["class_weight"]), classes)
         inputs.check_parameters(model.set_params(**given))
         return model
 
-    def tuned(self, model: Any) -> list[str]:
+    def tuned(self, model: BaseEstimator) -> list[str]:
         unused = [] if "gamma" in model._kernel_type().parameters else ["gamma"]
         names = [n for n in TUNABLE if hasattr(model, n) and n not in [*self.given, *unused]]
         return [name for name in names if name != "nu" or isinstance(model, NuSVC)]
 
 
-def _class_weights(text: str, classes: list[Any]) -> Any:
+def _class_weights(text: str, classes: list[Label]) -> dict[Label, float] | str:
     if text.lower() == "balanced":
         return "balanced"
     known = {category_key(str(label)): label for label in classes}

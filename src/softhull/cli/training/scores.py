@@ -1,13 +1,17 @@
 """Scores of predictions, beside those of a model that knows nothing."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import stdtrit
 from scipy.stats import rankdata
 
-from softhull._arrays import Floats, Indices
+from softhull._arrays import Floats, Indices, Labels
+from softhull.cli.training.targets import Label
+from softhull.formats.schema import State
 
 # What --metric takes for each task, with scikit-learn's name for it. The first is the default.
 METRICS = {
@@ -31,49 +35,113 @@ _DRAWS = 400  # of the bootstrap; fewer for very many rows
 
 
 class Answers(NamedTuple):
-    """Classes are positions in a list of labels."""
+    """Numbers, or classes as positions in a list of labels."""
 
-    y: Any
-    predicted: Any
+    y: Floats | Indices
+    predicted: Floats | Indices
     decision: Floats | None = None  # with two classes, positive for the second
 
-    def take(self, rows: Any) -> "Answers":
-        return Answers(*(None if part is None else part[rows] for part in self))
+    def take(self, rows: Indices) -> "Answers":
+        decision = None if self.decision is None else self.decision[rows]
+        return Answers(self.y[rows], self.predicted[rows], decision)
 
 
-def usual(task: str, y: Any) -> Any:
+class ClassScore(NamedTuple):
+    label: Label
+    rows: int
+    precision: float  # NaN for a class that is never predicted
+    recall: float  # NaN for a class with no rows
+
+    def as_json(self) -> dict[str, object]:
+        figures = {"rows": self.rows, "precision": self.precision, "recall": self.recall}
+        return {"class": self.label, **figures}
+
+
+@dataclass(frozen=True)
+class Scores:
+    rows: int
+    measures: dict[str, float]  # by the names in METRICS
+    of_baseline: dict[str, float]
+    metric: str = ""  # the main measure, which a model of format 1 does not record
+    interval: tuple[float, float] = (math.nan, math.nan)  # of the main measure, at 95%
+    split: str = ""  # how the rows were held out, in words
+    by_class: Sequence[ClassScore] = ()
+
+    @classmethod
+    def from_stored(cls, figures: dict[str, float], assessment: State | None) -> Self:
+        """From the entries "scores" and "assessment" of a table's description."""
+        names = [name for task in METRICS.values() for name in task if name in figures]
+        measures = {name: figures[name] for name in names}
+        of_baseline = {n: figures[f"baseline_{n}"] for n in names if f"baseline_{n}" in figures}
+        rows = int(figures.get("rows", 0))
+        if assessment is None:
+            return cls(rows, measures, of_baseline)
+        classes = [
+            ClassScore(one["class"], one["rows"], one["precision"], one["recall"])
+            for one in assessment["by_class"]
+        ]
+        low, high = assessment["interval"]
+        metric = assessment["metric"]
+        return cls(rows, measures, of_baseline, metric, (low, high), assessment["split"], classes)
+
+    def figures(self) -> dict[str, float]:
+        """Under the names that they have in a model file and in JSON."""
+        of_baseline = {f"baseline_{name}": value for name, value in self.of_baseline.items()}
+        return {"rows": self.rows, **self.measures, **of_baseline}
+
+    def assessment(self) -> dict[str, object]:
+        """The rest, under those names too."""
+        return {
+            "metric": self.metric,
+            "interval": list(self.interval),
+            "split": self.split,
+            "by_class": [one.as_json() for one in self.by_class],
+        }
+
+    def beats_baseline(self) -> bool:
+        """Whether the whole interval does. True if there is nothing to tell by."""
+        low, high = self.interval
+        baseline = self.of_baseline.get(self.metric, math.nan)
+        if self.metric == "r2":  # Under 0, even the held-out rows' own mean would do better.
+            baseline = max(baseline, 0)
+        return not (high >= baseline if self.metric in ERRORS else low <= baseline)
+
+
+def usual(task: str, y: Labels | None) -> Label | None:
     """What the baseline always predicts: the commonest class, or the mean."""
+    if y is None:
+        return None
     if task != "classification":
-        return None if y is None else float(y.mean())
+        return float(np.asarray(y, np.float64).mean())
     classes, counts = np.unique(y, return_counts=True)
-    return classes[counts.argmax()].item()
+    commonest: Label = classes[counts.argmax()].item()
+    return commonest
 
 
 def scores(
-    task: str, answers: Answers, baseline: Any, metric: str | None, units: Indices | None = None
-) -> dict[str, Any]:
-    """All measures, and a 95% interval for the main one. Rows of one unit go together in that."""
-    found = {name: _measure(name, answers) for name in METRICS[task]}
-    found = {name: value for name, value in found.items() if name != "auc" or not math.isnan(value)}
-    main = metric if metric in found else next(iter(found))
+    task: str,
+    answers: Answers,
+    baseline: Label | None,
+    metric: str | None,
+    units: Indices | None = None,
+) -> Scores:
+    """All measures, and an interval for the main one. Rows of one unit go together in that."""
+    measures = {name: _measure(name, answers) for name in METRICS[task]}
+    if math.isnan(measures.get("auc", 0)):
+        del measures["auc"]
+    main = metric if metric and metric in measures else next(iter(measures))
+    rows = len(answers.predicted)
+    of_baseline = {}
     if baseline is not None:
-        trivial = Answers(answers.y, np.full(len(answers.y), baseline), np.zeros(len(answers.y)))
-        found |= {f"baseline_{name}": _measure(name, trivial) for name in found}
-    interval = _interval(main, found[main], answers, units)
-    return {"rows": len(answers.predicted), **found, "metric": main, "interval": interval}
-
-
-def beats_baseline(found: dict[str, Any]) -> bool:
-    """Whether the whole interval does. True if there is nothing to tell by."""
-    (low, high) = found["interval"]
-    baseline = found.get(f"baseline_{found['metric']}", math.nan)
-    if found["metric"] == "r2":  # Under 0, even the held-out rows' own mean would do better.
-        baseline = max(baseline, 0)
-    return not (high >= baseline if found["metric"] in ERRORS else low <= baseline)
+        trivial = Answers(answers.y, np.full(rows, baseline), np.zeros(rows))
+        of_baseline = {name: _measure(name, trivial) for name in measures}
+    interval = _interval(main, measures[main], answers, units)
+    return Scores(rows, measures, of_baseline, main, interval)
 
 
 def _measure(name: str, answers: Answers) -> float:
-    y, predicted, decision = answers
+    y = answers.y
+    predicted = answers.predicted
     if name == "novel_share":
         return float(np.mean(predicted < 0))
     if name in METRICS["regression"]:
@@ -84,11 +152,12 @@ def _measure(name: str, answers: Answers) -> float:
     if name == "accuracy":
         return float(np.mean(y == predicted))
     if name == "auc":  # the chance that a row of the second class scores above one of the first
-        if decision is None or y.max() != 1 or y.min() != 0:
+        if answers.decision is None or y.max() != 1 or y.min() != 0:
             return math.nan
         second = int(y.sum())
-        return float((rankdata(decision)[y == 1].mean() - (second + 1) / 2) / (len(y) - second))
-    counts = confusion(answers, max(y.max(), predicted.max()) + 1)
+        mean_rank = rankdata(answers.decision)[y == 1].mean()
+        return float((mean_rank - (second + 1) / 2) / (len(y) - second))
+    counts = confusion(answers, int(max(y.max(), predicted.max())) + 1)
     right = counts.diagonal()
     actual = counts.sum(axis=1)
     claimed = counts.sum(axis=0)
@@ -96,45 +165,60 @@ def _measure(name: str, answers: Answers) -> float:
     return float(np.mean(right[whole > 0] / whole[whole > 0]))
 
 
-def _interval(name: str, value: float, answers: Answers, units: Indices | None) -> list[float]:
+def _interval(
+    name: str, value: float, answers: Answers, units: Indices | None
+) -> tuple[float, float]:
     """Wilson's for a share of independent rows, and otherwise the bootstrap's."""
-    count = len(answers.predicted)
-    bounds = []
-    if name in ("accuracy", "novel_share"):  # Dependent rows can only widen it.
-        middle = value + _Z**2 / (2 * count)
-        room = 1 + _Z**2 / count
-        spread = _Z * math.sqrt(value * (1 - value) / count + (_Z / (2 * count)) ** 2)
-        bounds = [max((middle - spread) / room, 0), min((middle + spread) / room, 1)]
-        if units is None:
-            return bounds
+    is_share = name in ("accuracy", "novel_share")
+    ends = []
+    if is_share:  # Dependent rows can only widen it.
+        ends += _wilson(value, len(answers.predicted))
+    if not is_share or units is not None:
+        ends += _bootstrap(name, value, answers, units)
+    return min(ends, default=math.nan), max(ends, default=math.nan)
+
+
+def _wilson(share: float, rows: int) -> list[float]:
+    middle = share + _Z**2 / (2 * rows)
+    half_width = _Z * math.sqrt(share * (1 - share) / rows + (_Z / (2 * rows)) ** 2)
+    divisor = 1 + _Z**2 / rows
+    return [max((middle - half_width) / divisor, 0), min((middle + half_width) / divisor, 1)]
+
+
+def _bootstrap(name: str, value: float, answers: Answers, units: Indices | None) -> list[float]:
+    """The interval's two ends, or none if the units are too few to give a score."""
+    rows = np.arange(len(answers.predicted))
+    unit = rows if units is None else np.unique(units, return_inverse=True)[1]
+    count = int(unit.max()) + 1
     random = np.random.default_rng(0)
-    unit = np.arange(count) if units is None else np.unique(units, return_inverse=True)[1]
-    size = int(unit.max()) + 1
     draws = []
-    for _ in range(int(np.clip(2e7 / count, 60, _DRAWS))):
-        copies = np.bincount(random.integers(size, size=size), minlength=size)[unit]
-        draws.append(_measure(name, answers.take(np.repeat(np.arange(count), copies))))
-    if size > 1 and (known := [draw for draw in draws if not math.isnan(draw)]):
-        # From few units the bootstrap's is too narrow, by the factor of Student's t.
-        wider = stdtrit(size - 1, 0.975) / _Z * math.sqrt(size / (size - 1))
-        ends = value + wider * (np.quantile(known, [0.025, 0.975]) - value)
-        bounds += ends.clip(
-            -math.inf if name == "r2" else 0, math.inf if name in ERRORS else 1
-        ).tolist()
-    return [min(bounds, default=math.nan), max(bounds, default=math.nan)]
+    for _ in range(int(np.clip(2e7 / len(rows), 60, _DRAWS))):
+        copies = np.bincount(random.integers(count, size=count), minlength=count)[unit]
+        draws.append(_measure(name, answers.take(np.repeat(rows, copies))))
+    known = [draw for draw in draws if not math.isnan(draw)]
+    if count == 1 or not known:
+        return []
+    # From few units the bootstrap's interval is too narrow, by the factor of Student's t.
+    wider = stdtrit(count - 1, 0.975) / _Z * math.sqrt(count / (count - 1))
+    ends = value + wider * (np.quantile(known, [0.025, 0.975]) - value)
+    least = -math.inf if name == "r2" else 0
+    most = math.inf if name in ERRORS else 1
+    return [float(end) for end in ends.clip(least, most)]
 
 
-def confusion(answers: Answers, classes: int) -> Any:
+def confusion(answers: Answers, classes: int) -> Indices:
     """A row for each true class, and a column for each predicted one."""
-    cells = np.bincount(answers.y * classes + answers.predicted, minlength=classes**2)
-    return cells.reshape(classes, classes)
+    cell = np.asarray(answers.y * classes + answers.predicted, np.int64)
+    return np.bincount(cell, minlength=classes**2).reshape(classes, classes)
 
 
-def by_class(answers: Answers, labels: list[Any]) -> list[dict[str, Any]]:
-    """Precision is NaN for a class that is never predicted, and recall for one with no rows."""
+def by_class(answers: Answers, labels: Sequence[Label]) -> list[ClassScore]:
     counts = confusion(answers, len(labels))
+    rows = counts.sum(axis=1)
     with np.errstate(invalid="ignore"):
-        precision, recall = (counts.diagonal() / counts.sum(axis=axis) for axis in (0, 1))
-    columns = labels, counts.sum(axis=1).tolist(), precision.tolist(), recall.tolist()
-    fields = "class", "rows", "precision", "recall"
-    return [dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]
+        precision = counts.diagonal() / counts.sum(axis=0)
+        recall = counts.diagonal() / rows
+    return [
+        ClassScore(label, int(rows[k]), float(precision[k]), float(recall[k]))
+        for k, label in enumerate(labels)
+    ]

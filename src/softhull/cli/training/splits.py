@@ -68,7 +68,8 @@ def plan(data: Dataset, seed: int) -> Split:
 
 def _check(data: Dataset) -> None:
     for column, values in filter(None, [data.groups, data.order]):
-        if (count := len(np.unique(values))) < _LEAST_UNITS:
+        count = len(np.unique(values))
+        if count < _LEAST_UNITS:
             raise ValueError(f"Column {column!r} has {count} values, too few to split the rows by.")
     if data.task == "classification" and np.sum(np.unique_counts(data.y).counts >= _RARE) < 2:
         raise ValueError(
@@ -79,7 +80,7 @@ def _check(data: Dataset) -> None:
 def _in_words(data: Dataset, held: Indices) -> str:
     if data.test:
         return f"those of {data.test}"
-    copies = ", each with its copies" * (data.copies is not None)
+    copies = ", each with its copies" if data.copies is not None else ""
     if data.order:
         by = f"latest by {data.order.column!r}" if data.order.column else "last in the file's order"
         groups = f", in whole groups by {data.groups.column!r}" if data.groups else ""

@@ -2,18 +2,19 @@
 
 import math
 import time
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
+from softhull._arrays import Indices
 from softhull.cli.training import cautions, scores, splits
 from softhull.cli.training.dataset import Dataset
 from softhull.cli.training.recipe import TUNABLE, Recipe
 from softhull.cli.training.scores import Answers
 from softhull.cli.training.splits import Split
+from softhull.cli.training.targets import Label
 from softhull.encoding import matrices
 from softhull.encoding.columns import Encoder
 from softhull.engine.kernels.base import Kernel
@@ -55,15 +56,18 @@ def run(data: Dataset, recipe: Recipe, verbose: bool) -> Study:
     svms = recipe.estimators(data)
     recipe.main_metric(data)  # A wrong one is refused before the work.
     split = splits.plan(data, recipe.seed)
-    rivals = []
-    for k, svm in enumerate(svms):
-        pipeline = Pipeline([("encode", _encoder(data, svm._kernel_type())), ("svm", svm)])
-        seconds = clock.share(0.6 / (len(svms) - k))
-        tune = recipe.tuned(svm) or len(svms) > 1
-        rivals.append(
-            (pipeline, _tuned(pipeline, data, recipe, split, seconds, verbose) if tune else None)
-        )
-    pipeline, search = max(rivals, key=lambda rival: rival[1].best_score_ if rival[1] else 0)
+    pipelines = [
+        Pipeline([("encode", _encoder(data, svm._kernel_type())), ("svm", svm)]) for svm in svms
+    ]
+    pipeline = pipelines[0]
+    search = None
+    if len(svms) > 1 or recipe.tuned(svms[0]):
+        for k, rival in enumerate(pipelines):
+            seconds = clock.share(0.6 / (len(pipelines) - k))
+            its_search = _tuned(rival, data, recipe, split, seconds, verbose)
+            if search is None or its_search.best_score_ > search.best_score_:
+                pipeline = rival
+                search = its_search
     if recipe.vectors:  # The exact SVM is tuned in its place, which shares its work.
         pipeline.set_params(svm=ReducedSet(pipeline[1], recipe.vectors))
     trial = pipeline if data.test else fitted(plain(pipeline), data, split.kept, clock.share(0.4))
@@ -99,27 +103,25 @@ def _assessment(
 ) -> dict[str, object]:
     labels = data.labels
     baseline = scores.usual(data.task, data.targets(split.kept))
-    baseline = labels.index(baseline) if labels else baseline
+    if labels and baseline is not None:
+        baseline = labels.index(baseline)
     found = scores.scores(data.task, answers, baseline, recipe.main_metric(data), split.units)
     classes = scores.by_class(answers, labels) if labels else []
+    found = replace(found, split=split.how, by_class=classes)
     warnings = cautions.of_table(data)
-    warnings += cautions.of_scores(found, classes, bool(recipe.given.get("class_weight")))
+    warnings += cautions.of_scores(found, bool(recipe.given.get("class_weight")))
     if data.task == "novelty":
         warnings += cautions.of_detector(found, final[1].nu, bool(data.order) and not data.test)
-    return {
-        "scores": {name: value for name, value in found.items() if isinstance(value, int | float)},
-        "assessment": {
-            "metric": found["metric"],
-            "interval": found["interval"],
-            "split": split.how,
-            "by_class": classes,
-            "warnings": warnings,
-        },
-    }
+    return {"scores": found.figures(), "assessment": found.assessment() | {"warnings": warnings}}
 
 
 def _tuned(
-    pipeline: Pipeline, data: Dataset, recipe: Recipe, split: Split, seconds: Any, verbose: bool
+    pipeline: Pipeline,
+    data: Dataset,
+    recipe: Recipe,
+    split: Split,
+    seconds: float | None,
+    verbose: bool,
 ) -> SearchCV:
     """The search, whose best parameters the pipeline is given."""
     metric = recipe.main_metric(data)
@@ -127,7 +129,7 @@ def _tuned(
     X = data.X[split.kept]
     y = data.targets(split.kept)
     scoring = None if metric == "accuracy" else scores.METRICS[data.task][metric] or None
-    # R² is relative to each fold's own spread, which few rows, a group or a period may lack.
+    # R² is relative to each fold's own variance, which few rows, a group or a period may lack.
     if metric == "r2" and (len(split.kept) < 4 * splits.FOLDS or data.groups or data.order):
         scoring = "neg_mean_squared_error"
     if y is not None and metric == "auc":
@@ -144,13 +146,15 @@ def _tuned(
     return search
 
 
-def _answers(model: Pipeline, data: Dataset, rows: Any, labels: list[Any]) -> Answers:
+def _answers(model: Pipeline, data: Dataset, rows: Indices, labels: list[Label]) -> Answers:
     X = model[0].transform(data.X[rows])
     svm = model[1]
     if not labels:
-        return Answers(data.targets(rows), svm.predict(X))
+        return Answers(np.asarray(data.y[rows], np.float64), svm.predict(X))
+    actual = np.searchsorted(labels, data.y[rows])
+    predicted = np.searchsorted(labels, svm.predict(X))
     decision = svm.decision_function(X) if len(labels) == len(svm.classes_) == 2 else None
-    return Answers(*(np.searchsorted(labels, y) for y in (data.y[rows], svm.predict(X))), decision)  # type: ignore[call-arg]
+    return Answers(actual, predicted, decision)
 
 
 def _encoder(data: Dataset, kernel: type[Kernel]) -> Encoder:
@@ -163,20 +167,26 @@ def _encoder(data: Dataset, kernel: type[Kernel]) -> Encoder:
     return Encoder(data.features, centred=not kernel.of_counts, detecting=data.task == "novelty")
 
 
-def _svm(pipeline: Pipeline) -> Any:
+def _svm(pipeline: Pipeline) -> BaseEstimator:
     """The estimator that has the parameters."""
     return pipeline[1].estimator if isinstance(pipeline[1], ReducedSet) else pipeline[1]
 
 
 def plain(pipeline: Pipeline) -> Pipeline:
     """An unfitted copy, without the cost of probabilities."""
-    if hasattr(svm := _svm(copy := clone(pipeline)), "probability"):
+    copy = clone(pipeline)
+    svm = _svm(copy)
+    if hasattr(svm, "probability"):
         svm.probability = False
     return copy
 
 
 def fitted(
-    pipeline: Pipeline, data: Dataset, rows: Any, max_time: float | None, verbose: bool = False
+    pipeline: Pipeline,
+    data: Dataset,
+    rows: Indices | slice,
+    max_time: float | None,
+    verbose: bool = False,
 ) -> Pipeline:
     _svm(pipeline).set_params(max_time=max_time, verbose=verbose)
     pipeline.fit(data.X[rows], data.targets(rows))

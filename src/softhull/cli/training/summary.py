@@ -2,11 +2,14 @@
 
 import math
 from collections import Counter
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from softhull.engine.certificate import Reason
+from softhull.cli.training.scores import Scores
+from softhull.cli.training.targets import Label
+from softhull.engine.certificate import Certificate, Reason
 from softhull.estimators import pipelines
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.reduced import ReducedSet, inner_svm
@@ -27,46 +30,83 @@ MEASURES = {
 }
 
 
-def facts(model: Any) -> dict[str, Any]:
+@dataclass(frozen=True)
+class TableFacts:
+    """What only a model from `softhull train` records."""
+
+    target: str | None
+    columns: dict[str, str]  # a note on how each was read
+    categories: dict[str, list[str]]
+    held_out: Scores
+    warnings: list[str]
+
+    def as_json(self) -> dict[str, object]:
+        scores = self.held_out
+        held_out: dict[str, object] = {**scores.figures()} if scores.measures else {}
+        if scores.metric:
+            held_out |= scores.assessment()
+        return vars(self) | {"held_out": held_out}
+
+
+@dataclass(frozen=True)
+class Facts:
+    task: str
+    model: str
+    parameters: dict[str, object]
+    rows: int | None
+    features: int
+    support_vectors: int | None  # None for a model that holds weights
+    certificate: Certificate
+    steps: list[str] = field(default_factory=list)
+    target_steps: list[str] = field(default_factory=list)
+    classes: list[Label] = field(default_factory=list)
+    table: TableFacts | None = None
+
+    def as_json(self) -> dict[str, object]:
+        """Lists that do not apply to the model are left out."""
+        found = {name: value for name, value in vars(self).items() if value != []}
+        del found["table"]
+        found["certificate"] = {k: v for k, v in vars(self.certificate).items() if k != "parts"}
+        return found | self.table.as_json() if self.table else found
+
+
+def facts(model: BaseEstimator | TableModel) -> Facts:
     """Of anything that `load` returns."""
-    steps, svm, of_targets = pipelines.split(
-        model.estimator_ if isinstance(model, TableModel) else model
-    )
-    reduced = isinstance(svm, ReducedSet)
-    svm = inner_svm(svm)
+    if isinstance(model, TableModel):
+        inner = facts(model.estimator_)
+        rows = model._description["rows"] or inner.rows
+        return replace(inner, rows=rows, table=table_facts(model))
+    parts = pipelines.split(model)
+    svm = inner_svm(parts.last)
+    name = type(svm).__name__
     has_kernel = isinstance(svm, BaseSVM)
-    found: dict[str, Any] = {
-        "task": task_of(svm),
-        "model": "ReducedSet of " * reduced + type(svm).__name__,
-        "parameters": _parameters(svm),
-        "rows": int(svm.shape_fit_[0]) if has_kernel else None,
-        "features": int((steps[0].transformer if steps else svm).n_features_in_),
-        "support_vectors": len(svm.support_) if has_kernel else None,
-        "certificate": {k: v for k, v in vars(svm.certificate_).items() if k != "parts"},
-    }
-    if steps:
-        found["steps"] = [type(step).__name__ for _, step in steps]
-    if of_targets:
-        found["target_steps"] = [type(scaler).__name__ for scaler in of_targets]
-    if hasattr(svm, "classes_"):
-        found["classes"] = svm.classes_.tolist()
-    if not isinstance(model, TableModel):
-        return found
-    table = model._description
-    assessment = dict(table["assessment"] or {})
-    warnings = assessment.pop("warnings", [])
-    return {
-        "target": model.target_,
-        **found,
-        "rows": table["rows"] or found["rows"],
-        "columns": table["notes"],
-        "categories": {f.name: list(f.categories) for f in model._features if f.kind == "category"},
-        "held_out": table["scores"] | assessment,
-        "warnings": warnings,
-    }
+    return Facts(
+        task=task_of(svm),
+        model=f"ReducedSet of {name}" if isinstance(parts.last, ReducedSet) else name,
+        parameters=_parameters(svm),
+        rows=int(svm.shape_fit_[0]) if has_kernel else None,
+        features=int((parts.steps[0].transformer if parts.steps else svm).n_features_in_),
+        support_vectors=len(svm.support_) if has_kernel else None,
+        certificate=svm.certificate_,
+        steps=[type(step.transformer).__name__ for step in parts.steps],
+        target_steps=[type(scaler).__name__ for scaler in parts.of_targets],
+        classes=svm.classes_.tolist() if hasattr(svm, "classes_") else [],
+    )
 
 
-def _parameters(svm: Any) -> dict[str, Any]:
+def table_facts(model: TableModel) -> TableFacts:
+    stored = model._description
+    assessment = stored["assessment"]
+    return TableFacts(
+        target=model.target_,
+        columns=stored["notes"],
+        categories={f.name: list(f.categories) for f in model._features if f.kind == "category"},
+        held_out=Scores.from_stored(stored["scores"], assessment),
+        warnings=assessment["warnings"] if assessment else [],
+    )
+
+
+def _parameters(svm: BaseEstimator) -> dict[str, object]:
     given = svm.get_params()
     usual = type(svm)().get_params()
     names = [n for n in ("kernel", "penalty", "loss", "C", "nu", "budget", "epsilon") if n in given]
@@ -78,7 +118,7 @@ def _parameters(svm: Any) -> dict[str, Any]:
     return {name: given[name] for name in names}
 
 
-def in_short(value: Any) -> str:
+def in_short(value: object) -> str:
     return amount(float(value)) if isinstance(value, float | np.floating) else str(value)
 
 
@@ -103,35 +143,35 @@ def shown(name: str, value: float | None) -> str:
     return amount(value)
 
 
-def score_rows(scores: dict[str, Any]) -> list[tuple[str, str, str]]:
+def score_rows(scores: Scores) -> list[tuple[str, str, str]]:
     """Each measure's name, the model's value, and the baseline's."""
     return [
-        (title, shown(name, scores[name]), shown(name, scores.get(f"baseline_{name}")))
+        (title, shown(name, scores.measures[name]), shown(name, scores.of_baseline.get(name)))
         for name, title in MEASURES.items()
-        if name in scores
+        if name in scores.measures
     ]
 
 
-def main_score(scores: dict[str, Any]) -> str:
-    """A sentence, or nothing for a model that has no interval."""
-    if "metric" not in scores or not shown(name := scores["metric"], scores[name]):
+def main_score(scores: Scores) -> str:
+    """A sentence, or nothing for a model that has no main measure."""
+    name = scores.metric
+    value = shown(name, scores.measures.get(name))
+    if not value:
         return ""
-    low, high = (shown(name, bound) for bound in scores["interval"])
-    baseline = shown(name, scores.get(f"baseline_{name}"))
-    title = (
-        "The share marked as novel" if name == "novel_share" else f"Its {MEASURES.get(name, name)}"
-    )
-    return (
-        f"{title} is {shown(name, scores[name])}"
-        + f" (95% interval: {low} to {high})" * bool(low)
-        + f", against the baseline's {baseline}" * bool(baseline)
-        + "."
-    )
+    title = "The share marked as novel" if name == "novel_share" else f"Its {MEASURES[name]}"
+    sentence = f"{title} is {value}"
+    low, high = (shown(name, end) for end in scores.interval)
+    if low:
+        sentence += f" (95% interval: {low} to {high})"
+    baseline = shown(name, scores.of_baseline.get(name))
+    if baseline:
+        sentence += f", against the baseline's {baseline}"
+    return f"{sentence}."
 
 
-def certificate_in_words(certificate: dict[str, Any]) -> str:
-    reason = certificate["reason"]
-    gap = certificate["gap"]
+def certificate_in_words(certificate: Certificate) -> str:
+    reason = certificate.reason
+    gap = certificate.gap
     percent = np.format_float_positional(100 * gap, 2, fractional=False, trim="-")
     share = "one part in a million" if gap <= 1e-6 else f"{percent}%"
     if reason == Reason.RESTRICTED:
@@ -139,7 +179,7 @@ def certificate_in_words(certificate: dict[str, Any]) -> str:
             "This is not the exact SVM. The fit is certified among the models on its own vectors: "
             f"none of those can improve on its training objective by more than {share}."
         )
-    if certificate["converged"]:
+    if certificate.converged:
         return (
             "The fit is certified optimal: with these parameters, no model can improve on its "
             f"training objective by more than {share}."
@@ -148,9 +188,11 @@ def certificate_in_words(certificate: dict[str, Any]) -> str:
         return "The model was fitted by another library, so it has no certificate."
     if math.isinf(gap):
         return "The fit cannot be certified: with this kernel, the problem is not convex."
-    cause = {Reason.MAX_TIME: "it ran out of time", Reason.MAX_ITER: "it ran out of steps"}.get(
-        reason, reason
-    )
+    causes: dict[str, str] = {
+        Reason.MAX_TIME: "it ran out of time",
+        Reason.MAX_ITER: "it ran out of steps",
+    }
+    cause = causes.get(reason, reason)
     return (
         f"The fit is not certified ({cause}). Its training objective may be short of the optimum "
         f"by up to {share}."

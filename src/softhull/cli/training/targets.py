@@ -91,7 +91,8 @@ def _check_classes(name: str, classes: Sequence[Label]) -> None:
             f"The target {name!r} has {len(classes):,} classes; the limit is {MOST_CLASSES}. Is it "
             "the right column? If it is a quantity, pass --task regression."
         )
-    if (longest := max(len(str(label)) for label in classes)) > _LONGEST_LABEL:
+    longest = max(len(str(label)) for label in classes)
+    if longest > _LONGEST_LABEL:
         raise ValueError(
             f"The target {name!r} has a class of {longest:,} characters; the limit is "
             f"{_LONGEST_LABEL:,}. Is it the right column?"

@@ -28,7 +28,8 @@ def session() -> Iterator[None]:
 
 def at_end(release: Callable[[], None]) -> None:
     """Of the session, however it ends. An error's traceback would keep the workers' data alive."""
-    if stack := _session.get():
+    stack = _session.get()
+    if stack:
         stack.callback(release)
 
 
@@ -43,7 +44,8 @@ def current_client() -> distributed.Client:
 
 
 def workers_of(client: distributed.Client) -> list[str]:
-    if workers := sorted(client.nthreads()):
+    workers = sorted(client.nthreads())
+    if workers:
         return workers
     # An adaptive cluster starts a worker only for a task that waits.
     started = time.monotonic()

@@ -14,7 +14,7 @@ class RemoteDesign(Design):
     local = False
 
     def __init__(self, rows: RemoteRows, bias: float) -> None:
-        (self.count, width) = rows.shape
+        self.count, width = rows.shape
         self.bias = bias
         self._rows = rows
         self.size = width + 1

@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from softhull._arrays import Labels, Matrix
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -62,5 +64,5 @@ def blockwise(method: Method) -> Method:
     return cast(Method, either)
 
 
-def _predict(block: Any, model: Any, method: str, nothing: Any) -> Any:
+def _predict(block: Matrix, model: object, method: str, nothing: Labels) -> Labels:
     return getattr(model, method)(block) if block.shape[0] else nothing

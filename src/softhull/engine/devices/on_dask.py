@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import distributed
 import numpy as np
@@ -124,17 +124,17 @@ class ShardedPoints(Points):
         self._routes = [route, *self._routes[:1]]
         return route
 
-    def by_row(self, rows: Indices, function: Callable[..., Any], *arguments: Any) -> Any:
+    def by_row(self, rows: Indices, function: Callable[..., Reals], *arguments: object) -> Reals:
         """function(shard, mask, *arguments) has a value for each row along its last axis."""
         route = self._route(rows)
         each = [None if mask is None else (mask, *arguments) for mask in route.masks]
         return np.hstack(self._shards.map(function, each))[..., route.position]
 
-    def _total(self, rows: Indices, function: Callable[..., Floats], weight: Floats) -> Any:
+    def _total(self, rows: Indices, function: Callable[..., Floats], weight: Floats) -> Floats:
         route = self._route(rows)
         parts = np.split(np.bincount(route.position, weight), route.ends[:-1])
         each = [None if m is None else (m, w) for m, w in zip(route.masks, parts, strict=True)]
-        return sum(self._shards.map(function, each))
+        return np.asarray(sum(self._shards.map(function, each)))
 
     def project(self, rows: Indices, direction: Floats) -> Floats:
         return np.asarray(self.by_row(rows, _project, direction) if len(rows) else np.empty(0))

@@ -33,7 +33,8 @@ class TorchDevice(Device):
             outer = _in_session.get()
             if outer and where.index is None and where.type == outer.type:
                 where = outer
-            (probe := torch.ones(1, dtype=torch.float64, device=where)).item()
+            probe = torch.ones(1, dtype=torch.float64, device=where)
+            probe.item()
         except Exception as error:  # whose type depends on the backend
             raise ValueError(
                 f"device={name!r} is not 'cpu', 'dask' or a PyTorch device that is present and "
@@ -105,7 +106,8 @@ class TorchLinearMatrix(TorchMatrix, LowRankMatrix):
         self.rows = np.arange(self.size)
 
     def _product(self, rows: Tensor, columns: Tensor, coef: Tensor) -> Tensor:
-        if (matrix := self._held.matrix) is None:
+        matrix = self._held.matrix
+        if matrix is None:
             return super()._product(rows, columns, coef)
         return (matrix @ (coef @ matrix[columns]))[rows]
 
@@ -130,7 +132,8 @@ class TorchEvaluator(ComputedEvaluator):
     def _on_device(self, prepared: PreparedPoints, single: bool) -> DevicePoints:
         if prepared not in self._held:
             self._held[prepared] = {False: DevicePoints(self._place, prepared)}
-        if single not in (held := self._held[prepared]):
+        held = self._held[prepared]
+        if single not in held:
             held[single] = held[False].in_float32()
         return held[single]
 

@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import distributed
 import numpy as np
+from distributed import Actor, BaseActorFuture, Client, Future
 
 from softhull import _threads
-from softhull._arrays import Floats, Indices, Matrix, Reals, RemoteRows, Result
+from softhull._arrays import Floats, Indices, Reals, RemoteRows, Result
 from softhull.engine.devices.base import BlockCheck
 from softhull.engine.devices.cluster import at_end, current_client, workers_of
 
@@ -21,11 +22,14 @@ _MOST_VALUES = 2**26
 _ATTEMPTS = 4  # at one round, with the shards sent again in between
 
 
+Arguments: TypeAlias = Sequence[object]  # of a call on one shard
+
+
 class _Lost(Exception):
     """A worker did not answer."""
 
 
-def _arrival(client: Any, future: Any) -> Any:
+def _arrival(client: Client, future: Future) -> Actor:
     """As `future.result()`, which by itself would wait for ever on a cluster without workers."""
     while True:
         try:
@@ -42,7 +46,7 @@ def in_task(threads: int | None = None) -> Iterator[None]:
         yield
 
 
-def _call(shard: Any, function: Callable[..., Any], arguments: "Sealed") -> Any:
+def _call(shard: object, function: Callable[..., Result], arguments: "Sealed") -> Result:
     with in_task():
         return function(shard, *arguments.content)
 
@@ -50,17 +54,17 @@ def _call(shard: Any, function: Callable[..., Any], arguments: "Sealed") -> Any:
 class Sealed:
     """Arguments that Dask passes on without searching them for futures and keys."""
 
-    def __init__(self, *content: Any) -> None:
+    def __init__(self, *content: object) -> None:
         self.content = content
 
 
 class _Keeper:
     """An actor. A call to one takes a few milliseconds, where a task would take twenty."""
 
-    def __init__(self, shard: Any) -> None:
+    def __init__(self, shard: object) -> None:
         self._shard = shard
 
-    def call(self, function: Callable[..., Any], arguments: Sealed) -> Sealed:
+    def call(self, function: Callable[..., object], arguments: Sealed) -> Sealed:
         """The result and the error, so that any error in the call itself means a lost worker."""
         try:
             return Sealed(_call(self._shard, function, arguments), None)
@@ -68,18 +72,27 @@ class _Keeper:
             return Sealed(None, error)
 
 
+class _Handle(NamedTuple):
+    """On a `_Keeper`."""
+
+    future: Future  # which tells whether its worker is still there
+    actor: Actor
+
+
 class Shards:
     """Consecutive runs of rows. Dask rebuilds a lost shard if it can, and otherwise `send` does."""
 
-    def __init__(self, client: Any, sizes: Sequence[int], send: Callable[[], list[Any]]) -> None:
+    def __init__(
+        self, client: Client, sizes: Sequence[int], send: Callable[[], list[Future]]
+    ) -> None:
         self.client = client
         self._send = send
         self.bounds = np.cumsum([0, *sizes])
         self.spans = [slice(*pair) for pair in itertools.pairwise(self.bounds.tolist())]
         self._futures = send()
         self._lock = threading.Lock()
-        self._started: list[Any] = []  # the actors' futures, even if one of them fails
-        self._keepers: list[tuple[Any, Any]] = []  # futures, and their actors
+        self._started: list[Future] = []  # the actors' futures, even if one of them fails
+        self._keepers: list[_Handle] = []
         at_end(self._release)
 
     def _release(self) -> None:
@@ -89,7 +102,7 @@ class Shards:
             future.release()
 
     @classmethod
-    def of(cls, client: Any, X: Any) -> "Shards":
+    def of(cls, client: Client, X: Any) -> "Shards":
         """From an array, a CSR matrix or a Dask array."""
         count = X.shape[0]
         values = getattr(X, "nnz", X.shape[0] * X.shape[1])
@@ -98,7 +111,7 @@ class Shards:
         bounds = np.unique(np.linspace(0, count, workers * each + 1).astype(int)).tolist()
         sizes = np.diff(bounds).tolist()
 
-        def send() -> list[Any]:
+        def send() -> list[Future]:
             if hasattr(X, "rechunk"):
                 blocks = X.rechunk((tuple(sizes), -1)).to_delayed().ravel().tolist()
                 return list(client.compute(blocks))
@@ -108,17 +121,22 @@ class Shards:
         return cls(client, sizes, send)
 
     def derive(
-        self, function: Callable[..., Any], each: Sequence[Any], sizes: Sequence[int] | None = None
+        self,
+        function: Callable[..., object],
+        each: Sequence[Arguments],
+        sizes: Sequence[int] | None = None,
     ) -> "Shards":
         """The shards function(shard, *arguments), spread evenly, with arguments from `each`."""
 
-        def send() -> list[Any]:
+        def send() -> list[Future]:
             arguments = [(function, Sealed(*own)) for own in each]
             return self._spread(_call, arguments)
 
         return Shards(self.client, sizes or np.diff(self.bounds).tolist(), send)
 
-    def _spread(self, task: Any, each: Sequence[Any], **options: Any) -> list[Any]:
+    def _spread(
+        self, task: Callable[..., object], each: Sequence[Arguments], **options: bool
+    ) -> list[Future]:
         if any(future.status in ("cancelled", "lost", "error") for future in self._futures):
             self._futures = self._send()
         options |= {"allow_other_workers": True, "pure": False}
@@ -128,9 +146,11 @@ class Shards:
             for shard, own, worker in places
         ]
 
-    def map(self, function: Callable[..., Any], each: Sequence[Any]) -> list[Any]:
+    def map(
+        self, function: Callable[..., Result], each: Sequence[Arguments | None]
+    ) -> list[Result]:
         """function(shard, *arguments) for the shards whose arguments in `each` are not None."""
-        keepers: list[tuple[Any, Any]] = []
+        keepers: list[_Handle] = []
         for attempt in range(_ATTEMPTS):
             try:
                 keepers = self._connect(unless=keepers)
@@ -139,22 +159,22 @@ class Shards:
                 time.sleep(0.1 * 3**attempt)  # for the scheduler to notice too
                 continue
             for _, error in answers:
-                if error:
+                if isinstance(error, Exception):
                     raise error
-            return [result for result, _ in answers]
+            return [cast(Result, result) for result, _ in answers]
         raise ConnectionError(f"The cluster lost a worker {_ATTEMPTS} times in a row.")
 
-    def _connect(self, unless: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    def _connect(self, unless: list[_Handle]) -> list[_Handle]:
         """The actors, which are made anew if they are those that just failed."""
         with self._lock:
             if not self._keepers or self._keepers is unless:
                 self._keepers = []
                 self._started = self._spread(_Keeper, self.everywhere(), actor=True)
                 actors = [_arrival(self.client, f) for f in self._started]
-                self._keepers = list(zip(self._started, actors, strict=True))
+                self._keepers = list(map(_Handle, self._started, actors))
             return self._keepers
 
-    def everywhere(self, *arguments: Any) -> list[Any]:
+    def everywhere(self, *arguments: object) -> list[Arguments]:
         return [arguments] * len(self.spans)
 
     def split(self, rows: Indices) -> list[Indices]:
@@ -164,12 +184,12 @@ class Shards:
 
 
 def _ask(
-    keepers: list[tuple[Any, Any]], function: Callable[..., Any], each: Sequence[Any]
-) -> list[tuple[Any, ...]]:
-    def answer(future: Any, call: Any) -> Any:
+    keepers: list[_Handle], function: Callable[..., object], each: Sequence[Arguments | None]
+) -> list[tuple[object, ...]]:
+    def answer(future: Future, call: BaseActorFuture) -> tuple[object, ...]:
         while future.status == "finished":
             with suppress(TimeoutError):
-                return call.result(timeout=0.5).content
+                return tuple(call.result(timeout=0.5).content)
             _threads.checkpoint()
         raise _Lost
 
@@ -211,7 +231,8 @@ class DaskRows(RemoteRows):
         """The last rows are kept, as a round's product needs some of those of its block."""
         known, values = self._recent
         absent = np.append(known, -1)[known.searchsorted(rows)] != rows
-        if len(missing := np.unique(rows[absent])):
+        missing = np.unique(rows[absent])
+        if len(missing):
             each = [(part,) if len(part) else None for part in self.shards.split(missing)]
             kept = np.isin(known, rows, kind="table")
             known = np.append(known[kept], missing)
@@ -241,5 +262,5 @@ class DaskRows(RemoteRows):
         return self.shards.map(function, [own if len(own[0]) else None for own in parts])
 
 
-def _rows(block: Matrix, rows: Indices) -> Matrix:
+def _rows(block: Reals, rows: Indices) -> Reals:
     return block[rows]

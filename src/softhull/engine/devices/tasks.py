@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from typing import Any
 
 import distributed
 
@@ -19,7 +18,7 @@ class DaskWorkers:
         self._client = current_client()
         workers_of(self._client)
 
-    def share(self, value: object) -> Any:
+    def share(self, value: object) -> distributed.Future:
         """One copy is all that Dask's memory manager keeps in the end, so a value can be lost."""
         workers_of(self._client)
         if is_lazy(value):
@@ -29,11 +28,11 @@ class DaskWorkers:
         at_end(future.release)
         return future
 
-    def submit(self, function: Callable[..., object], *arguments: object) -> Any:
+    def submit(self, function: Callable[..., object], *arguments: object) -> distributed.Future:
         sealed = (a if isinstance(a, distributed.Future) else Sealed(a) for a in arguments)
         return self._client.submit(_call, function, *sealed, pure=False)
 
-    def as_completed(self, futures: Iterable[Any]) -> Iterator[Any]:
+    def as_completed(self, futures: Iterable[distributed.Future]) -> Iterator[distributed.Future]:
         waiting = list(futures)
         while waiting:
             try:

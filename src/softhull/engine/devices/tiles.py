@@ -152,7 +152,8 @@ class DevicePoints:
     def gram(self, rows: Tensor, width: int) -> Tensor:
         """K[rows, rows], followed by columns of zeros up to this width."""
         out = self._bias.new_zeros(len(rows), width)
-        if given := self._fused(rows, self, rows):
+        given = self._fused(rows, self, rows)
+        if given:
             from softhull.engine.devices import fused
 
             fused.block(out, *given)
@@ -205,7 +206,7 @@ class DevicePoints:
 
     def _sparse_terms(self, x: Tensor, z: Tensor) -> Tensor:
         """The total for a row of zeros, and the change that each nonzero of x makes to that."""
-        (row, feature) = x.nonzero().T
+        row, feature = x.nonzero().T
         z = z.T.contiguous()
         absent = self.kernel.term(torch, z.new_zeros(1), z)
         total = absent.sum(0).repeat(len(x), 1)

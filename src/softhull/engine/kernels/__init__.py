@@ -9,7 +9,8 @@ from softhull.engine.kernels.base import Function, Kernel
 from softhull.engine.kernels.builtin import BUILT_IN
 from softhull.engine.kernels.supplied import FunctionKernel, Precomputed
 
-if _forced := os.environ.get("SOFTHULL_CPU"):
+_forced = os.environ.get("SOFTHULL_CPU")
+if _forced:
     if _forced.lower() not in _core.isas():
         raise ValueError(f"SOFTHULL_CPU is {_forced!r}, but this CPU runs only {_core.isas()}.")
     _core.set_isa(_forced.lower())

@@ -120,7 +120,8 @@ class BuiltInKernel(Kernel, ABC):
         raise NotImplementedError
 
     def check(self, X: Numeric) -> None:
-        if self.nonnegative and (least := min(map_blocks(_least, X))) < 0:
+        least = min(map_blocks(_least, X)) if self.nonnegative else 0
+        if least < 0:
             raise ValueError(
                 f"Negative values in data passed to the {self.name} kernel, such as {least:g}. It "
                 "compares counts or histograms. Leave the features uncentred, scale them with "

@@ -26,13 +26,14 @@ class Design:
     gram: Floats | None = None  # the upper triangle of the rows' inner products, if it is kept
 
     def __init__(self, X: Matrix, bias: float = 0.0) -> None:
-        (self.count, width) = X.shape
+        self.count, width = X.shape
         self.bias = bias
         self.size = width + 1
         self.everything = np.arange(X.shape[0])
         self.sparse = not isinstance(X, np.ndarray)
         if isinstance(X, np.ndarray):
-            self.X: Matrix = (X := np.require(X, requirements=["C", "A"]))
+            X = np.require(X, requirements=["C", "A"])
+            self.X: Matrix = X
             self.native = _core.Design(X.reshape(-1), self.count, width, None, None)
             stored = X.size
         else:
@@ -72,7 +73,8 @@ class Design:
 
     @cached_property
     def squared_norms(self) -> Floats:
-        _core.squared_norms(self.native, _threads.count(), out := np.empty(self.count))
+        out = np.empty(self.count)
+        _core.squared_norms(self.native, _threads.count(), out)
         return out + self.bias**2
 
     @cached_property
@@ -156,7 +158,8 @@ class Design:
 
     def transposed(self, factors: Floats) -> "Design":
         """A transposed copy, the bias included, of the rows times a factor for each."""
-        if isinstance(X := self.X, np.ndarray):
+        X = self.X
+        if isinstance(X, np.ndarray):
             return Design(np.vstack([X.T, np.full(self.count, self.bias)]) * factors)
         used = slice(X.indptr[-1])
         by_column = sp.csr_array((X.data[used], X.indices[used], X.indptr), X.shape).tocsc()

@@ -172,7 +172,8 @@ class ComputedEvaluator(Evaluator):
         return self._prepare(X).diagonal
 
     def _prepare(self, X: Rows) -> PreparedPoints:
-        self._kernel.check(X := cast(Matrix, X))
+        X = cast(Matrix, X)
+        self._kernel.check(X)
         return PreparedPoints(self._kernel, self._frame.place(X))
 
     def _sums(self, prepared: PreparedPoints, rows: Indices, single: bool) -> Floats:
@@ -198,7 +199,7 @@ class LinearEvaluator(Evaluator):
 
     def __init__(self, normals: Matrix, coef_matrix: Sparse | None = None) -> None:
         """With `coef_matrix`, they are the sums that it gives of those sparse rows."""
-        (count, width) = normals.shape
+        count, width = normals.shape
         self._used = None
         self._place = None
         count = count if coef_matrix is None else coef_matrix.shape[1]
@@ -236,7 +237,7 @@ class LinearEvaluator(Evaluator):
 
 
 class WeightEvaluator(Evaluator):
-    """As `LinearEvaluator`, with nothing prepared, since users may edit a linear model's weights."""
+    """As `LinearEvaluator`, with nothing prepared, since users may edit the weights."""
 
     batch = sys.maxsize  # Its result is all the memory that it takes.
 
@@ -256,8 +257,10 @@ class DistanceEvaluator(Evaluator):
     def __init__(self, linear: BuiltInKernel, vectors: Matrix, coef_matrix: Sparse) -> None:
         self._frame = linear.frame(vectors)
         points = self._frame.place(vectors)
-        self._mean = points.combine(np.arange(points.count), coef := coef_matrix.toarray().ravel())
-        if abs(excess := coef.sum() - 1) > 1e-9:  # Edited weights need not sum to 1.
+        coef = coef_matrix.toarray().ravel()
+        self._mean = points.combine(np.arange(points.count), coef)
+        excess = coef.sum() - 1
+        if abs(excess) > 1e-9:  # Edited weights need not sum to 1.
             self._mean += excess * self._frame.centre
         self.batch = max(256, int(VALUES_PER_BATCH / (1 + points.filled)))
 

@@ -36,7 +36,7 @@ class Frame:
 
     @classmethod
     def around(cls, X: Numeric, scale: float, centred: bool, norm_order: int = 2) -> "Frame":
-        (count, width) = X.shape
+        count, width = X.shape
         used = None
         csr = cast(Sparse, X) if sp.issparse(X) else None
         if csr is not None and width > 4 * max(csr.nnz, 256):

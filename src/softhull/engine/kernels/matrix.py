@@ -177,7 +177,7 @@ class Submatrix(KernelMatrix):
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
         rows = self._index[rows]
-        (columns, coef) = self._terms(columns, coef)
+        columns, coef = self._terms(columns, coef)
         if not self._repeats:
             return self._whole.product(rows, columns, coef)
         wanted = np.zeros(self._whole.size, bool)

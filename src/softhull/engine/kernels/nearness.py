@@ -62,7 +62,7 @@ def _box(X: Floats, rows: Indices) -> _Box:
 
 
 def _leaf_boxes(X: Floats) -> list[_Box] | None:
-    """Those of a k-d tree. Cuts at the middle of the widest feature keep one-hot categories apart."""
+    """Those of a k-d tree. Cuts at the widest feature's middle keep one-hot categories apart."""
     most_rows = max(_LEAF_ROWS, len(X) // _LEAVES)
     allowed = _MOST_PASSES * len(X)
     waiting = [np.arange(len(X))]

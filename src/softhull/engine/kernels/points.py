@@ -102,7 +102,8 @@ class Points:
             sizes = np.abs(matrix).max(axis=0)
             return Points.dense(matrix / np.where(sizes > 0, sizes, 1))
         whole: Any = self.as_matrix()
-        sizes = abs(part := whole[rows]).max(axis=0).toarray().ravel()
+        part = whole[rows]
+        sizes = abs(part).max(axis=0).toarray().ravel()
         part.data /= np.where(sizes > 0, sizes, 1)[part.indices]
         return Points.compressed(part)
 

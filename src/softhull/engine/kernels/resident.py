@@ -31,8 +31,8 @@ class Residuals(Protocol):
     """Variables are known by their numbers. At first all are active."""
 
     def survey(self, size: int, scattered: int, turn: int) -> Survey:
-        """Choose a working set: those kept, `scattered` more from everywhere, which vary with `turn`,
-        and the worst violators. This is one copy to the host."""
+        """Choose a working set: those kept, `scattered` more from everywhere, which vary with
+        `turn`, and the worst violators. This is one copy to the host."""
 
     def shrink(self) -> None:
         """Park the variables that the last survey did not find live."""

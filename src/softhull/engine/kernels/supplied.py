@@ -69,8 +69,8 @@ class FunctionKernel(SuppliedKernel):
 
     def __call__(self, A: Rows, B: Rows) -> Floats:
         """function(A, B) as a checked array."""
-        (A, across) = _in_order_of_labels(A)
-        (B, down) = _in_order_of_labels(B)
+        A, across = _in_order_of_labels(A)
+        B, down = _in_order_of_labels(B)
         try:
             found = self.function(A, B)
         except KeyError:  # B[j] is a position in a whole pandas object, but a label in part of one.

@@ -157,7 +157,7 @@ class AgainstRest(Classes):
         return partial(_near_zero if self.matrix or len(intercept) == 1 else _near_top, intercept)
 
     def probabilities(self, values: Floats) -> Floats:
-        """The softmax, or else each function's sigmoid. Sigmoids of classes are scaled to sum to 1."""
+        """The softmax, or else each function's sigmoid. Those of classes are scaled to sum to 1."""
         logits = self.calibration.logits(values).T
         if self.calibration.softmax:
             return softmax(logits)

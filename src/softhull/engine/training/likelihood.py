@@ -76,7 +76,8 @@ def fit_sigmoids(judged: Judged, rivals: int) -> tuple[Floats, Floats]:
         if not step.any():
             break
         for _ in range(40):
-            worse = (tried := loss(slope + step * d_slope, bias + step * d_bias)) > best
+            tried = loss(slope + step * d_slope, bias + step * d_bias)
+            worse = tried > best
             if not worse.any():
                 break
             step[worse] /= 2

@@ -26,9 +26,8 @@ class Graph:
         inputs = [
             (o if isinstance(o, Tensor) else self.constant(o, self.dtype)).name for o in operands
         ]
-        self.nodes.append(
-            helper.make_node(operator, inputs, [name := self._name()], name, **attributes)
-        )
+        name = self._name()
+        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return Tensor(self, name)
 
     def constant(self, values: ArrayLike, dtype: DTypeLike = np.int64) -> "Tensor":

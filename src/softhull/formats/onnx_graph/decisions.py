@@ -110,7 +110,7 @@ def _pair_sums(values: Tensor, dual_coef: Floats, n_support: NDArray[np.int32]) 
     members = np.split(np.arange(ends[-1]), ends[:-1])
     head, *tail = (values.take(own) @ dual_coef[:, own].T for own in members)
     parts = head.beside(tail)
-    (first, second) = np.triu_indices(classes, 1)
+    first, second = np.triu_indices(classes, 1)
     return parts.take(first * (classes - 1) + second - 1) + parts.take(
         second * (classes - 1) + first
     )

@@ -136,7 +136,7 @@ def _probabilities(readout: Pairs, for_first: Tensor) -> Tensor:
     wins = _sigmoid(for_first * -readout.calibration.prob_a - readout.calibration.prob_b)
     if count == 2:
         return wins * [1, -1] + [0, 1]
-    (i, j) = np.indices((count, count))
+    i, j = np.indices((count, count))
     identity = np.eye(count)
     pair = np.where(i == j, 0, pairs.index(np.minimum(i, j), np.maximum(i, j), count))
     r = wins.take(pair) * np.sign(j - i) + (i > j)

@@ -1,4 +1,4 @@
-"""A predictor's steps as ONNX nodes. They compute in float64, in which a far centre loses nothing."""
+"""A predictor's steps as ONNX nodes. They use float64, in which a far centre loses nothing."""
 
 import itertools
 from collections.abc import Sequence
@@ -62,7 +62,7 @@ def _encoded(
     inputs = []
     parts = []
     for feature in features:
-        column = Tensor(graph, feature.name + "_" * (feature.name in outputs))
+        column = Tensor(graph, f"{feature.name}_" if feature.name in outputs else feature.name)
         is_category = feature.kind == "category"
         inputs.append(_input(column.name, object if is_category else np.float64, 1))
         parts += _indicators(column, feature) if is_category else _number(column, feature)

@@ -92,7 +92,8 @@ class _Source:
             return "@relation table"
         if not line.lower().startswith("@attribute"):
             return line
-        if not (parts := _ATTRIBUTE.match(line)):
+        parts = _ATTRIBUTE.match(line)
+        if not parts:
             self.formats.append("")
             return "@attribute ?"  # which the parser refuses, with its line
         kind = parts["type"]

@@ -45,8 +45,10 @@ def _candidates(book: calamine.CalamineWorkbook, request: Request) -> list[str]:
     """The sheet that was asked for, or else the visible ones. A chart has no cells."""
     sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
-    if asked := request.spelling.sheet:
-        if not (found := [name for name in names if key(name) == key(asked)]):
+    asked = request.spelling.sheet
+    if asked:
+        found = [name for name in names if key(name) == key(asked)]
+        if not found:
             raise ValueError(f"{request.title} has no sheet {asked!r}, only {listed(names, 20)}.")
         return found[:1]
     return [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible] or names

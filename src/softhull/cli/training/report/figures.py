@@ -2,23 +2,23 @@
 
 import base64
 import io
-from typing import Any
 
 from matplotlib.figure import Figure
 from sklearn.base import is_classifier
 
 from softhull import plot
-from softhull._arrays import Floats
+from softhull._arrays import Floats, Indices
+from softhull.model_selection.search_cv import SearchCV
 
 
-def search(result: Any) -> str:
+def search(result: SearchCV) -> str:
     figure = Figure(figsize=(5.6, 4), layout="constrained")
     plot.search(result, ax=figure.subplots())
     figure.axes[-1].set_ylabel(f"cross-validated {_scored_by(result)}")
     return _url(figure)
 
 
-def _scored_by(result: Any) -> str:
+def _scored_by(result: SearchCV) -> str:
     usual = "accuracy" if is_classifier(result) else "share of rows accepted"
     name = {"r2": "R²", "roc_auc": "AUC", "f1_macro": "F1"}.get(
         result.scoring, result.scoring or usual
@@ -26,7 +26,7 @@ def _scored_by(result: Any) -> str:
     return str(name).replace("neg_", "minus ").replace("_", " ")
 
 
-def residuals(y: Floats, predicted: Floats) -> str:
+def residuals(y: Floats | Indices, predicted: Floats | Indices) -> str:
     figure = Figure(figsize=(5.6, 3.8), layout="constrained")
     ax = figure.subplots()
     many = len(y) > 1500

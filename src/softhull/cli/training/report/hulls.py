@@ -1,13 +1,12 @@
 """The frames of the report's slider: two soft hulls at many values of nu."""
 
-from typing import Any
-
 import numpy as np
 
-from softhull._arrays import Floats
+from softhull._arrays import Floats, Indices, Matrix
 from softhull.cli.training.study import Study
 from softhull.engine.models import pairs
 from softhull.estimators.classification import BaseClassifier
+from softhull.estimators.classifiers import NuSVC
 from softhull.geometry.description import descriptions
 from softhull.geometry.nu import nu_path, nu_range
 from softhull.geometry.polygon import corners
@@ -19,7 +18,7 @@ _SIZE = np.array([1000, 640])  # of the drawing
 _EDGE = 25
 
 
-def slider(study: Study, pair: tuple[int, int]) -> dict[str, Any]:
+def slider(study: Study, pair: tuple[int, int]) -> dict[str, object]:
     """For the classes at these positions. Raises a ValueError that says why there are no hulls."""
     svm = study.final[1]
     y = study.data.y[: study.data.rows]
@@ -62,8 +61,8 @@ def slider(study: Study, pair: tuple[int, int]) -> dict[str, Any]:
 
 
 def _frame(
-    model: Any, X: Any, side: Any, weight: Floats, before: Floats
-) -> tuple[dict[str, Any], Floats]:
+    model: NuSVC, X: Matrix, side: Indices, weight: Floats, before: Floats
+) -> tuple[dict[str, object], Floats]:
     (pair,) = descriptions(model, X, side, weight)
     points = on_plane(model, X, pair)
     if points[:, 1] @ before < 0:  # the second axis has no sign of its own
@@ -77,9 +76,9 @@ def _frame(
     high[0] = max(high[0], margins[1], 0)
     extent = np.where(high > low, high - low, 1)
 
-    def drawn(places: Any) -> Any:
+    def pixels(places: Floats) -> Indices:
         scaled = ((places - (low + high) / 2) / extent + 0.5) * (_SIZE - 2 * _EDGE) + _EDGE
-        return np.rint(scaled).astype(int).tolist()
+        return np.asarray(np.rint(scaled), np.int64)
 
     room = np.minimum(np.broadcast_to(pair.mu, len(side)), 1)
     sides = [side == 0, side == 1]
@@ -87,9 +86,9 @@ def _frame(
         "nu": pair.nu,
         "distance": pair.distance,
         "wrong": int(np.count_nonzero(pair.roles == "misclassified")),
-        "points": drawn(points),
-        "hulls": [drawn(corners(points[own], room[own], 5e-4)) for own in sides],
-        "nearest": [drawn(pair.weights[own] @ points[own]) for own in sides],
-        "lines": [drawn(np.array([x, 0]))[0] for x in (0, *margins)],
+        "points": pixels(points).tolist(),
+        "hulls": [pixels(corners(points[own], room[own], 5e-4)).tolist() for own in sides],
+        "nearest": [pixels(pair.weights[own] @ points[own]).tolist() for own in sides],
+        "lines": [int(pixels(np.array([x, 0]))[0]) for x in (0, *margins)],
     }
     return frame, points[:, 1]

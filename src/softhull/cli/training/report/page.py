@@ -1,13 +1,13 @@
 """Filling the report's template."""
 
-from typing import Any
-
 import jinja2
 import numpy as np
 
 from softhull.cli.training import evidence, importance, scores, summary
 from softhull.cli.training.report import figures, hulls
+from softhull.cli.training.scores import Scores
 from softhull.cli.training.study import Clock, Study
+from softhull.cli.training.summary import Facts, TableFacts
 from softhull.tables.sheet import text_of
 
 _SOME_SIGNAL = 0.75  # AUC, which a model of a rare class can have with the baseline's accuracy
@@ -21,15 +21,17 @@ def render(study: Study, source: str, remarks: list[str]) -> str:
     data = study.data
     facts = summary.facts(study.model)
     clock = Clock(study.recipe.max_time and study.recipe.max_time / 2)
-    held_out = facts["held_out"]
-    parts = dict[str, Any]()
-    learnt = scores.beats_baseline(held_out) or held_out.get("auc", 0) > _SOME_SIGNAL
+    table = summary.table_facts(study.model)
+    held_out = table.held_out
+    parts: dict[str, object] = {}
+    learnt = held_out.beats_baseline() or held_out.measures.get("auc", 0) > _SOME_SIGNAL
     if data.task == "classification":
-        parts = _for_classes(study)
+        parts = _for_classes(study, held_out)
     elif data.task == "regression":
         parts["residuals"] = figures.residuals(study.answers.y, study.answers.predicted)
-    if study.search and len(tried := study.search.cv_results_["params"]) > 1:
-        parts |= {"search": figures.search(study.search), "candidates": len(tried)}
+    candidates = len(study.search.cv_results_["params"]) if study.search else 0
+    if study.search and candidates > 1:
+        parts |= {"search": figures.search(study.search), "candidates": candidates}
     if learnt:
         found = importance.importances(study, clock)
         parts |= {"importances": found, "bars": found.clear[:_MOST_BARS]}
@@ -44,39 +46,41 @@ def render(study: Study, source: str, remarks: list[str]) -> str:
     return templates.get_template("report.html").render(
         source=source,
         facts=facts,
-        verdict=_verdict(facts),
-        trusted=scores.beats_baseline(held_out) and not facts["warnings"],
+        verdict=_verdict(facts, table),
+        trusted=held_out.beats_baseline() and not table.warnings,
         main_score=summary.main_score(held_out),
         remarks=[
-            *(w for w in facts["warnings"] if summary.main_score(held_out) not in w),
+            *(w for w in table.warnings if summary.main_score(held_out) not in w),
             *remarks,
         ],
         scores=summary.score_rows(held_out),
-        certificate=summary.certificate_in_words(facts["certificate"]),
-        columns=summary.column_rows(facts["columns"]),
+        certificate=summary.certificate_in_words(facts.certificate),
+        columns=summary.column_rows(table.columns),
         used=len(data.features),
         **parts,
     )
 
 
-def _verdict(facts: dict[str, Any]) -> str:
-    found = facts["held_out"]
-    task = facts["task"]
+def _verdict(facts: Facts, table: TableFacts) -> str:
+    found = table.held_out
+    task = facts.task
     if task == "novelty":
+        share = found.measures["novel_share"]
         return (
-            f"The model raises a false alarm on about {found['novel_share']:.1%} of new ordinary "
-            f"rows; the aim was {facts['parameters']['nu']:.1%}. With no examples of novel rows, "
+            f"The model raises a false alarm on about {share:.1%} of new ordinary "
+            f"rows; the aim was {facts.parameters['nu']:.1%}. With no examples of novel rows, "
             "nothing here shows how many of those it catches."
         )
     # The verdict goes by the main measure, so the figures beside it are that one's.
-    metric = found["metric"]
-    own = summary.shown(metric, found[metric])
-    usual = summary.shown(metric, found.get(f"baseline_{metric}"))
+    metric = found.metric
+    own = summary.shown(metric, found.measures[metric])
+    usual = summary.shown(metric, found.of_baseline.get(metric))
     guess = f"always guessing the {'commonest class' if task == 'classification' else 'mean'}"
     if metric == "accuracy":
         figures = f"It is right on {own} of the rows that it had not seen, and {guess} on {usual}."
     elif metric == "mae" or (metric == "r2" and _errors_agree(found)):
-        own, usual = (summary.shown("mae", found[name]) for name in ("mae", "baseline_mae"))
+        own = summary.shown("mae", found.measures["mae"])
+        usual = summary.shown("mae", found.of_baseline["mae"])
         figures = (
             f"On rows that it had not seen, it is off by {own} on average, and {guess} by {usual}."
         )
@@ -85,18 +89,18 @@ def _verdict(facts: dict[str, Any]) -> str:
         figures = (
             f"On rows that it had not seen, its {measure} is {own}, and that of {guess} {usual}."
         )
-    if not scores.beats_baseline(found):
+    if not found.beats_baseline():
         return f"The model is no better than the baseline, as far as these rows can tell. {figures}"
-    but = ", but read the warnings below" * bool(facts["warnings"])
+    but = ", but read the warnings below" if table.warnings else ""
     return f"The model does clearly better than guessing{but}. {figures}"
 
 
-def _errors_agree(found: dict[str, Any]) -> bool:
+def _errors_agree(found: Scores) -> bool:
     """The mean error is plainer than R², but may tell another story."""
-    return bool(scores.beats_baseline(found) == (found["mae"] < found["baseline_mae"]))
+    return found.beats_baseline() == (found.measures["mae"] < found.of_baseline["mae"])
 
 
-def _for_classes(study: Study) -> dict[str, Any]:
+def _for_classes(study: Study, held_out: Scores) -> dict[str, object]:
     classes = np.unique(study.data.y).tolist()  # A test file may have more than the model.
     counts = scores.confusion(study.answers, len(classes))
     mixed = counts + counts.T
@@ -109,11 +113,11 @@ def _for_classes(study: Study) -> dict[str, Any]:
     shown = np.sort(
         np.argsort(2 * counts.diagonal() - mixed.sum(axis=1), kind="stable")[:_MOST_CLASSES]
     )
-    parts: dict[str, Any] = {
+    parts: dict[str, object] = {
         "shown": [classes[k] for k in shown],
         "counts": counts[np.ix_(shown, shown)].tolist(),
         "sizes": np.maximum(sizes[shown], 1).tolist(),
-        "rates": [study.model._description["assessment"]["by_class"][k] for k in shown],
+        "rates": [held_out.by_class[k] for k in shown],
     }
     try:
         return parts | {"hulls": hulls.slider(study, (int(pairs[0][most]), int(pairs[1][most])))}
@@ -121,7 +125,7 @@ def _for_classes(study: Study) -> dict[str, Any]:
         return parts | {"no_hulls": str(error)}
 
 
-def _suspects(study: Study, clock: Clock, by_importance: list[str]) -> dict[str, Any]:
+def _suspects(study: Study, clock: Clock, by_importance: list[str]) -> dict[str, object]:
     """Only the line tells which row it is, since other cells may name people."""
     data = study.data
     found = evidence.suspects(study, clock)

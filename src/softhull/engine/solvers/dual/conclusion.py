@@ -112,7 +112,8 @@ def best_unfinished(
         best = constant if kept > constant.optimality.tolerance else best
         # The objective is convex along the line.
         while abs(cost(best) - cost(constant)) > _AS_GOOD * abs(cost(constant)):
-            if cost(shorter := settled(*_scaled(problem, best, _SHRINKAGE))) >= cost(best):
+            shorter = settled(*_scaled(problem, best, _SHRINKAGE))
+            if cost(shorter) >= cost(best):
                 break
             best = shorter
         best = min(constant, best, key=cost)

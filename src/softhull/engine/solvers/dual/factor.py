@@ -64,7 +64,8 @@ def _pivots(among: Floats, least: Floats) -> list[int]:
     """Greedily, for as long as what is left of a diagonal entry exceeds its `least`."""
     chosen: list[int] = []
     while (left := np.where(among.diagonal() >= least, among.diagonal(), 0)).any():
-        chosen.append(pivot := int(left.argmax()))
+        pivot = int(left.argmax())
+        chosen.append(pivot)
         among = among - np.outer(among[pivot], among[pivot] / left[pivot])
         among[pivot, pivot] = 0
     return chosen

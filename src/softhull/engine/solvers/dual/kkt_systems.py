@@ -104,8 +104,8 @@ class DenseSystem(NewtonSystem):
     """For a kernel of any rank. v has the model's values on all distinct rows.
 
     With T for each row's total weight, the rows' net change c solves (K + 1 / T) c = z - e. Here z
-    is the weighted mean of a row's right-hand sides, and e = K beta - v. That costs rows^3 / 3. The step is
-    linear in dL, which then follows from the sums.
+    is the weighted mean of a row's right-hand sides, and e = K beta - v. That costs rows^3 / 3.
+    The step is linear in dL, which then follows from the sums.
     """
 
     def __init__(

@@ -64,7 +64,7 @@ def try_interior_point(iterate: Iterate, limits: Limits, settings: Settings) -> 
     budget = limits.work - iterate.work
     if problem.matrix.definite == "no" or limits.steps - iterate.steps < 2 * MOST_STEPS:
         return False
-    (matrix, row_of) = problem.matrix.distinct()
+    matrix, row_of = problem.matrix.distinct()
     count = len(iterate.beta)
     memory = max(settings.cache_bytes, _LEAST_MEMORY)
     whole = problem.matrix

@@ -41,7 +41,7 @@ class DualDescent(PrimalMethod):
         if beta is not None and beta.any():
             # Of the points between zero and this one, start from the best.
             w = self._combine(beta)
-            (linear, quadratic) = loss.conjugate(beta)
+            linear, quadratic = loss.conjugate(beta)
             factor = min(max(linear / (dot(w, w) + 2 * quadratic or 1.0), 0.0), 1.0)
             self.beta = np.ascontiguousarray(factor * beta)
             self.w = factor * w

@@ -93,7 +93,7 @@ class InteriorPoint(PrimalMethod):
         self._appraise()
 
     def _appraise(self) -> None:
-        (rows, *penalty) = self._parts
+        rows, *penalty = self._parts
         w = self._inner
         self.beta = self.loss.feasible(rows.beta())
         self.w = w

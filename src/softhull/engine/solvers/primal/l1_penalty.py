@@ -51,7 +51,7 @@ class L1Method(PrimalMethod):
         self._interior = False
         self._whole = Systems(x, loss)
         if start.w is None and x.bias:
-            # The best intercept comes first. Until then, frequent features have the largest gradients.
+            # The best intercept comes first. Until then, frequent features seem to matter most.
             negative_gradient = 2 * x.bias * dot(loss.cost, np.sign(loss.low))
             self.w[-1] = (negative_gradient - np.clip(negative_gradient, -1, 1)) / (
                 2 * x.bias**2 * loss.cost.sum() or 1.0
@@ -219,7 +219,8 @@ def _lasso(
         if _core.lasso_sweeps(hessian, negative_gradient, z, max(20, len(z) // 10), goal) <= goal:
             break
         for _ in range(min(len(z), 10 + 10**8 // len(z) ** 3)):
-            if not len(used := z.nonzero()[0]):
+            used = z.nonzero()[0]
+            if not len(used):
                 break
             try:
                 factor = _linalg.ridged_factor(hessian[np.ix_(used, used)].copy)
@@ -228,7 +229,8 @@ def _lasso(
             d = _linalg.solved(factor, negative_gradient[used] - np.sign(z[used]))
             factors = factors + 1
             reach = np.divide(-z[used], d, out=np.ones(len(d)), where=z[used] * (z[used] + d) < 0)
-            d *= (length := reach.min())
+            length = reach.min()
+            d *= length
             negative_gradient -= np.einsum("i,ij->j", d, hessian[used])
             z[used] += d
             if length == 1:

@@ -93,7 +93,7 @@ class PrimalLoss(ABC):
 
     @abstractmethod
     def unit_beta(self, f: Floats, centre: Floats, smoothing: float) -> tuple[Floats, Mask]:
-        """The best dual variables for f, over their costs, and which of them are free to follow it."""
+        """The best dual variables for f, over their costs, and which are free to follow it."""
 
     @abstractmethod
     def hessian_product(self, curvature: Floats | Mask, change: Floats) -> Floats:

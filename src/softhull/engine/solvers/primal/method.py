@@ -102,7 +102,8 @@ class PrimalMethod(ABC):
         sweeps = _core.Sweeps(working, int(self.work) % 2**63, depth, goal)
         while True:
             _threads.checkpoint()
-            run(sweeps, most := min(entries, _ENTRIES))
+            most = min(entries, _ENTRIES)
+            run(sweeps, most)
             entries -= sweeps.entries
             self.work += sweeps.entries * self.entry_work
             if sweeps.entries < most or entries <= 0 or sweeps.gap <= goal or interrupted():

@@ -164,7 +164,8 @@ class Systems:
             change = weight
             self._peak = 0.0
         for sign in (1, -1):
-            if len(rows := np.flatnonzero(sign * change > 0)):
+            rows = np.flatnonzero(sign * change > 0)
+            if len(rows):
                 self._sum += sign * x.scatter(rows, sign * change[rows])
         self._weight = weight
         self._peak = max(self._peak, size)

@@ -151,7 +151,7 @@ class NewtonInSpan(AugmentedLagrangian):
         self.dual = self._dual_bound()
 
     def _dual_bound(self) -> float:
-        """A feasible point has equal totals. Each side is moved towards 0, or towards its bounds."""
+        """A feasible point has equal totals. Each side moves towards 0, or towards its bounds."""
         totals = self._sides.totals
         full = self._at_bounds
         kernel_values = self._sides.kernel_values.copy()

@@ -45,7 +45,8 @@ def linear_limit(matrix: KernelMatrix, part: Subproblem, settings: Settings) -> 
     """
     if not isinstance(matrix, LowRankMatrix) or matrix.points.width > LARGEST_RANK:
         return None
-    if (points := matrix.points.with_unit_columns(matrix.rows)) is None:
+    points = matrix.points.with_unit_columns(matrix.rows)
+    if points is None:
         return None
     even = LinearMatrix(PreparedPoints(Linear(), points))
     bounded = replace(settings, tol=1e-5, progress=None, max_steps=200_000)
@@ -67,7 +68,7 @@ def separate_above(solved: Solved, tau: float) -> float:
     Along a direction, a hull's edge is the mean over the first t = nu S / 2 of its weight, taken
     from the rows nearest the other class. So t times the excess over tau is convex in t.
     """
-    (values, squared_norm) = solved.exact_sums()
+    values, squared_norm = solved.exact_sums()
     part = solved.subproblem
     sides = []
     for y in (1, -1):

@@ -224,7 +224,7 @@ class WeightSolver(Solver[_State]):
     def audit(
         self, number: int, formulation: Formulation, model: Model, settings: Settings
     ) -> Certificate:
-        """A gap needs dual variables, which a linear model does not store, so they are solved for."""
+        """A gap needs dual variables, which are solved for, since the model has none."""
         loss = self._loss(formulation, self.subproblems.in_order(number))
         w = self._weights_of(model, number)
         found = extremes.audited(self._design, loss, self._space.l1, w, settings)

@@ -32,8 +32,8 @@ _STEP = 0.2
 _MOST_STEPS = 12
 _RIDGE = 1e-6
 _ENOUGH = 0.01  # of the squared lengths; if less is left outside the span, nothing is moved
-# The loss's curvature at a row, in units of coefficient / deviation of values. It counts for at most
-# so many vectors, since it gains less with more, and costs their number squared.
+# The loss's curvature at a row, in units of coefficient / deviation of values. It counts for at
+# most so many vectors, since it gains less with more, and costs their number squared.
 _CURVATURE = 2.0
 _FEW = 256
 
@@ -93,7 +93,8 @@ def greedy(normals: Normals, pool: Matrix, wanted: int) -> Indices:
         gram = np.asarray(matrix.block(short, short), np.float64)
         _linalg.add_product(earlier, earlier, gram, sign=-1)
         most = min(_BATCH, len(factor) - done, 1 + done // 2)
-        if not (picks := _picks(gram.copy(), values[:, short], least[short], most)):
+        picks = _picks(gram.copy(), values[:, short], least[short], most)
+        if not picks:
             break
         rows = np.asarray(matrix.block(every, short[picks]), np.float64)
         _linalg.add_product(np.ascontiguousarray(earlier[:, picks]), factor[:done], rows, sign=-1)
@@ -117,7 +118,8 @@ def _picks(gram: Floats, values: Floats, least: Floats, most: int) -> list[int]:
     """The same, one at a time, on a small matrix that it overwrites."""
     picks: list[int] = []
     while len(picks) < most and (gains := _gains(values, gram.diagonal(), least)).max() >= 0:
-        picks.append(best := int(gains.argmax()))
+        best = int(gains.argmax())
+        picks.append(best)
         row = gram[best] / gram[best, best]
         values = values - np.outer(values[:, best], row)
         gram -= np.outer(gram[best], row)
@@ -138,7 +140,8 @@ def moved(normals: Normals, start: Matrix, settings: Settings) -> Matrix:
     length = dot(values, normals.coef)
     curvature = 0.0
     values = values - values.mean(axis=0)  # The offset serves for their mean.
-    if (count := start.shape[0]) <= _FEW and count * len(values) <= 2 * STRIP and values.any():
+    count = start.shape[0]
+    if count <= _FEW and count * len(values) <= 2 * STRIP and values.any():
         curvature = _CURVATURE * np.abs(normals.coef).mean() / values.std()
     enough = (1 - _ENOUGH) * length + curvature * dot(values, values)
     Z = dense(start).copy()

@@ -1,4 +1,4 @@
-"""Choosing the span: an exact fit of some rows, and the vectors that come closest to its normals."""
+"""Choosing the span: an exact fit of some rows, and the vectors that best express its normals."""
 
 import math
 from dataclasses import dataclass, replace
@@ -59,7 +59,7 @@ class ReducedSpace(Space):
         size = max(min(_PILOT_ROWS * self.vectors, _MOST_PILOT), _LEAST_PILOT, 4 * self.vectors)
         sample = replace(data, fold=None)
         if len(data.rows) > size:
-            # With equal weights, each row keeps its own. A light row that was drawn stands for more.
+            # With equal weights, each row keeps its own. A light row, if drawn, stands for more.
             some, chance = data.sample(size)
             sample = data.subset(some)
             factors = np.maximum(size / len(data.rows) / chance, 1)
