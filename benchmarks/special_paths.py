@@ -5,6 +5,7 @@ A path stays in the code only if switching it off costs some real workload a fif
 
 import argparse
 import math
+import tempfile
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -17,13 +18,17 @@ from contestant import best_time
 from workloads import WORKLOADS, Split
 
 import softhull
+from softhull.tables import files
+from softhull.tables.cells import Reader
+from softhull.tables.sheet import Spelling
 
-Action = Callable[[], Any]
+Action = Callable[[], object]
 
 
 class Switch(NamedTuple):
+    name: str
     target: str  # below the package softhull
-    off: Any  # the value that switches the path off
+    off: object  # the value that switches the path off
     workload: str
     action: Callable[[str, Split], Action]
 
@@ -51,55 +56,80 @@ def search(workload: str, data: Split, rows: int | None = None) -> Action:
     return partial(softhull.SearchCV(model_of(workload), grid).fit, data.X[:rows], data.y[:rows])
 
 
-LINEAR = partial(fit, kernel="linear", C=1.0)
+def read_numbers(workload: str, data: Split) -> Action:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table.csv")
+        header = ",".join(f"x{k}" for k in range(data.X.shape[1]))
+        np.savetxt(path, data.X, "%.6g", ",", header=header, comments="")
+        sheet = files.read(path, Spelling(), [])
+
+    def parse() -> object:
+        reader = Reader(Spelling())
+        return [reader.numbers(cells) for cells in reader.cells(sheet).values()]
+
+    return parse
+
+
+def never(*arguments: object) -> None:
+    """In the place of a test that would choose a path."""
+
+
+LARGE = partial(fit, rows=200_000)
+LINEAR_REST = partial(fit, rows=5000, kernel="linear", C=1.0, multi_class="ovr")
 SWITCHES = [
-    (
-        "skip",
-        Switch(
-            "engine.kernels.nearness._LEAST_ROWS",
-            math.inf,
-            "covtype_full",
-            partial(fit, rows=200000),
-        ),
+    Switch(
+        "skipping negligible kernel values",
+        "engine.kernels.nearness._LEAST_ROWS",
+        math.inf,
+        "covtype_full",
+        LARGE,
     ),
-    (
-        "regions",
-        Switch(
-            "engine.solvers.dual.regions._LARGEST_SHARE",
-            0,
-            "covtype_full",
-            partial(fit, rows=200000),
-        ),
+    Switch(
+        "sweeps over regions",
+        "engine.solvers.dual.regions._LARGEST_SHARE",
+        0,
+        "covtype_full",
+        LARGE,
     ),
-    ("small", Switch("engine.solvers.dual.solve._SMALL", 0, "letter", LINEAR)),
-    ("narrow", Switch("engine.training.batches._NARROW", 0, "letter", LINEAR)),
-    (
-        "narrow",
-        Switch(
-            "engine.training.batches._NARROW",
-            0,
-            "covtype_full",
-            partial(fit, rows=5000, kernel="linear", C=1.0),
-        ),
+    Switch(
+        "no batch for large, narrow problems",
+        "engine.training.kernel.batches._NARROW",
+        0,
+        "letter",
+        LINEAR_REST,
     ),
-    ("gram", Switch("engine.solvers.primal.systems._FEW_ROWS", 0, "voxels", fit_linear_svc)),
-    ("gram", Switch("engine.solvers.primal.systems._FEW_ROWS", 0, "mnist", fit_linear_svc)),
-    ("gram", Switch("engine.solvers.primal.systems._FEW_ROWS", 0, "text_linear", fit_linear_svc)),
-    ("wide", Switch("engine.kernels.frame._WIDE", math.inf, "voxels", fit)),
-    ("checks", Switch("estimators.inputs._is_clean", lambda *_: False, "searchlight", fit)),
-    (
-        "checks",
-        Switch("estimators.inputs._is_clean", lambda *_: False, "spambase_small", predict_one_row),
+    Switch(
+        "a linear model's Gram matrix",
+        "engine.solvers.primal.systems._FEW_ROWS",
+        0,
+        "mnist",
+        fit_linear_svc,
     ),
-    (
-        "scorer",
-        Switch("model_selection.chains.ClassifierMixin", mock.Mock(), "spambase_small", search),
+    Switch("few sample rows for wide data", "engine.kernels.frame._WIDE", math.inf, "voxels", fit),
+    Switch(
+        "quick checks of clean input",
+        "estimators.inputs._is_clean",
+        never,
+        "spambase_small",
+        predict_one_row,
     ),
-    (
-        "shared",
-        Switch("model_selection.shared._WORTHWHILE", math.inf, "mnist", partial(search, rows=3000)),
+    Switch(
+        "accuracy without the scorer's checks",
+        "model_selection.answers._are_plain_labels",
+        never,
+        "spambase_small",
+        search,
     ),
-    ("shared", Switch("model_selection.shared._WORTHWHILE", math.inf, "voxels", search)),
+    Switch(
+        "one Gram matrix for all folds",
+        "model_selection.shared._WORTHWHILE",
+        math.inf,
+        "voxels",
+        search,
+    ),
+    Switch(
+        "Arrow's parser of numbers", "tables.cells.Cells._parsed", never, "magic_nu", read_numbers
+    ),
 ]
 
 
@@ -110,11 +140,13 @@ def main() -> None:
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     print(f"{'path':44}{'workload':16}{'with, s':>9}{'without':>9}{'ratio':>7}")
-    for name, switch in SWITCHES:
+    for switch in SWITCHES:
+        name = switch.name
         if given.paths and not any(word in name for word in given.paths):
             continue
         action = switch.action(switch.workload, WORKLOADS[switch.workload].load(given.data))
-        on = off = math.inf
+        on = math.inf
+        off = math.inf
         for _ in range(2):  # Taking turns evens out the machine's noise.
             on = min(on, best_time(action, 1.0))
             with mock.patch(f"softhull.{switch.target}", switch.off):

@@ -419,8 +419,8 @@ class SmallSolver {
     if (f_.violation <= f_.tolerance) {
       const double allowed =
           aims_.tol * std::max(std::abs(f_.objective), std::abs(f_.gap - f_.objective));
-      aim = std::min(
-          {aim, aims_.tol * f_.value_range, f_.gap > allowed ? f_.violation * allowed / f_.gap : aim});
+      aim = std::min({aim, aims_.tol * f_.value_range,
+                      f_.gap > allowed ? f_.violation * allowed / f_.gap : aim});
     }
     const double floor =
         2 * f_.noise +

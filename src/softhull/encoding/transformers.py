@@ -53,7 +53,7 @@ def is_known(transformer: BaseEstimator) -> bool:
 
 def is_scaler(transformer: BaseEstimator) -> bool:
     """Whether each of its results still stands for one of its columns."""
-    return is_known(transformer) and not isinstance(transformer, PCA)
+    return is_known(transformer) and not _FITTED[type(transformer)].matrices
 
 
 def refusal(name: str, transformer: BaseEstimator, what: str) -> TypeError:
@@ -152,7 +152,9 @@ def restored(kind: str, state: Mapping[str, object]) -> BaseEstimator:
 def _is_sound(name: str, found: Mapping[str, object], fitted: _Fitted) -> bool:
     value = found.get(name)
     width = found.get("n_features_in_")
-    components = found.get("n_components_")
+    axes = found.get("components_")
+    count_of_axes = len(axes) if isinstance(axes, np.ndarray) and axes.ndim else None
+    components = found.get("n_components_", count_of_axes)
     if name in ("n_features_in_", "n_components_"):
         return isinstance(value, int) and value > 0 and name in fitted.names
     if name == "feature_names_in_":

@@ -65,9 +65,9 @@ class Loss:
 
     def finite_costs(self) -> tuple[Floats, Floats]:
         """`cost_below` and `cost_above`, with zero beyond an infinite end."""
-        return np.where(self.has_low, self.cost_below, 0), np.where(
-            self.has_high, self.cost_above, 0
-        )
+        below = np.where(self.has_low, self.cost_below, 0)
+        above = np.where(self.has_high, self.cost_above, 0)
+        return below, above
 
 
 def hinge(

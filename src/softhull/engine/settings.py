@@ -17,7 +17,6 @@ class Settings:
     max_time: float | None = None  # from which the deadline came, for a warning to quote
     shrinking: bool = True
     polish: bool = True  # go beyond the tolerance where that is cheap, and probe the curvature
-    one_of_many: bool = False  # whether other problems may be running side by side
     cache_bytes: float = 200 * 2**20
     progress: Callable[[float], None] | None = None  # is told the share done, from 0 to 1
 

@@ -11,7 +11,7 @@ from softhull.engine.kernels.computed import ComputedMatrix, LinearMatrix
 from softhull.engine.kernels.design import Design
 from softhull.engine.kernels.evaluators import ComputedEvaluator, Evaluator
 from softhull.engine.kernels.frame import Frame
-from softhull.engine.kernels.matrix import KernelMatrix
+from softhull.engine.kernels.matrix import KernelMatrix, LowRankMatrix
 from softhull.engine.kernels.nearness import skipping
 from softhull.engine.kernels.supplied import SuppliedKernel
 
@@ -65,6 +65,9 @@ class Device:
         X = take_rows(X, rows) if len(rows) < X.shape[0] else X
         frame = kernel.frame(X, movable)
         matrix, prepared = self._matrix(kernel, frame, X)
+        if isinstance(kernel, Linear) and not isinstance(matrix, LowRankMatrix):
+            # The frame moves the rows, and only their normal can move the intercept back.
+            raise TypeError(f"device={self.name!r} must give the linear kernel a LowRankMatrix.")
         return TrainingKernel(matrix, frame, float(prepared.size.max()))
 
     def _matrix(

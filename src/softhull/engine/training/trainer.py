@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import repeat
 
 import numpy as np
@@ -158,12 +158,14 @@ class Trainer:
                     previous = self._solve_one(solver, number, candidate, share, previous)
 
         _each(run_batch, range(len(batches)), settings.between(0, batched), side_by_side=True)
-        left = np.flatnonzero(~np.logical_and.reduce([each.found.done for each in candidates]))
-        if len(left):
-            with suppress(_TooLate):
-                if not settings.out_of_time():
-                    solver.expect(left, settings)
-                self.each_problem(run_alone, solver, left, settings.between(batched, 1))
+        done = reduce(np.logical_and, (each.found.done for each in candidates))
+        left = (~done).nonzero()[0]
+        if not len(left):
+            return
+        with suppress(_TooLate):
+            if not settings.out_of_time():
+                solver.expect(left, settings)
+            self.each_problem(run_alone, solver, left, settings.between(batched, 1))
 
     @staticmethod
     def each_problem(
@@ -293,8 +295,6 @@ def _each(
     side_by_side: bool,
 ) -> list[Result]:
     """Run the job on each item, and report their joint progress."""
-    if len(items) > MANY:
-        settings = replace(settings, one_of_many=True)
     report = settings.progress
     total = 0.0
 

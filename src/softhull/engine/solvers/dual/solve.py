@@ -35,7 +35,6 @@ _FAR = 0.1
 _UNSETTLED = 0.25
 _WORK_PER_HALVING = 3
 _MOST_HALVINGS = 16
-_SMALL = 1800  # variables, up to which the interior-point method's time is mostly Python's
 
 
 class Solution(NamedTuple):
@@ -83,20 +82,18 @@ class _Solver:
         self.best_beta: Floats | None = None
         self.objective = math.nan  # when the reserve was last considered
         # Where the reserve is the first choice, it gains nothing from a warm start. So pair steps
-        # then get half its cost in which to finish first. They get it too for one of many small
-        # problems, since threads cannot share Python's time.
+        # then get half its cost in which to finish first.
         self.reserve_at = direct_cost(iterate) / 2
         self.first_choice = self.reserve_at < math.inf
-        small = settings.one_of_many and len(iterate.beta) <= _SMALL
-        if self.first_choice and not (warm or small):
-            self._rescue(math.inf)
-        elif not self.first_choice and len(iterate.beta) > ONE_BLOCK:
+        if not self.first_choice and len(iterate.beta) > ONE_BLOCK:
             rows = iterate.matrix.distinct()[0].size
             self.reserve_at = max(_PASSES * iterate.matrix.block_work(rows, rows), _LEAST_WAIT)
 
     def run(self) -> Solution:
         iterate = self.iterate
         policy = self.policy
+        if self.first_choice and not self.warm:
+            self._rescue(math.inf)
         while True:
             last = conclusion.judged(
                 self.problem, self.settings.tol, iterate.beta, iterate.residual, iterate.normal()

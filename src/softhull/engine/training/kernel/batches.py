@@ -6,14 +6,14 @@ Only a converged solution counts. A problem with any trouble is left to be solve
 import math
 import time
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from softhull._arrays import Floats, Indices, Mask, PerProblem
 from softhull.engine.kernels.grams import Grams, GramSource
-from softhull.engine.kernels.matrix import KernelMatrix
+from softhull.engine.kernels.matrix import KernelMatrix, LowRankMatrix
 from softhull.engine.loss import Loss
 from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual import curvature
@@ -38,6 +38,7 @@ from softhull.engine.training.space import Batch, Candidate, Solver
 
 # These are tuned. A lone problem beyond so many variables has little Python to save.
 _LARGEST_ALONE = 512
+_NARROW = 100  # features
 
 
 class Begun(NamedTuple):
@@ -72,8 +73,7 @@ class Batches:
         if settings.out_of_time() or not all(c.formulation.is_just_its_loss() for c in candidates):
             return []
         source = GramSource(matrix)
-        # The loss of one row tells how the dual variables are laid out.
-        shape = candidates[0].formulation.loss(np.ones(1), np.ones(1))
+        shape = _loss_of_one_row(candidates[0].formulation)
         if shape.two_sided and isinstance(self._data, LabelledData):
             return []  # A classifier's batches have one variable for each row.
         small = self._small(source, shape, settings) & ~candidates[0].found.done
@@ -91,7 +91,7 @@ class Batches:
         variables = parts.sizes * (2 if shape.two_sided else 1)
         fitting = max(math.sqrt(settings.cache_bytes / source.stored.dtype.itemsize) - 32, 1024)
         largest = min(fitting, _LARGEST_ALONE if len(parts) == 1 else ONE_BLOCK)
-        if isinstance(parts, OneAgainstRest) and not shape.nu:
+        if isinstance(parts, OneAgainstRest) and not shape.nu and not _is_narrow(self._matrix):
             largest = fitting  # These read the whole matrix in place, and so may be of any size.
         small = (variables <= largest) & (most_steps(variables) < settings.max_steps)
         if isinstance(parts, OneAgainstRest):
@@ -215,6 +215,17 @@ class Batches:
             return Refit(without.sums(parts) + without.intercept.repeat(parts.sizes), finished=True)
 
         return calibration.held_out_values(self._data.fold[parts.rows], refit, True, settings)
+
+
+def _is_narrow(matrix: KernelMatrix) -> bool:
+    """Whether a large problem goes faster by its few features than by pair steps."""
+    return isinstance(matrix, LowRankMatrix) and matrix.points.width < _NARROW
+
+
+@lru_cache(maxsize=16)
+def _loss_of_one_row(formulation: Formulation) -> Loss:
+    """This tells how the dual variables are laid out."""
+    return formulation.loss(np.ones(1), np.ones(1))
 
 
 def _scaled(formulation: Formulation, problems: Problems, solutions: Solutions) -> _Solved:
