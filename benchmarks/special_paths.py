@@ -75,7 +75,6 @@ def never(*arguments: object) -> None:
 
 
 LARGE = partial(fit, rows=200_000)
-LINEAR_REST = partial(fit, rows=5000, kernel="linear", C=1.0, multi_class="ovr")
 SWITCHES = [
     Switch(
         "skipping negligible kernel values",
@@ -90,13 +89,6 @@ SWITCHES = [
         0,
         "covtype_full",
         LARGE,
-    ),
-    Switch(
-        "no batch for large, narrow problems",
-        "engine.training.kernel.batches._NARROW",
-        0,
-        "letter",
-        LINEAR_REST,
     ),
     Switch(
         "a linear model's Gram matrix",

@@ -13,7 +13,7 @@ import numpy as np
 
 from softhull._arrays import Floats, Indices, Mask, PerProblem
 from softhull.engine.kernels.grams import Grams, GramSource
-from softhull.engine.kernels.matrix import KernelMatrix, LowRankMatrix
+from softhull.engine.kernels.matrix import KernelMatrix
 from softhull.engine.loss import Loss
 from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual import curvature
@@ -36,11 +36,8 @@ from softhull.engine.training.kernel.chunks import Chunk, chunks
 from softhull.engine.training.kernel.warm import earlier_coefficients
 from softhull.engine.training.space import Batch, Candidate, Solver
 
-# These are tuned. A lone problem beyond so many variables has little Python to save.
+# This is tuned. A lone problem beyond so many variables has little Python to save.
 _LARGEST_ALONE = 512
-_NARROW = 100  # features
-
-
 class Begun(NamedTuple):
     """Where a problem had got to when its steps ran out."""
 
@@ -91,7 +88,7 @@ class Batches:
         variables = parts.sizes * (2 if shape.two_sided else 1)
         fitting = max(math.sqrt(settings.cache_bytes / source.stored.dtype.itemsize) - 32, 1024)
         largest = min(fitting, _LARGEST_ALONE if len(parts) == 1 else ONE_BLOCK)
-        if isinstance(parts, OneAgainstRest) and not shape.nu and not _is_narrow(self._matrix):
+        if isinstance(parts, OneAgainstRest) and not shape.nu:
             largest = fitting  # These read the whole matrix in place, and so may be of any size.
         small = (variables <= largest) & (most_steps(variables) < settings.max_steps)
         if isinstance(parts, OneAgainstRest):
@@ -215,11 +212,6 @@ class Batches:
             return Refit(without.sums(parts) + without.intercept.repeat(parts.sizes), finished=True)
 
         return calibration.held_out_values(self._data.fold[parts.rows], refit, True, settings)
-
-
-def _is_narrow(matrix: KernelMatrix) -> bool:
-    """Whether a large problem goes faster by its few features than by pair steps."""
-    return isinstance(matrix, LowRankMatrix) and matrix.points.width < _NARROW
 
 
 @lru_cache(maxsize=16)
