@@ -38,6 +38,8 @@ from softhull.engine.training.space import Batch, Candidate, Solver
 
 # This is tuned. A lone problem beyond so many variables has little Python to save.
 _LARGEST_ALONE = 512
+
+
 class Begun(NamedTuple):
     """Where a problem had got to when its steps ran out."""
 
