@@ -14,9 +14,8 @@ BROKEN_PIPE = 141  # 128 + SIGPIPE, which Windows does not define
 def reader_has_gone(error: BaseException) -> bool:
     """If so, standard output is dropped, so that the flush at exit is quiet too."""
     gone = isinstance(error, BrokenPipeError)
-    if sys.platform == "win32" and isinstance(
-        error, OSError
-    ):  # which has no code of its own for it
+    # Windows has no error code of its own for a closed pipe.
+    if sys.platform == "win32" and isinstance(error, OSError):
         gone = gone or (error.errno == errno.EINVAL and error.filename is None)
     if gone:
         drop_standard_output()
@@ -53,9 +52,8 @@ def guarded() -> Iterator[None]:
     open_standard_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    ending = getattr(
-        signal, "SIGBREAK", signal.SIGTERM
-    )  # Windows sends no SIGTERM, but Ctrl-Break.
+    # Windows sends no SIGTERM, but Ctrl-Break.
+    ending = getattr(signal, "SIGBREAK", signal.SIGTERM)
     former = signal.signal(ending, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         yield

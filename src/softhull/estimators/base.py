@@ -128,9 +128,8 @@ class BaseSVM(Estimator):
                 return wider._apply(method, X, *arguments)
         device = device_for(self.device, self.cache_size)
         with computing(self.n_jobs), within_memory(float(self.cache_size) * 2**20):
-            if (
-                expansion.reads_in_place
-            ):  # A bad value then shows in the result, with no search of X.
+            if expansion.reads_in_place:
+                # A bad value then shows in the result, with no search of X.
                 with suppress(NotFinite):
                     rows = inputs.design_rows(self, X, fitting=False)
                     return method(model, rows, device, *arguments)

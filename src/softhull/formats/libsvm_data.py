@@ -77,7 +77,7 @@ def read_batches(path: Location) -> Iterator[TextRows]:
         line = 1
         while lines := file.readlines(2**22):
             rows = parse_rows("".join(lines), first_line=line)
-            line = line + len(lines)
+            line += len(lines)
             if len(rows.lines):
                 yield rows
 

@@ -79,9 +79,8 @@ def _stages(data: Data, stratified: bool) -> Iterator[Data]:
     size = _EXPLORE_ON
     if count >= 2 * size:
         rank = np.random.default_rng(0).random(count)
-        if stratified and not inputs.has_columns(
-            data.y
-        ):  # a rare class keeps at least about 50 rows
+        if stratified and not inputs.has_columns(data.y):
+            # A rare class keeps at least about 50 rows.
             _, labels, sizes = np.unique(np.ravel(data.y), return_inverse=True, return_counts=True)
             rank *= np.minimum(sizes / 50 * size / count, 1)[labels]
         while count >= 2 * size:
@@ -151,7 +150,10 @@ class _Climb:
             # No candidate has learned anything, so their cheap fits are no measure of a good one.
             self._patience *= _MORE_PATIENCE
         setbacks = 0
-        while setbacks < 2 and (point := tuple((point + stride).tolist())) in self.lattice:
+        while setbacks < 2:
+            point = tuple((point + stride).tolist())
+            if point not in self.lattice:
+                break
             self._run([point], self._folds[:1])
             change = self._scores(point)[0] - self._scores(self.best)[0]
             if math.isnan(change):

@@ -175,11 +175,8 @@ def _checked_rows(template: Estimator, fold: Fold, rules: Rules) -> dict[str, Ro
         return None
     try:
         return {part: template._rows_to_predict(rows.X) for part, rows in fold.scored.items()}
-    except (
-        TypeError,
-        ValueError,
-    ):  # The estimator's own methods will report it, as a failed score.
-        return None
+    except (TypeError, ValueError):
+        return None  # The estimator's own methods will report it, as a failed score.
 
 
 def _run_own_fit(model: BaseEstimator, fold: Fold, rules: Rules) -> Outcome:

@@ -49,7 +49,7 @@ def pivoted_cholesky(matrix: KernelMatrix, most: int, settings: Settings) -> Flo
         factor[rank : rank + len(pivots)] = new
         left -= np.einsum("ij,ij->j", new, new)
         left[pivots] = 0
-        rank = rank + len(pivots)
+        rank += len(pivots)
 
 
 def _remainder(matrix: KernelMatrix, factor: Floats, rows: Indices, columns: Indices) -> Floats:

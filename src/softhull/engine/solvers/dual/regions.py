@@ -36,7 +36,7 @@ def _regions(islands: Indices) -> Indices:
         region[island] = number
         held = held + sizes[island]
         if held >= _REGION:
-            number = number + 1
+            number += 1
             held = 0
     return region[islands]
 

@@ -69,7 +69,7 @@ def block_smo(
             break
         accumulated = math.hypot(accumulated, iterate.problem.matrix.rounding(moved, change))
         solved = not len(moved) or (active.gram is not None and iterate.steps < allowed)
-        rounds = rounds + 1
+        rounds += 1
         unpushed = 0 if solved else unpushed + 1
     active.finish()
     iterate.note_rounding(accumulated)

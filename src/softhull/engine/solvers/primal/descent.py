@@ -30,9 +30,8 @@ class DualDescent(PrimalMethod):
         self._depth = _FIRST_DEPTH * loss.scale
         self._rounds = 0
         beta = start.beta
-        self.entry_work *= 1 + 2 * (
-            self.beta.ndim > 1
-        )  # for the projection and the scattered weights
+        if self.beta.ndim > 1:  # for the projection and the scattered weights
+            self.entry_work *= 3
         if beta is None and start.w is not None:
             smoothing = 0 if loss.ridge else self._depth
             beta = loss.times_cost(loss.unit_beta(self._values(start.w), self.beta, smoothing)[0])
@@ -51,7 +50,7 @@ class DualDescent(PrimalMethod):
     def advance(self, goal: float, interrupted: Callable[[], bool]) -> bool:
         x = self.x
         before = self.bounds
-        self._rounds = self._rounds + 1
+        self._rounds += 1
         working, run = self.loss.sweeper(x, self.f, self.beta, self.w, self._depth)
         goal = max(_AIM * goal, _REDUCTION * before.gap)
         entries = max(_ROUND * x.count * (x.filled + 24), _LEAST_ROUND)

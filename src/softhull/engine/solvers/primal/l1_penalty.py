@@ -227,7 +227,7 @@ def _lasso(
             except _linalg.Breakdown:
                 break
             d = _linalg.solved(factor, negative_gradient[used] - np.sign(z[used]))
-            factors = factors + 1
+            factors += 1
             reach = np.divide(-z[used], d, out=np.ones(len(d)), where=z[used] * (z[used] + d) < 0)
             length = reach.min()
             d *= length

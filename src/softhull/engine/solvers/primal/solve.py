@@ -148,8 +148,8 @@ def run_methods(
         if not left:
             left = 1 + iterations // _STEPS_GROW_EVERY
             iterations += 1
-        steps = steps + 1
-        left = left - 1
+        steps += 1
+        left -= 1
         if not method.advance(aim * scale, settings.out_of_time):
             reason = Reason.PRECISION
     certificate = judged(loss, l1, best.w, best.f, dual, settings.tol, reason or Reason.PRECISION)
