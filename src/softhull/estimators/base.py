@@ -19,7 +19,7 @@ from softhull.engine.devices import device_for
 from softhull.engine.devices.base import Device
 from softhull.engine.kernels import NAMED, kernel_type
 from softhull.engine.kernels.base import Kernel
-from softhull.engine.kernels.frame import widened
+from softhull.engine.kernels.sparse import widened
 from softhull.engine.models.model import Model, NotFinite, within_memory
 from softhull.engine.models.standard import support_vectors_of
 from softhull.engine.settings import Settings

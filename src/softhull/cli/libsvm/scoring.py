@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from softhull._arrays import Floats, Matrix, Sparse
-from softhull.engine.kernels.frame import widened
+from softhull.engine.kernels.sparse import widened
 from softhull.engine.models.model import Model
 from softhull.engine.models.standard import support_vectors_of
 from softhull.formats.libsvm_model import LibsvmModel

@@ -11,12 +11,16 @@ import scipy.sparse as sp
 
 from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Matrix, Numeric, Sparse, spans
+from softhull.engine.kernels.sparse import columns_in_use, without_empty_columns
 
 _COPIED = 2**17  # values in a strip that is copied to float64, which the second cache can hold
 _WORK = 2e8  # multiply-adds in one call of the core, which Ctrl-C cannot stop
 # A sum over rows is cut into at most so many parts for the threads, each of this many entries.
 _MOST_PARTS = 8
 _PART = 2e6
+# Empty columns are left out once there is one for so many stored values. The copy of the indices
+# is then no larger than the few vectors of weights that it shortens.
+_VALUES_PER_EMPTY = 4
 
 
 class Design:
@@ -142,6 +146,20 @@ class Design:
 
         parts = int(min(_MOST_PARTS, self.scatter_work(len(rows)) / _PART, 2**22 / self.size**2))
         return add(slice(0, len(rows))) if parts < 2 else _summed(add, len(rows), parts)
+
+    def columns_worth_keeping(self) -> Indices | None:
+        """Those that hold a value, if the others are so many that a fit should leave them out."""
+        if not (self.local and self.sparse):
+            return None
+        least_empty = max(self.count * self.filled / _VALUES_PER_EMPTY, 1)
+        if self.size < least_empty:
+            return None
+        used = columns_in_use(cast(Sparse, self.X))
+        return used if 0 < len(used) <= self.size - 1 - least_empty else None
+
+    def renumbered(self, used: Indices) -> "Design":
+        """The same values in just these columns, which must include all that hold one."""
+        return Design(without_empty_columns(cast(Sparse, self.X), used), self.bias)
 
     def with_columns(self, columns: Indices) -> "Design":
         """A copy of these columns, and the bias."""

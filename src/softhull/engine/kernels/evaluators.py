@@ -29,7 +29,7 @@ from softhull._arrays import (
 from softhull.engine.kernels.base import BuiltInKernel, PreparedPoints
 from softhull.engine.kernels.computed import pieces, rows_per_call
 from softhull.engine.kernels.design import Design, compressed
-from softhull.engine.kernels.frame import columns_in_use, keep_columns, widened
+from softhull.engine.kernels.sparse import columns_in_use, keep_columns, widened
 
 VALUES_PER_BATCH = 2**20  # 8 MB of float64, which the last cache can hold
 # Sparse normals become an array for speed: whole up to 9 MB, and the columns in use up to 134 MB.

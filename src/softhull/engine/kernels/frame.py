@@ -5,17 +5,16 @@ The centre is a median. That removes offsets as a mean would, and it also turns 
 mostly holds one value, such as a standardised indicator, into a sparse one.
 """
 
-from collections.abc import Sized
 from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import ArrayLike
 
 from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Matrix, Numeric, Reals, Sparse, dense, dot
 from softhull.engine.kernels.points import Points
+from softhull.engine.kernels.sparse import columns_in_use, csr_of, lumped
 
 _SAMPLE = 63  # rows that decide the centre
 # From so many columns on, the usual sample could take as long to sort as the fit does.
@@ -41,7 +40,7 @@ class Frame:
         csr = cast(Sparse, X) if sp.issparse(X) else None
         if csr is not None and width > 4 * max(csr.nnz, 256):
             used = columns_in_use(csr)
-            csr = _lump(csr, used, norm_order)
+            csr = lumped(csr, used, norm_order)
             X = csr
             width = len(used) + 1
         most = _SAMPLE if csr is not None or width < _WIDE else _WIDE_SAMPLE
@@ -69,7 +68,7 @@ class Frame:
     def place(self, X: Matrix) -> Points:
         """The rows of a float array or a canonical CSR matrix, as points in this frame."""
         if self.used is not None:
-            X = _lump(sp.csr_array(X), self.used, self.norm_order)
+            X = lumped(sp.csr_array(X), self.used, self.norm_order)
         if not self.sparse:
             rows = X if isinstance(X, np.ndarray) else X.toarray()
             usable = rows.dtype == np.float64 and rows.flags.c_contiguous and rows.flags.aligned
@@ -106,7 +105,7 @@ class Frame:
     def direction(self, row: Matrix) -> Floats:
         """One row over the data's own columns, as a direction in this frame."""
         if self.used is not None:
-            row = _lump(sp.csr_array(row), self.used)
+            row = lumped(sp.csr_array(row), self.used)
         return dense(row).flatten()
 
     def sparse_rows(self, directions: Matrix, width: int) -> Sparse:
@@ -132,38 +131,3 @@ def _compress(X: Reals, centre: Floats) -> Points:
     columns = np.empty(starts[-1], np.int32)
     _core.compress(X, centre, starts, _threads.count(), values, columns)
     return Points(values, X.shape[0], X.shape[1], columns, starts)
-
-
-def _lump(X: Sparse, used: Indices, norm_order: int = 2) -> Sparse:
-    place = np.searchsorted(used, X.indices)
-    unseen = np.append(used, -1)[place] != X.indices
-    place[unseen] = len(used)
-    values = X.data.astype(np.float64)
-    values[unseen] = np.abs(values[unseen]) ** norm_order
-    out = csr_of(values, place, X.indptr.copy(), len(used) + 1)
-    out.sum_duplicates()
-    out.data[out.indices == len(used)] **= 1 / norm_order
-    return out
-
-
-def columns_in_use(X: Sparse) -> Indices:
-    if X.shape[1] > 16 * X.nnz:
-        return np.unique(X.indices).astype(np.int64)
-    used = np.zeros(X.shape[1], bool)
-    used[X.indices] = True
-    return np.flatnonzero(used)
-
-
-def keep_columns(X: Sparse, used: Indices) -> Sparse:
-    """X[:, used], with no memory in proportion to its width."""
-    return _lump(X, used)[:, :-1]
-
-
-def widened(X: Sparse, width: int) -> Sparse:
-    """A sparse matrix as CSR, with more columns of zeros."""
-    X = X.tocsr()
-    return csr_of(X.data, X.indices, X.indptr, width)
-
-
-def csr_of(values: Floats, columns: ArrayLike, starts: Sized, width: int) -> Sparse:
-    return cast(Sparse, sp.csr_array((values, columns, starts), (len(starts) - 1, width)))

@@ -23,7 +23,7 @@ from softhull.engine.kernels.evaluators import (
     LinearEvaluator,
     WeightEvaluator,
 )
-from softhull.engine.kernels.frame import columns_in_use, csr_of, keep_columns, widened
+from softhull.engine.kernels.sparse import columns_in_use, csr_of, keep_columns, widened
 from softhull.engine.kernels.supplied import SuppliedKernel
 from softhull.engine.models import pairs
 

@@ -11,7 +11,7 @@ import numpy as np
 from softhull import _core
 from softhull._arrays import Floats, Indices, Mask, Sparse
 from softhull.engine.kernels import evaluators
-from softhull.engine.kernels.frame import csr_of
+from softhull.engine.kernels.sparse import csr_of
 
 Position = TypeVar("Position", int, Indices)
 

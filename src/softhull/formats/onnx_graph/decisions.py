@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from softhull._arrays import Floats, Indices, Matrix, dense
 from softhull.engine.kernels.base import INNER_PRODUCT, BuiltInKernel
-from softhull.engine.kernels.frame import keep_columns
+from softhull.engine.kernels.sparse import keep_columns
 from softhull.engine.models.expansions import Ball
 from softhull.engine.models.model import Model
 from softhull.engine.models.standard import support_vectors_of

@@ -11,7 +11,7 @@ from softhull._arrays import EPSILON, Floats, Indices, Mask, Sparse, dense, span
 from softhull.engine import certificate
 from softhull.engine.certificate import CUT_SHORT, Certificate, Reason
 from softhull.engine.kernels.design import Design
-from softhull.engine.kernels.frame import csr_of
+from softhull.engine.kernels.sparse import csr_of
 from softhull.engine.models.expansions import Expansion, Weights
 from softhull.engine.models.model import Model
 from softhull.engine.settings import Settings
@@ -54,8 +54,17 @@ class LinearFunction(DecisionFunction):
     """A joint problem has a row of `weights`, and a column of `coef`, for each class."""
 
     weights: Floats  # of which the last is the intercept itself
+    columns: Indices | None  # those of the weights, if empty ones were left out
     penalty: intercept.Penalty
     cancellation: float  # see `Weights`
+
+
+class _Row(NamedTuple):
+    """Of a model's weights."""
+
+    weights: Floats
+    columns: Indices | None  # None for all
+    intercept: float
 
 
 class _State(NamedTuple):
@@ -71,8 +80,12 @@ class WeightSolver(Solver[_State]):
     def __init__(self, space: WeightSpace, data: TrainingData) -> None:
         self.data = data
         self._space = space
-        self._design = space.design
         self._joint = isinstance(data, JointData)
+        # Either penalty gives an empty column the weight zero, so the solvers need not see it.
+        self._columns = space.design.columns_worth_keeping()
+        self._design = space.design
+        if self._columns is not None:
+            self._design = space.design.renumbered(self._columns)
 
     @property
     def count(self) -> int:
@@ -92,7 +105,7 @@ class WeightSolver(Solver[_State]):
         return self._design.pass_work(self._design.count) > _THREADED_FROM
 
     def on_sample(self, sample: TrainingData) -> "WeightSolver":
-        rows = self._design.source[sample.rows]
+        rows = self._space.design.source[sample.rows]
         space = WeightSpace(Design(rows, self._design.bias), self._space.l1)
         return WeightSolver(space, sample)
 
@@ -135,6 +148,7 @@ class WeightSolver(Solver[_State]):
             steps=solution.iterations,
             work=solution.work,
             weights=weights,
+            columns=self._columns,
             penalty=penalty,
             cancellation=_cancellation(weights, solution.f, self._mean_row),
         )
@@ -145,7 +159,7 @@ class WeightSolver(Solver[_State]):
         return np.arange(self.data.functions) if self._joint else np.array([number])
 
     def _weights_of(self, model: Model, number: int) -> Floats:
-        """As the solver has them."""
+        """For all columns, and then for the bias."""
         own = self._own_rows(number)
         last = model.intercept[own] / (self._design.bias or np.inf)
         weights = np.column_stack([dense(model.expansion.vectors[own]), last])
@@ -153,8 +167,10 @@ class WeightSolver(Solver[_State]):
 
     def _start(self, model: Model, number: int) -> Start:
         expansion = cast(Weights, model.expansion)
-        same_width = expansion.coef.shape[1] == self._design.size - 1
+        same_width = expansion.coef.shape[1] == self._space.design.size - 1
         w = self._weights_of(model, number) if same_width else None
+        if w is not None and self._columns is not None:
+            w = w.take(np.append(self._columns, -1), axis=-1)
         if expansion.duals is None:
             return Start(w)
         # Rows that the model did not have point to a last column of zeros.
@@ -174,34 +190,32 @@ class WeightSolver(Solver[_State]):
     def expansion(
         self, formulation: Formulation, functions: DecisionFunctions, sign: int
     ) -> tuple[Expansion, Floats]:
-        design = self._design
-        rows = list[Floats]()
+        design = self._space.design
+        rows = list[_Row]()
         duals = list[Sparse]()
         for number in range(len(functions)):
             function = functions.alone[number]
             if isinstance(function, LinearFunction):
-                rows.extend(np.atleast_2d(function.weights))
+                for w in np.atleast_2d(function.weights):
+                    rows.append(_Row(w[:-1], function.columns, w[-1]))
             else:  # A constant has its intercept even if the other functions have none.
-                rows.append(np.append(np.zeros(design.size - 1), function.intercept))
+                rows.append(_Row(np.empty(0), np.empty(0, np.int64), function.intercept))
             for coef in np.atleast_2d(function.coef.T):
                 duals.append(csr_of(coef, function.rows, [0, len(coef)], design.count))
-        by_feature = np.empty((design.size - 1, len(rows)))
-        for strip in spans(len(by_feature), 2**15 / len(rows) + 256):  # which stays in the cache
-            np.stack([row[strip] for row in rows], axis=1, out=by_feature[strip])
         expansion = Weights(
-            coef=by_feature.T,
+            coef=_by_feature(rows, design.size - 1).T,
             intercept_scaling=design.bias or 1.0,
             cancellation=max((each.cancellation for each in _solved(functions)), default=0.0),
             duals=sp.vstack(duals, format="csr"),
         )
-        return expansion, np.array([row[-1] for row in rows])
+        return expansion, np.array([row.intercept for row in rows])
 
     def reconsidered(self, fit: Fit, candidate: Candidate, settings: Settings) -> Fit:
         """This fit, unless one with a free intercept is markedly better."""
         penalty = intercept.of_all([each.penalty for each in _solved(candidate.found)])
         if penalty.possible_harm <= penalty.tolerated_harm:
             return fit
-        freed = replace(self._space, design=self._design.with_bias(penalty.free_scaling))
+        freed = replace(self._space, design=self._space.design.with_bias(penalty.free_scaling))
         solver = WeightSolver(freed, self.data)
         # The dual variables are far from balanced, and so would be a poor start.
         weights = replace(cast(Weights, fit.model.expansion), duals=None)
@@ -227,10 +241,23 @@ class WeightSolver(Solver[_State]):
         """A gap needs dual variables, which are solved for, since the model has none."""
         loss = self._loss(formulation, self.subproblems.in_order(number))
         w = self._weights_of(model, number)
-        found = extremes.audited(self._design, loss, self._space.l1, w, settings)
+        # The model may have weights for columns that are empty here, and the penalty counts them.
+        found = extremes.audited(self._space.design, loss, self._space.l1, w, settings)
         if not self._design.bias and model.intercept[self._own_rows(number)].any():
             found = replace(found, converged=False, reason=str(Reason.INFEASIBLE))
         return _rescaled(found, self._objective_scale(formulation))
+
+
+def _by_feature(rows: list[_Row], width: int) -> Floats:
+    """The weights with a row for each feature, as prediction reads them."""
+    out = np.zeros((width, len(rows)))
+    if all(row.columns is None for row in rows):
+        for strip in spans(width, 2**15 / len(rows) + 256):  # which stays in the cache
+            np.stack([row.weights[strip] for row in rows], axis=1, out=out[strip])
+        return out
+    for k, row in enumerate(rows):
+        out[slice(None) if row.columns is None else row.columns, k] = row.weights
+    return out
 
 
 def _solved(functions: DecisionFunctions) -> list[LinearFunction]:
