@@ -96,3 +96,8 @@ def test_every_public_name_loads_and_is_documented():
         assert section in getattr(softhull, name).__doc__
         assert "parameters}" not in getattr(softhull, name).__doc__
     assert not hasattr(softhull, "missing")
+
+
+def test_saving_and_exporting_do_not_load_the_table_reader():
+    code = "import sys; from softhull import load, to_onnx; print('softhull.tables' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

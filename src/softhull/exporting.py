@@ -1,7 +1,7 @@
 """to_onnx, and the C export."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -14,13 +14,12 @@ from softhull.estimators.predictors import predictor_of
 from softhull.estimators.reduced import inner_svm
 from softhull.estimators.running import computing
 from softhull.formats.predictor import Predictor
-from softhull.tables.model import TableModel
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 
-def to_onnx(model: BaseEstimator | TableModel) -> "ModelProto":
+def to_onnx(model: Any) -> "ModelProto":
     """A fitted model as an `onnx.ModelProto`, which predicts the same or is refused.
 
     Parameters
@@ -49,14 +48,14 @@ def to_onnx(model: BaseEstimator | TableModel) -> "ModelProto":
         return onnx_model(predictor)
 
 
-def to_c(model: BaseEstimator | TableModel, stem: str) -> tuple[str, str]:
+def to_c(model: Any, stem: str) -> tuple[str, str]:
     """The code of anything that `load` returns, and the prefix of its names."""
     from softhull.formats.c_code import writer  # which loads the template engine
 
     return writer.source(_predictor(model, "The C export"), stem)
 
 
-def _predictor(model: BaseEstimator | TableModel, what: str) -> Predictor:
+def _predictor(model: Any, what: str) -> Predictor:
     """A TableModel is known by its method, since its module is slow to load."""
     own: Callable[[], Predictor] | None = getattr(model, "_predictor", None)
     return own() if own else predictor_of(model, what)

@@ -24,13 +24,12 @@ from softhull.estimators.regressors import SVR, NuSVR
 from softhull.formats import container
 from softhull.formats.atomic import Location
 from softhull.formats.schema import State, require
-from softhull.tables.model import TableModel
 
 _WITH_KERNEL = SVC, NuSVC, BudgetSVC, SVR, NuSVR, OneClassSVM, SVDD
 KINDS = {kind.__name__: kind for kind in (*_WITH_KERNEL, LinearSVC, LinearSVR)}
 
 
-def save(model: BaseEstimator | TableModel, path: Location) -> None:
+def save(model: Any, path: Location) -> None:
     """Write a fitted model to a file that holds only data. If that fails, an old file stays whole.
 
     Parameters
@@ -43,7 +42,7 @@ def save(model: BaseEstimator | TableModel, path: Location) -> None:
     """
     table = None
     if type(model).__name__ == "TableModel":
-        table = model._description
+        table = model._description.stored()
         model = model.estimator_
     container.write(_node(model) | {"table": table}, path)
 
@@ -82,9 +81,8 @@ def _node(model: BaseEstimator, name: str | None = None) -> State:
 
 def _stored(model: BaseEstimator) -> State:
     if type(model) not in KINDS.values():
-        hint = (
-            " For a search, pass its best_estimator_." if hasattr(model, "best_estimator_") else ""
-        )
+        is_search = hasattr(model, "best_estimator_")
+        hint = " For a search, pass its best_estimator_." if is_search else ""
         raise TypeError(
             f"save takes one of softhull's estimators, not {type(model).__name__}.{hint}"
         )

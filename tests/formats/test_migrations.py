@@ -112,6 +112,30 @@ def test_a_table_of_format_1_keeps_its_century_and_its_percentages(fixtures):
     assert age.percent == 1
 
 
+def test_a_pickled_table_may_hold_numbers_of_numpy(fixtures):
+    estimator, description = softhull.load(fixtures / "table.softhull").__getstate__()
+    description["scores"] = {"rows": np.int64(30), "accuracy": np.float64(0.5)}
+    stored = softhull.TableModel(estimator, description).__getstate__()[1]
+    assert repr(stored["scores"]) == "{'rows': 30, 'accuracy': 0.5}"
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"rows": "many"}, "rows"),
+        ({"notes": {"age": 1}}, "notes"),
+        ({"surplus": 1}, "surplus"),
+        ({"marks": ";"}, "marks"),
+        ({"features": [{"name": "age", "kind": "number", "scale": 0.0}]}, "age"),
+        ({"features": [{"name": "age", "kind": "number", "colour": 1}]}, "age"),
+    ],
+)
+def test_a_table_s_faulty_entry_is_named(fixtures, change, named):
+    estimator, description = softhull.load(fixtures / "table.softhull").__getstate__()
+    with pytest.raises(ValueError, match=f"inconsistent: .*{named}"):
+        softhull.TableModel(estimator, description | change)
+
+
 def test_every_kind_of_newer_pickle_is_refused(fixtures):
     table = softhull.load(fixtures / "table.softhull")
     estimator, description = table.__getstate__()

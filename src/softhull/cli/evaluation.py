@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from softhull._arrays import Floats, Indices, Labels, Mask, Matrix
@@ -51,7 +52,7 @@ class Evaluation(NamedTuple):
         if self.confusion is not None:
             found["classes"] = [one.label for one in self.scores.by_class]
             found["confusion"] = self.confusion.tolist()
-            found["by_class"] = [one.as_json() for one in self.scores.by_class]
+            found["by_class"] = msgspec.to_builtins(self.scores.by_class)
         return found | self.faults._asdict() if self.faults else found
 
 
@@ -59,13 +60,14 @@ def scored(
     model: TableModel, batches: Iterable[tuple[Sheet, Matrix]], target: str | None, reader: Reader
 ) -> Evaluation:
     rows = _answered(model, batches, target, reader)
-    metric = (model._description["assessment"] or {}).get("metric")
+    assessment = model._description.assessment
+    metric = assessment.metric if assessment else None
     if model.task_ == "classification":
         return _of_classes(model, rows, str(target), metric)
     if model.task_ == "novelty" and target:
         return _of_faults(rows, target)
     answers = Answers(rows.y, np.asarray(rows.predicted, np.float64))
-    baseline = model._description["baseline"]
+    baseline = model._description.baseline
     return Evaluation(model.task_, scores.scores(model.task_, answers, baseline, metric))
 
 
@@ -110,7 +112,7 @@ def _of_classes(model: TableModel, rows: _Rows, target: str, metric: str | None)
         tell(f"Note: {other.sum():,} rows are of classes that the model does not know.")
     decision = rows.decision if len(own) == 2 else None
     answers = Answers(y, model.classes_.searchsorted(rows.predicted), decision)
-    usual = model._description["baseline"]
+    usual = model._description.baseline
     baseline = own.index(usual) if usual in own else None
     found = scores.scores("classification", answers, baseline, metric)
     labels = [*own, "(other)"] if other.any() else own

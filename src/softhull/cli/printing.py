@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from softhull.cli.evaluation import Evaluation
 from softhull.cli.guard import printable
 from softhull.cli.training import summary
-from softhull.cli.training.scores import ClassScore, Scores
+from softhull.cli.training.scores import Scores
 from softhull.cli.training.summary import Facts
+from softhull.tables.description import ClassScore
 
 _MOST_CLASSES = 15  # in a confusion matrix
 
@@ -25,7 +26,7 @@ def _finite(value: object) -> object:
     """JSON has no infinity or NaN."""
     if isinstance(value, dict):
         return {name: _finite(item) for name, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return list(map(_finite, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 

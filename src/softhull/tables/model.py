@@ -1,8 +1,8 @@
 """An estimator together with the preprocessing of its table."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import fields, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -12,37 +12,20 @@ from softhull._arrays import Floats, Labels, Matrix, dense
 from softhull._pickling import PickledByPublicName
 from softhull.encoding import matrices
 from softhull.encoding.columns import Encoding
-from softhull.encoding.features import KINDS, NUMERIC, Feature, Features
+from softhull.encoding.features import Feature, Features
 from softhull.encoding.steps import NumericStep, width_after
 from softhull.engine.certificate import Certificate
 from softhull.engine.models.readouts import AgainstRest
 from softhull.estimators import pipelines
 from softhull.estimators.predictors import predictor_of
 from softhull.estimators.reduced import inner_svm
-from softhull.formats import migrations
 from softhull.formats.predictor import Predictor
-from softhull.formats.schema import FORMAT, State, require
+from softhull.formats.schema import State, require
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.coding import Coded, coded
 from softhull.tables.columns import from_frame
+from softhull.tables.description import Description
 from softhull.tables.sheet import LABEL, MOST_COLUMNS, Sheet, Spelling
-
-_ENTRIES = {
-    "_format",
-    "features",
-    "target",
-    "baseline",
-    "rows",
-    "notes",
-    "scores",
-    "assessment",
-    "header",
-    "marks",
-    "missing",
-    "target_position",
-}
-_ASSESSMENT = {"metric": str, "interval": list, "split": str, "by_class": list, "warnings": list}
-_FIELDS = {field.name: type(getattr(Feature("", ""), field.name)) for field in fields(Feature)}
 
 
 class TableModel(PickledByPublicName):
@@ -65,13 +48,17 @@ class TableModel(PickledByPublicName):
     _from_one = False  # whether the columns are called 1, 2 and so on for lack of names
 
     def __init__(
-        self, estimator: BaseEstimator, description: State, steps: Sequence[NumericStep] = ()
+        self,
+        estimator: BaseEstimator,
+        description: Description | State,
+        steps: Sequence[NumericStep] = (),
     ) -> None:
-        description = migrations.table(description)
+        if not isinstance(description, Description):  # as files and pickles have it
+            description = Description.restored(description)
         _check(estimator, description)
         self.estimator_ = estimator
         self._description = description
-        self._features = Features(map(_feature, description["features"]))
+        self._features = Features(description.features)
         self._numbers = {feature.name for feature in self._features if feature.kind == "number"}
         self._encoding = Encoding.of(self._features)
         self._steps = steps  # which follow the encoding, if the command was given a Pipeline
@@ -79,7 +66,7 @@ class TableModel(PickledByPublicName):
         for step in steps:
             width = width_after(step, width)
         require(width == estimator.n_features_in_, "the table's features")
-        self.target_: str | None = description["target"]
+        self.target_ = description.target
         self.task_ = task_of(estimator)
         self.feature_names_in_ = np.array([feature.name for feature in self._features], object)
 
@@ -101,22 +88,21 @@ class TableModel(PickledByPublicName):
         vars(inner_svm(estimator)).pop("feature_names_in_", None)  # since it is given arrays
         named = predictor.names is not None
         names = predictor.names or range(1, predictor.width + 1)
-        features = [Feature(str(name), "number", fill=math.nan).stored() for name in names]
-        rest: State = {
-            "target": None if named else LABEL,
-            "baseline": None,
-            "notes": {},
-            "scores": {},
-            "_format": FORMAT,
-            "rows": None,
-            "assessment": None,
-            "header": True,
-            "marks": "",
-            "missing": [],
-            "target_position": None,
-        }
+        description = Description(
+            features=[Feature(str(name), "number", fill=math.nan) for name in names],
+            target=None if named else LABEL,
+            baseline=None,
+            notes={},
+            rows=None,
+            scores={},
+            assessment=None,
+            header=True,
+            marks="",
+            missing=[],
+            target_position=None,
+        )
         steps = cast(Sequence[NumericStep], predictor.steps)
-        model = cls(estimator, {"features": features, **rest}, steps)
+        model = cls(estimator, description, steps)
         model._from_one = not named
         return model
 
@@ -125,7 +111,7 @@ class TableModel(PickledByPublicName):
         return inner._replace(steps=[self._encoding, *self._steps], width=len(self._features))
 
     def __getstate__(self) -> tuple[BaseEstimator, State]:
-        return self.estimator_, self._description
+        return self.estimator_, self._description.stored()
 
     def __setstate__(self, stored: tuple[BaseEstimator, State]) -> None:
         TableModel.__init__(self, *stored)
@@ -150,16 +136,16 @@ class TableModel(PickledByPublicName):
     def _reader(self, spelling: Spelling) -> Reader:
         """For a file that is written as the training file was."""
         table = self._description
-        columns = list(table["notes"] or self.feature_names_in_)
-        if self.target_ and table["target_position"] is not None:
-            columns.insert(table["target_position"], self.target_)
+        columns = list(table.notes or self.feature_names_in_)
+        if self.target_ and table.target_position is not None:
+            columns.insert(table.target_position, self.target_)
         known = replace(
             spelling,
-            missing=(*table["missing"], *spelling.missing),
-            header=spelling.header and table["header"],
+            missing=(*table.missing, *spelling.missing),
+            header=spelling.header and table.header,
             columns=tuple(columns),
             target=self.target_,
-            marks=table["marks"],
+            marks=table.marks,
             from_one=self._from_one,
             width=None if self._steps else self._encoding.least_stored,
         )
@@ -207,62 +193,8 @@ def _has_outputs(estimator: BaseEstimator) -> bool:
     return is_regressor(estimator) and len(model.intercept) > 1
 
 
-def _check(estimator: BaseEstimator, table: State) -> None:
-    require(isinstance(table, dict) and table.keys() == _ENTRIES, "the table")
-    require(isinstance(table["features"], list) and table["features"], "the table's features")
+def _check(estimator: BaseEstimator, table: Description) -> None:
     require(not inner_svm(estimator)._kernel_type().pairwise, "the table")
     require(not _has_outputs(estimator), "the table")
-    require(isinstance(table["rows"], int | None), "the table's rows")
-    require(isinstance(table["target"], str | None), "the table's target")
-    usual = table["baseline"]
-    require(
-        isinstance(usual, float | None if is_regressor(estimator) else int | str | None),
-        "the table's baseline",
-    )
-    for name, kind in (("notes", str), ("scores", int | float)):
-        entries = table[name]
-        require(isinstance(entries, dict), f"the table's {name}")
-        valid = all(isinstance(k, str) and isinstance(v, kind) for k, v in entries.items())
-        require(valid, f"the table's {name}")
-    require(isinstance(table["header"], bool), "the table's header")
-    require(isinstance(table["marks"], str) and table["marks"] in ",.", "the table's marks")
-    require(
-        isinstance(table["missing"], list) and _all_are(table["missing"], str), "the table's gaps"
-    )
-    require(isinstance(table["target_position"], int | None), "the table's target")
-    if table["assessment"] is not None:
-        _check_assessment(table["assessment"], table["scores"])
-
-
-def _check_assessment(found: State, scores: State) -> None:
-    name = "the table's assessment"
-    require(_types(found) == _ASSESSMENT and found["metric"] in scores, name)
-    require([isinstance(bound, int | float) for bound in found["interval"]] == [True] * 2, name)
-    require(all(isinstance(text, str) for text in found["warnings"]), name)
-    figures = {"rows": int, "precision": float, "recall": float}
-    for row in found["by_class"]:
-        require(_types(row) in (figures | {"class": str}, figures | {"class": int}), name)
-
-
-def _all_are(items: Iterable[object], kind: type) -> bool:
-    return all(isinstance(item, kind) for item in items)
-
-
-def _types(stored: object) -> dict[str, type]:
-    return {k: type(v) for k, v in stored.items()} if isinstance(stored, dict) else {}
-
-
-def _feature(stored: State) -> Feature:
-    types = _types(stored)
-    require({"name", "kind"} <= types.keys() and types.items() <= _FIELDS.items(), "a feature")
-    feature = Feature(**stored)
-    sound = feature.kind in KINDS and math.isfinite(feature.centre) and 0 < feature.scale < math.inf
-    sound = sound and bool(feature.categories) != (feature.kind in NUMERIC)
-    sound = sound and _all_are(feature.categories + feature.spellings, str)
-    sound = sound and _all_are(feature.codes, float)
-    sound = sound and 0 <= feature.empty <= 1 and 0 <= feature.rare <= 1
-    if feature.kind == "text":
-        sound = sound and all(isinstance(idf, float) and math.isfinite(idf) for idf in feature.idf)
-        sound = sound and len(feature.idf) == len(set(feature.categories)) == feature.width
-    require(sound, f"the feature {feature.name!r:.40}")
-    return feature
+    kinds = float | None if is_regressor(estimator) else int | str | None
+    require(isinstance(table.baseline, kinds), "the table's baseline")

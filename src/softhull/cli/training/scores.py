@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 
 from softhull._arrays import Floats, Indices, Labels
 from softhull.cli.training.targets import Label
-from softhull.formats.schema import State
+from softhull.tables.description import Assessment, ClassScore
 
 # What --metric takes for each task, with scikit-learn's name for it. The first is the default.
 METRICS = {
@@ -46,17 +46,6 @@ class Answers(NamedTuple):
         return Answers(self.y[rows], self.predicted[rows], decision)
 
 
-class ClassScore(NamedTuple):
-    label: Label
-    rows: int
-    precision: float  # NaN for a class that is never predicted
-    recall: float  # NaN for a class with no rows
-
-    def as_json(self) -> dict[str, object]:
-        figures = {"rows": self.rows, "precision": self.precision, "recall": self.recall}
-        return {"class": self.label, **figures}
-
-
 @dataclass(frozen=True)
 class Scores:
     rows: int
@@ -68,7 +57,7 @@ class Scores:
     by_class: Sequence[ClassScore] = ()
 
     @classmethod
-    def from_stored(cls, figures: dict[str, float], assessment: State | None) -> Self:
+    def from_stored(cls, figures: dict[str, float], assessment: Assessment | None) -> Self:
         """From the entries "scores" and "assessment" of a table's description."""
         names = [name for task in METRICS.values() for name in task if name in figures]
         measures = {name: figures[name] for name in names}
@@ -76,27 +65,24 @@ class Scores:
         rows = int(figures.get("rows", 0))
         if assessment is None:
             return cls(rows, measures, of_baseline)
-        classes = [
-            ClassScore(one["class"], one["rows"], one["precision"], one["recall"])
-            for one in assessment["by_class"]
-        ]
-        low, high = assessment["interval"]
-        metric = assessment["metric"]
-        return cls(rows, measures, of_baseline, metric, (low, high), assessment["split"], classes)
+        return cls(
+            rows,
+            measures,
+            of_baseline,
+            assessment.metric,
+            assessment.interval,
+            assessment.split,
+            assessment.by_class,
+        )
 
     def figures(self) -> dict[str, float]:
         """Under the names that they have in a model file and in JSON."""
         of_baseline = {f"baseline_{name}": value for name, value in self.of_baseline.items()}
         return {"rows": self.rows, **self.measures, **of_baseline}
 
-    def assessment(self) -> dict[str, object]:
-        """The rest, under those names too."""
-        return {
-            "metric": self.metric,
-            "interval": list(self.interval),
-            "split": self.split,
-            "by_class": [one.as_json() for one in self.by_class],
-        }
+    def assessment(self, warnings: list[str]) -> Assessment:
+        """The rest."""
+        return Assessment(self.metric, self.interval, self.split, list(self.by_class), warnings)
 
     def beats_baseline(self) -> bool:
         """Whether the whole interval does. True if there is nothing to tell by."""

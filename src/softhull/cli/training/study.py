@@ -12,7 +12,7 @@ from softhull._arrays import Indices
 from softhull.cli.training import cautions, scores, splits
 from softhull.cli.training.dataset import Dataset
 from softhull.cli.training.recipe import TUNABLE, Recipe
-from softhull.cli.training.scores import Answers
+from softhull.cli.training.scores import Answers, Scores
 from softhull.cli.training.splits import Split
 from softhull.cli.training.targets import Label
 from softhull.encoding import matrices
@@ -20,9 +20,9 @@ from softhull.encoding.columns import Encoder
 from softhull.engine.kernels.base import Kernel
 from softhull.estimators.reduced import ReducedSet, inner_svm
 from softhull.estimators.running import keeping_whole
-from softhull.formats.schema import FORMAT
 from softhull.model_selection.search_cv import SearchCV
 from softhull.tables import expectations
+from softhull.tables.description import Description
 from softhull.tables.model import TableModel
 
 
@@ -75,44 +75,43 @@ def run(data: Dataset, recipe: Recipe, verbose: bool) -> Study:
         final = fitted(pipeline, data, slice(data.rows), clock.share(1), verbose)
 
     answers = _answers(trial, data, split.held, data.labels)
-    description = _description(data, final[0]) | _assessment(data, recipe, split, answers, final)
-    model = TableModel(final[1], description)
+    found = _scores(data, recipe, split, answers)
+    warnings = cautions.of_table(data)
+    warnings += cautions.of_scores(found, bool(recipe.given.get("class_weight")))
+    if data.task == "novelty":
+        warnings += cautions.of_detector(found, final[1].nu, bool(data.order) and not data.test)
+    model = TableModel(final[1], _description(data, final[0], found, warnings))
     return Study(data, recipe, split, search, trial, final, answers, model)
 
 
-def _description(data: Dataset, encoder: Encoder) -> dict[str, object]:
-    """What the model needs in order to read new files."""
+def _description(
+    data: Dataset, encoder: Encoder, found: Scores, warnings: list[str]
+) -> Description:
     X = data.X[: data.rows]
     features = expectations.recorded(encoder.features_, data.features, X, data.cells, data.reader)
-    return {
-        "_format": FORMAT,
-        "features": [feature.stored() for feature in features],
-        "target": data.target,
-        "baseline": scores.usual(data.task, data.targets(slice(data.rows))),
-        "notes": data.notes,
-        "rows": data.rows,
-        "header": data.reader.spelling.header,
-        "marks": data.reader.marks,
-        "missing": list(data.reader.spelling.missing),
-        "target_position": [*data.sheet.columns].index(data.target) if data.target else None,
-    }
+    return Description(
+        features=list(features),
+        target=data.target,
+        baseline=scores.usual(data.task, data.targets(slice(data.rows))),
+        notes=data.notes,
+        rows=data.rows,
+        scores=found.figures(),
+        assessment=found.assessment(warnings),
+        header=data.reader.spelling.header,
+        marks=data.reader.marks,
+        missing=list(data.reader.spelling.missing),
+        target_position=[*data.sheet.columns].index(data.target) if data.target else None,
+    )
 
 
-def _assessment(
-    data: Dataset, recipe: Recipe, split: Split, answers: Answers, final: Pipeline
-) -> dict[str, object]:
+def _scores(data: Dataset, recipe: Recipe, split: Split, answers: Answers) -> Scores:
     labels = data.labels
     baseline = scores.usual(data.task, data.targets(split.kept))
     if labels and baseline is not None:
         baseline = labels.index(baseline)
     found = scores.scores(data.task, answers, baseline, recipe.main_metric(data), split.units)
     classes = scores.by_class(answers, labels) if labels else []
-    found = replace(found, split=split.how, by_class=classes)
-    warnings = cautions.of_table(data)
-    warnings += cautions.of_scores(found, bool(recipe.given.get("class_weight")))
-    if data.task == "novelty":
-        warnings += cautions.of_detector(found, final[1].nu, bool(data.order) and not data.test)
-    return {"scores": found.figures(), "assessment": found.assessment() | {"warnings": warnings}}
+    return replace(found, split=split.how, by_class=classes)
 
 
 def _tuned(

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
+import msgspec
 import numpy as np
 from sklearn.base import BaseEstimator
 
@@ -44,7 +45,8 @@ class TableFacts:
         scores = self.held_out
         held_out: dict[str, object] = {**scores.figures()} if scores.measures else {}
         if scores.metric:
-            held_out |= scores.assessment()
+            held_out |= msgspec.to_builtins(scores.assessment(self.warnings))
+            del held_out["warnings"]  # which stand beside it
         return vars(self) | {"held_out": held_out}
 
 
@@ -74,7 +76,7 @@ def facts(model: BaseEstimator | TableModel) -> Facts:
     """Of anything that `load` returns."""
     if isinstance(model, TableModel):
         inner = facts(model.estimator_)
-        rows = model._description["rows"] or inner.rows
+        rows = model._description.rows or inner.rows
         return replace(inner, rows=rows, table=table_facts(model))
     parts = pipelines.split(model)
     svm = inner_svm(parts.last)
@@ -96,13 +98,13 @@ def facts(model: BaseEstimator | TableModel) -> Facts:
 
 def table_facts(model: TableModel) -> TableFacts:
     stored = model._description
-    assessment = stored["assessment"]
+    assessment = stored.assessment
     return TableFacts(
         target=model.target_,
-        columns=stored["notes"],
+        columns=stored.notes,
         categories={f.name: list(f.categories) for f in model._features if f.kind == "category"},
-        held_out=Scores.from_stored(stored["scores"], assessment),
-        warnings=assessment["warnings"] if assessment else [],
+        held_out=Scores.from_stored(stored.scores, assessment),
+        warnings=assessment.warnings if assessment else [],
     )
 
 
