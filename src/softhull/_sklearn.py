@@ -222,11 +222,10 @@ class Search(BaseSearchCV):
     def _routed(self, params: Arguments) -> Routed:
         routed = self._get_routed_params_for_fit(params)
         weight = params.get("sample_weight")
+        unasked = None if weight is None else {"sample_weight": weight}
         # From 1.10 on, callbacks get only what they ask for.
         hooks = {
-            hook: routed.callback[f"on_fit_task_{hook}"]
-            if "callback" in routed
-            else (None if weight is None else {"sample_weight": weight})
+            hook: routed.callback[f"on_fit_task_{hook}"] if "callback" in routed else unasked
             for hook in ("begin", "end")
         }
         parts = routed.estimator.fit, routed.splitter.split, routed.scorer.score, hooks

@@ -105,7 +105,8 @@ def _vectors(expansion: SupportVectors, width: int) -> Sparse:
     count = len(expansion.support)
     found = sp.coo_array(expansion.support_vectors)
     # Explicit zeros record the number of features, and that the indices start from 0.
-    ends = np.array(([width] if first else [0, width - 1]) if count else [], int)
+    outermost = [width] if first else [0, width - 1]
+    ends = np.array(outermost if count else [], int)
     values = np.append(found.data, 0 * ends)
     rows = np.append(found.row, 0 * ends)
     columns = np.append(found.col + first, ends)

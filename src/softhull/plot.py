@@ -4,19 +4,21 @@ Colours are from the palette of Okabe and Ito, and shapes and dashes repeat what
 """
 
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array
 
 from softhull._arrays import Floats
+from softhull._sklearn import Arguments
 from softhull.encoding import transformers
 from softhull.estimators import pipelines
 from softhull.estimators.base import BaseSVM
@@ -296,67 +298,95 @@ def search(
     """
     while isinstance(result, Pipeline):
         result = result[-1]
-    results = result.cv_results_
-    values = {
-        name: _in_order([params[name] for params in results["params"] if name in params])
-        for name in dict.fromkeys(name for params in results["params"] for name in params)
-    }
-    unknown = [name for name in (x, y) if name and name not in values]
-    if unknown:
-        raise ValueError(f"The search has no parameter {unknown[0]!r}. It has {list(values)}.")
-    spare = sorted(
-        sorted(values.keys() - {x, y}, key=lambda name: (-len(values[name]), name))[
-            : (x, y).count(None)
-        ]
-    )
+    candidates = result.cv_results_["params"]
+    x, y = _parameters_on_axes(candidates, x, y)
+    across = _SearchAxis.of(candidates, x)
+    up = _SearchAxis.of(candidates, y)
+    metric = _deciding_metric(result)
+    by_fold = [result.cv_results_[f"split{k}_test_{metric}"] for k in range(result.n_splits_)]
+    scores = np.ma.masked_invalid(by_fold).T
+
+    # Each cell has the best of its candidates, and prefers those that were scored on every fold.
+    whole = np.full((len(up.ticks), len(across.ticks)), np.nan)
+    partial = whole.copy()
+    for row, column, own in zip(up.positions, across.positions, scores, strict=True):
+        if own.count():
+            grid = whole if own.count() == len(own) else partial
+            grid[row, column] = np.fmax(grid[row, column], own.mean())
+    shown = np.where(np.isnan(whole), partial, whole)
+
+    ax = _axes(ax)
+    _heat_map(ax, shown, _plain(f"mean test {metric}"))
+    if np.isnan(shown).any():
+        _mark(ax, [], [], "s", 70, "no score")
+    rows, columns = np.nonzero(np.isnan(whole) & ~np.isnan(partial))
+    if len(rows):
+        _mark(ax, columns, rows, "X", 35, "not scored on every fold")
+    if hasattr(result, "best_index_"):
+        best = result.best_index_
+        label = f"best: {scores[best].filled(np.nan).mean():.4f}"
+        _mark(ax, across.positions[best], up.positions[best], "*", 240, label)
+    _label_search(ax, across, up)
+    return ax
+
+
+class _SearchAxis(NamedTuple):
+    name: str
+    ticks: list[str]
+    positions: list[int]  # of each candidate among the ticks
+
+    @classmethod
+    def of(cls, candidates: list[Arguments], name: str) -> "_SearchAxis":
+        """A candidate that lacks the parameter has the tick "-"."""
+        ticks = [_tick(value) for value in _values(candidates, name)]
+        if any(name not in params for params in candidates):
+            ticks.append("-")
+        ticks = list(dict.fromkeys(ticks))
+        positions = [ticks.index(_tick(params.get(name, "-"))) for params in candidates]
+        return cls(name, ticks, positions)
+
+
+def _values(candidates: list[Arguments], name: str) -> list[object]:
+    return _in_order([params[name] for params in candidates if name in params])
+
+
+def _parameters_on_axes(
+    candidates: list[Arguments], x: str | None, y: str | None
+) -> tuple[str, str]:
+    """Those that were asked for, and otherwise those with most values."""
+    names = list(dict.fromkeys(name for params in candidates for name in params))
+    for name in x, y:
+        if name and name not in names:
+            raise ValueError(f"The search has no parameter {name!r}. It has {names}.")
+    others = sorted(set(names) - {x, y}, key=lambda name: (-len(_values(candidates, name)), name))
+    spare = sorted(others[: (x, y).count(None)])
     x = x or (spare.pop() if spare else "")
     y = y or (spare.pop() if spare else "")
-    metric = result.refit if isinstance(result.refit, str) and result.multimetric_ else "score"
-    if f"mean_test_{metric}" not in results:
-        metric = next(key for key in results if key.startswith("mean_test_"))[10:]
-    splits = np.ma.masked_invalid(
-        [results[f"split{k}_test_{metric}"] for k in range(result.n_splits_)]
-    )
-    ticks = {
-        name: list(
-            dict.fromkeys(
-                [
-                    *map(_tick, values.get(name, [])),
-                    *(["-"] * any(name not in p for p in results["params"])),
-                ]
-            )
-        )
-        for name in (x, y)
-    }
-    cells = [
-        tuple(ticks[name].index(_tick(params.get(name, "-"))) for name in (y, x))
-        for params in results["params"]
-    ]
-    whole, partial = np.full((2, len(ticks[y]), len(ticks[x])), np.nan)
-    for cell, scores in zip(cells, splits.T, strict=True):
-        if scores.count():
-            grid = whole if scores.count() == len(scores) else partial
-            grid[cell] = np.fmax(grid[cell], scores.mean())
-    shown = np.where(np.isnan(whole), partial, whole)
-    ax = _axes(ax)
-    known = shown[~np.isnan(shown)] if not np.isnan(shown).all() else np.zeros(1)
+    return x, y
+
+
+def _deciding_metric(result: BaseEstimator) -> str:
+    if isinstance(result.refit, str) and result.multimetric_:
+        return result.refit
+    first: str = next(key for key in result.cv_results_ if key.startswith("mean_test_"))
+    return first.removeprefix("mean_test_")
+
+
+def _heat_map(ax: Axes, scores: Floats, label: str) -> None:
+    known = scores[~np.isnan(scores)] if not np.isnan(scores).all() else np.zeros(1)
     # The worst scores would squeeze all that matter into one shade.
     low, high = np.quantile(known, [0.2, 1])
     low = low if low < high else min(known.min(), high - 1e-3)
-    image = ax.imshow(shown, origin="lower", cmap="cividis", vmin=low, vmax=high, aspect="auto")
-    label = _plain(f"mean test {metric}")
+    image = ax.imshow(scores, origin="lower", cmap="cividis", vmin=low, vmax=high, aspect="auto")
     extend = "min" if known.min() < low else "neither"
     ax.figure.colorbar(image, ax=ax, label=label, extend=extend, format="{x:.4g}")
-    marks: dict[str, Any] = {"edgecolor": "black", "facecolor": "white", "linewidth": 0.7}
-    if np.isnan(shown).any():
-        ax.scatter([], [], s=70, marker="s", label="no score", **marks)
-    up, across = np.nonzero(np.isnan(whole) & ~np.isnan(partial))
-    if len(up):
-        ax.scatter(across, up, s=35, marker="X", label="not scored on every fold", **marks)
-    if hasattr(result, "best_index_"):
-        label = f"best: {splits[:, result.best_index_].filled(np.nan).mean():.4f}"
-        row, column = cells[result.best_index_]
-        ax.scatter(column, row, s=240, marker="*", label=label, **marks)
+
+
+def _mark(ax: Axes, x: ArrayLike, y: ArrayLike, marker: str, size: int, label: str) -> None:
+    ax.scatter(x, y, size, marker=marker, label=label, edgecolor="black", facecolor="white", lw=0.7)
+
+
+def _label_search(ax: Axes, across: _SearchAxis, up: _SearchAxis) -> None:
     if ax.collections:
         ax.legend(
             frameon=False,
@@ -367,14 +397,14 @@ def search(
             columnspacing=0.8,
             handletextpad=0.2,
         )
-    for axis, labels, most in (ax.xaxis, ticks[x], 12), (ax.yaxis, ticks[y], 16):
+    for axis, labels, most in (ax.xaxis, across.ticks, 12), (ax.yaxis, up.ticks, 16):
         step = -(-len(labels) // most)
         axis.set_ticks(range(0, len(labels), step), _short(labels)[::step])
     across_labels = [label.get_text() for label in ax.get_xticklabels()]
     if len(across_labels) * (max(map(len, across_labels)) + 1) > 42:
         plt.setp(ax.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
-    ax.set(xlabel=_plain(x.rpartition("__")[2]), ylabel=_plain(y.rpartition("__")[2]))
-    return ax
+    ax.set_xlabel(_plain(across.name.rpartition("__")[2]))
+    ax.set_ylabel(_plain(up.name.rpartition("__")[2]))
 
 
 def _in_order(values: list[Any]) -> list[Any]:

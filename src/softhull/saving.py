@@ -193,7 +193,9 @@ def _estimator(name: object, stored: State) -> Estimator:
     require(isinstance(name, str) and name in KINDS, "the kind of estimator")
     model: Estimator = KINDS[str(name)]()
     stored = model._migrated(stored)
-    for key in stored.keys() - model._fitted_names - model.get_params().keys() - {"_format"}:
+    unknown = stored.keys() - model._fitted_names - model.get_params().keys() - {"_format"}
+    if unknown:
+        key = unknown.pop()
         raise ValueError(f"The model is inconsistent: {name} has no attribute {key!r:.40}.")
     device = stored.get("device")
     require(isinstance(device, str) and device == "cpu", "device")

@@ -41,7 +41,8 @@ def write_libsvm(
     for feature in features:
         for k, output in enumerate(feature.outputs()):
             scaled = feature.kind != "category" and not k
-            centre, scale = (feature.centre, feature.scale) if scaled else (0, 1)
+            centre = feature.centre if scaled else 0
+            scale = feature.scale if scaled else 1
             unit = UNITS.get(feature.kind, "")
             meanings.append(
                 f"{output}{unit}, or {feature.fill:.17g} for a gap" if scaled else output

@@ -54,14 +54,11 @@ class Stream:
     def _refuse_faults(self) -> None:
         faults = self.faults()
         if faults:
-            more = [f"So it is with {len(faults) - _MOST_FAULTS:,} more."] * (
-                len(faults) > _MOST_FAULTS
-            )
+            lines = ["These columns cannot be what training saw:", *faults[:_MOST_FAULTS]]
+            if len(faults) > _MOST_FAULTS:
+                lines.append(f"So it is with {len(faults) - _MOST_FAULTS:,} more.")
             raise ValueError(
-                "\n  ".join(
-                    ["These columns cannot be what training saw:", *faults[:_MOST_FAULTS], *more]
-                )
-                + "\nCheck their units and spelling, or pass --force to go on."
+                "\n  ".join(lines) + "\nCheck their units and spelling, or pass --force to go on."
             )
 
 

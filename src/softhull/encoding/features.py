@@ -70,10 +70,10 @@ class Feature:
 
     def outputs(self) -> list[str]:
         if self.kind in NUMERIC:
-            return [self.name, *[f"{self.name} is missing"] * self.marked]
+            return [self.name, f"{self.name} is missing"] if self.marked else [self.name]
         if self.kind == "text":
             return [f"{self.name} has '{word}'" for word in self.categories]
-        names = [*self.categories, *["another"] * self.pooled]
+        names = (*self.categories, "another") if self.pooled else self.categories
         return [f"{self.name} is {name or 'missing'}" for name in names]
 
     def stored(self) -> dict[str, object]:

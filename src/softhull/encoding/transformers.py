@@ -131,7 +131,9 @@ def restored(kind: str, state: Mapping[str, object]) -> BaseEstimator:
         raise _inconsistent(f"its {kind} is incomplete")
     if state.get("output", 0) not in (None, "default", "pandas", "polars"):
         raise _inconsistent(f"its {kind} has an unknown output")
-    for name in parameters.keys() - transformer.get_params().keys():
+    unknown = parameters.keys() - transformer.get_params().keys()
+    if unknown:
+        name = unknown.pop()
         raise ValueError(f"This scikit-learn's {kind} has no parameter {name!r:.40}. Upgrade it.")
     transformer.set_params(**parameters).set_output(transform=state["output"])
     _sklearn.check_parameters(transformer)

@@ -176,7 +176,8 @@ def _values(key: str, words: list[str], line: int) -> list[Any]:
         return words
     if key not in _WHOLE + _REAL:
         raise malformed(line, f"a LIBSVM model file has no keyword {key[:30]!r}")
-    kind, limit = (int, 2**31) if key in _WHOLE else (float, math.inf)
+    kind = int if key in _WHOLE else float
+    limit = 2**31 if key in _WHOLE else math.inf
     try:
         values = [kind(word) for word in words]
     except ValueError:

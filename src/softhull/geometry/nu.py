@@ -92,8 +92,9 @@ def nu_range(
 
 
 def _template(kind: type[Template], parameters: dict[str, Any]) -> Template:
-    for name in {"nu", "C", "probability", "warm_start"} & parameters.keys():
-        raise TypeError(f"{name} does not apply here.")
+    for name in parameters:
+        if name in ("nu", "C", "probability", "warm_start"):
+            raise TypeError(f"{name} does not apply here.")
     return kind(**parameters)
 
 

@@ -145,9 +145,8 @@ def _distances(svm: Estimator, fold: Fold) -> tuple[float, float]:
         few, many = (np.arange(0, count, -(-count // n)) for n in (200, 4000))
         if isinstance(kernel, DistanceKernel):  # A gamma of their own size gives distances back.
             unit = kernel.mean_distance(X[data.rows[many]], np.full(len(many), 1 / len(many)))
-            matrix = space.device.training_kernel(
-                replace(kernel, gamma=1 / unit), X, data.rows
-            ).matrix
+            probe = replace(kernel, gamma=1 / unit)
+            matrix = space.device.training_kernel(probe, X, data.rows).matrix
             sizes = -unit * np.log(np.maximum(matrix.block(many, few), 1e-280))
         else:
             sizes = row_norms(X[data.rows[few]].astype(np.float64), squared=True)[None]

@@ -324,7 +324,9 @@ class Reader:
         values = cells.by_row(number(word, mark, percent) for word in cells.words)
         if percent == 1:  # A cell then means the same with its sign and without.
             return values
-        for word in (w for w in cells.words if "%" not in w and abs(number(w, mark)) > 1):
+        unsigned = [w for w in cells.words if "%" not in w and abs(number(w, mark)) > 1]
+        if unsigned:
+            word = unsigned[0]
             raise ValueError(
                 f"{cells.place(word)} among percentages, where it would mean "
                 f"{number(word, mark):.0%}. Give it its percent sign, or take the others' off."

@@ -263,7 +263,7 @@ def _category(cells: Cells, forced: bool, stray: str) -> Decision:
         note = f"set aside: an identifier or a name, with {len(names):,} distinct values"
         return Decision(name, None, note)
     pooled = len(names) - len(common)
-    categories = (*common, *[""] * bool(gaps))
+    categories = (*common, "") if gaps else tuple(common)
     feature = Feature(
         name, "category", categories, _spellings(cells, categories), pooled=bool(pooled)
     )

@@ -96,7 +96,8 @@ def _set(options: Options, flag: str, word: str) -> None:
         label = number("the label of -w", flag[2:], int)
         options.weights[label] = options.weights.get(label, 1.0) * number(flag, word, float)
     elif letter in "st":
-        name, choices = ("svm_type", SVM_TYPES) if letter == "s" else ("kernel", _KERNELS)
+        name = "svm_type" if letter == "s" else "kernel"
+        choices = SVM_TYPES if letter == "s" else _KERNELS
         choice = number(flag, word, int)
         if not 0 <= choice < len(choices):
             raise Failure(f"ERROR: unknown {name.removesuffix('_type')} type")
@@ -123,8 +124,9 @@ def _check(o: Options, rows: TextRows) -> None:
         "probability != 0 and probability != 1": o.probability not in (0, 1),
         "weight <= 0": min(o.weights.values(), default=1) <= 0,
     }
-    for fault in filter(faults.get, faults):
-        raise Failure(f"ERROR: {fault}")
+    for fault, holds in faults.items():
+        if holds:
+            raise Failure(f"ERROR: {fault}")
     if o.classifies:
         wrong = (rows.y % 1 != 0) | (np.abs(rows.y) >= 2**31)
         rows.refuse(wrong, "a class label must be a whole number; for regression, use -s 3")

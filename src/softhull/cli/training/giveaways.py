@@ -84,7 +84,9 @@ def _by_formula(X: Floats, y: Floats) -> Indices:
     """The columns of which the target is a weighted sum, or a product of powers."""
     with np.errstate(all="ignore"):
         logarithms = np.log(np.where(X > 0, X, np.nan))
-        ways = [(X, y), *[(logarithms, np.log(y))] * bool((y > 0).all())]
+    ways = [(X, y)]
+    if (y > 0).all():
+        ways.append((logarithms, np.log(y)))
     for columns, target in ways:
         unit_columns = likeness.standardised(columns) / np.sqrt(len(y))
         unit_target = likeness.standardised(target) / np.sqrt(len(y))

@@ -74,7 +74,8 @@ def _in_the_file(data: Dataset) -> Order | None:
     y = data.numbered_targets()
     by_class = data.task == "classification" and _is_sorted(y)
     keys = _sort_keys(data)
-    runs = _runs([*keys.values(), *[y] * by_class], data.rows)
+    classes = [y] if by_class else []
+    runs = _runs([*keys.values(), *classes], data.rows)
     if data.task == "novelty":
         alike = _drifts(data, rows, runs)
     else:
@@ -85,7 +86,7 @@ def _in_the_file(data: Dataset) -> Order | None:
         return None
     # With one recording of each class or category after another, the end of each is the latest.
     parts = [values for k, values in keys.items() if k in data.features.others]
-    part = _runs([*parts, *[y] * by_class], data.rows)
+    part = _runs([*parts, *classes], data.rows)
     sizes = np.bincount(part)
     return Order(None, (rows - (np.cumsum(sizes) - sizes)[part] + 0.5) / sizes[part])
 

@@ -158,9 +158,11 @@ def _answers(model: Pipeline, data: Dataset, rows: Indices, labels: list[Label])
 
 def _encoder(data: Dataset, kernel: type[Kernel]) -> Encoder:
     numeric = data.features.numeric if kernel.nonnegative else data.features.numeric[:0]
-    for k in numeric[matrices.ranges(data.X)[0][numeric] < 0]:
+    negative = numeric[matrices.ranges(data.X)[0][numeric] < 0]
+    if len(negative):
+        name = data.features[negative[0]].name
         raise ValueError(
-            f"Column {data.features[k].name!r} has negative values, which the {kernel.name} kernel "
+            f"Column {name!r} has negative values, which the {kernel.name} kernel "
             "cannot take. Set it aside with --ignore, or use --kernel laplacian."
         )
     return Encoder(data.features, centred=not kernel.of_counts, detecting=data.task == "novelty")

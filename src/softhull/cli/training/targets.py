@@ -70,11 +70,14 @@ def target(cells: Cells, reader: Reader, task: str | None, as_written: bool) -> 
     if task is None:
         repeated = len(distinct) <= min(_FEW_CLASSES, len(values) / 3)
         task = "classification" if len(distinct) == 2 or (whole and repeated) else "regression"
-        why = f"the target has {len(distinct):,} distinct {'whole ' * bool(whole)}numbers"
+        kind = "whole numbers" if whole else "numbers"
+        why = f"the target has {len(distinct):,} distinct {kind}"
     if task == "classification":
         _check_classes(name, distinct.tolist())
         return Target(task, why, values.astype(np.int64) if whole else values.astype(str))
-    for code in () if as_written else numerals.gap_codes(values):
+    gap_codes = () if as_written else tuple(numerals.gap_codes(values))
+    if gap_codes:
+        code = gap_codes[0]
         raise ValueError(
             f"{cells.sheet.place(name, int(np.argmax(values == code)))}, far from all other "
             f"targets. If it means a gap, pass --missing={text_of(code)}; if not, "

@@ -32,7 +32,9 @@ def _joined(data: Dataset, path: Path) -> Dataset:
         marks=data.reader.marks,
     )
     reader = Reader(spelling)
-    wanted = [feature.name for feature in data.features] + [data.target or ""] * bool(data.target)
+    wanted = [feature.name for feature in data.features]
+    if data.target:
+        wanted.append(data.target)
     sheet = files.read(path, spelling, wanted, everything=False)
     sheet, cells = rows_to_use(sheet, reader, data.target, data.labels)
     if not len(sheet.lines):

@@ -11,7 +11,8 @@ def device_for(name: object, cache_size: float) -> Device:
         return CPU
     if not isinstance(name, str) and type(name).__module__ != "torch":
         raise ValueError(f"device must be a string or a torch.device, not {name!r}.")
-    package, extra = ("distributed", "dask") if name == "dask" else ("torch", "gpu")
+    package = "distributed" if name == "dask" else "torch"
+    extra = "dask" if name == "dask" else "gpu"
     if not importlib.util.find_spec(package):
         raise ImportError(
             f"device={name!r} needs the package {package}: pip install 'softhull[{extra}]'. "

@@ -155,7 +155,9 @@ class PreparedPoints:
     @property
     def entry_cost(self) -> float:
         """In dense multiply-adds. Sparse ones cost more, above all in a panel beyond the cache."""
-        each = 1 if not self.points.sparse else 2 if self.points.width < 2000 else 4
+        each = 1
+        if self.points.sparse:
+            each = 2 if self.points.width < 2000 else 4
         return 12 + self.points.filled * each * self.kernel.feature_cost
 
     def native(self, single: bool) -> _core.Points64:

@@ -164,7 +164,9 @@ class OneAgainstRest(OfClasses):
 
     def constant_side(self, number: int) -> float:
         own, rest = self._plain_totals[:, number]
-        return 1.0 if not rest else -1.0 if not own else 0.0
+        if not rest:
+            return 1.0
+        return 0.0 if own else -1.0
 
     @cached_property
     def totals(self) -> Floats:

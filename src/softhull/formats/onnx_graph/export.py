@@ -63,8 +63,9 @@ def _float32_serves(model: Model, width: int, style: Style, dtype: DTypeLike) ->
         return False
     # A one-class boundary passes through training rows, whose side float32 sums cannot tell.
     single = np.dtype(dtype) == np.float32 and not isinstance(model.readout, Region)
-    changed, error = _check(model, width, style, np.float32, dtype) if single else (1.0, 1.0)
-    single = not changed and error <= _FINE
+    if single:
+        changed, error = _check(model, width, style, np.float32, dtype)
+        single = not changed and error <= _FINE
     if not single:
         changed, error = _check(model, width, style, np.float64, dtype)
     if not error <= precision.TOLERABLE:

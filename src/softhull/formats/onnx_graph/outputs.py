@@ -101,7 +101,12 @@ def _against_rest(
         scores = graph.node("Max", shares, LEAST_SHARE)
     elif len(readout.calibration.prob_a) and not style.raw_scores:
         p = _sigmoid(decisions * -readout.calibration.prob_a - readout.calibration.prob_b)
-        scores = p if readout.matrix else p * [-1, 1] + [1, 0] if binary else p / p.sum(count)
+        if readout.matrix:
+            scores = p
+        elif binary:
+            scores = p * [-1, 1] + [1, 0]  # the columns 1 - p and p
+        else:
+            scores = p / p.sum(count)
     elif binary and style.wrapped and not style.raw_scores:
         scores = _like_probabilities(decisions)
     return {"label": label, "probabilities": Output(scores, [len(readout.classes)])}

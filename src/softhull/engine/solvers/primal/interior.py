@@ -63,9 +63,8 @@ class _Pieces:
         return -float(min(shrink.min(), (self._dz / self.z).min()))
 
     def complementarity(self, length: float = 0.0) -> float:
-        p, z = (
-            (self.p + length * self._dp, self.z + length * self._dz) if length else (self.p, self.z)
-        )
+        p = self.p + length * self._dp if length else self.p
+        z = self.z + length * self._dz if length else self.z
         return dot((p * z).sum(axis=0), self.loss.cost)
 
     def correct(self, total: float) -> None:

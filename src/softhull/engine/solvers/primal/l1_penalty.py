@@ -193,8 +193,11 @@ class L1Method(PrimalMethod):
             w = w + length * d
             f = f + length * change
             objective = tried
-            factor = 0.1 if length == 1 else 1.0 if length > 0.2 else 30.0
-            self._damping = min(max(factor * self._damping, _LEAST_DAMPING), _MOST_DAMPING)
+            # As in Levenberg and Marquardt's method, a step that was cut short calls for more.
+            if length == 1:
+                self._damping = max(0.1 * self._damping, _LEAST_DAMPING)
+            elif length <= 0.2:
+                self._damping = min(30 * self._damping, _MOST_DAMPING)
         return w
 
 
