@@ -2,14 +2,18 @@ PYTHON ?= python3
 VENV := .venv
 SOURCES := pyproject.toml CMakeLists.txt $(wildcard native/*)
 
-.PHONY: demo test test-devices test-examples lint bench gpu fuzz audit docs wheels test-versions test-windows test-triton test-threadpoolctl sanitize clean
+.PHONY: demo test test-commands test-devices test-examples lint bench gpu fuzz audit docs wheels test-versions test-windows test-triton test-threadpoolctl sanitize clean
 
 demo: $(VENV)/with-nothing
 	$(VENV)/bin/python examples/demo.py build/demo
 	$(VENV)/bin/python examples/digits.py
 
 test: $(VENV)/with-test
-	$(VENV)/bin/python -m pytest -q -n 2 --ignore tests/engine/devices --ignore tests/test_examples.py $(ARGS)
+	$(VENV)/bin/python -m pytest -q -n 2 --ignore tests/cli --ignore tests/engine/devices --ignore tests/test_examples.py $(ARGS)
+
+# These train whole studies, and many start a process or a browser.
+test-commands: $(VENV)/with-test
+	$(VENV)/bin/python -m pytest -q -n 2 tests/cli $(ARGS)
 
 # Dask's clusters are slow to start, and PyTorch is slow to load.
 test-devices: $(VENV)/with-test
