@@ -77,8 +77,9 @@ class Recipe:
 
     def estimators(self, data: Dataset) -> list[BaseEstimator]:
         """By default a linear one for text or width, and both kinds for text among much else."""
-        usual, with_nu, linear = _MODELS_FOR[data.task]
-        kinds: list[type] = [with_nu if "nu" in self.given else usual]
+        models = _MODELS_FOR[data.task]
+        linear = models.linear
+        kinds = [models.with_nu if "nu" in self.given else models.usual]
         texts = sum(feature.kind == "text" for feature in data.features.others.values())
         if self.model:
             kinds = [MODELS[self.model]]

@@ -29,7 +29,10 @@ def fit_sigmoids(judged: Judged, rivals: int) -> tuple[Floats, Floats]:
     As in Platt's method, targets are drawn in by one imagined row of each class. That row is
     shared among a class's `rivals`, or the doubt would grow with the number of classes.
     """
-    f, first, weight, sizes = judged
+    f = judged.decisions
+    first = judged.first
+    weight = judged.weight
+    sizes = judged.sizes
     starts = np.cumsum(sizes) - sizes
 
     def total(terms: Floats) -> Floats:

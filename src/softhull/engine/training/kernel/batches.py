@@ -114,8 +114,9 @@ class Batches:
             start = None
             previous = None
             if candidate.start:
-                coef, cost, _ = earlier_coefficients(candidate.start, self._data, parts)
-                start = variables_for(coef, parts.starts, len(problems.rows))
+                earlier = earlier_coefficients(candidate.start, self._data, parts)
+                cost = earlier.cost
+                start = variables_for(earlier.coef, parts.starts, len(problems.rows))
             elif last:
                 start = last.solutions.beta
                 start = start if last.solutions.converged.all() else np.nan_to_num(start)
