@@ -69,6 +69,7 @@ struct ExactKernel {
 struct Workspace {
   std::vector<Index> every;
   std::vector<Index> chosen;
+  std::vector<Index> live;
   std::vector<Index> free;
   std::vector<Index> partner;
   std::vector<double> magnitude;
@@ -128,6 +129,10 @@ class SmallSolver {
   static constexpr double epsilon = std::numeric_limits<double>::epsilon();
   static constexpr double stored_epsilon = std::numeric_limits<T>::epsilon();
   static constexpr Index probed = 16;  // rows, whose errors stand for those of the rest
+  // Both are tuned: the least variables for shrinking, and the share of the violation between
+  // tries.
+  static constexpr Index shrinking_from = 200;
+  static constexpr double shrinking_at = 0.25;
 
   const Routines<T>& routines() const {
     if constexpr (std::is_same_v<T, float>) {
@@ -141,7 +146,8 @@ class SmallSolver {
   int groups() const { return 1 + (x_.split < n_); }
   bool is_free(Index v) const { return x_.lower[v] < x_.beta[v] && x_.beta[v] < x_.upper[v]; }
   double mass() const { return std::abs(p_.sums[0]) + std::abs(p_.sums[1]); }
-  double step_work() const { return 50 + n_ * (sizeof(T) / 12.); }  // nominal nanoseconds
+  // in nominal nanoseconds
+  static double step_work(Index variables) { return 50 + variables * (sizeof(T) / 12.); }
 
   // As Formulation.solve: variables follow their bounds if most are there, and else keep the
   // margin. Returns whether the given residuals still hold.
@@ -263,14 +269,9 @@ class SmallSolver {
   bool descend(double goal) {
     for (double credit = 0; f_.steps < most_steps_ && f_.work < aims_.most_work;) {
       const double wanted = std::min(newton_work(count_free()) - credit, aims_.most_work - f_.work);
-      const Index run = std::max<Index>(n_, wanted / step_work());
-      const StepReport report =
-          routines().smo(gram_.rows, x_, {every_.data(), n_},
-                         {goal, 0, std::min<Index>(run, most_steps_ - f_.steps)});
-      f_.steps += report.steps;
-      f_.least_curvature = std::min(f_.least_curvature, report.least_curvature);
-      f_.work += report.steps * step_work();
-      credit += report.steps * step_work();
+      const double before = f_.work;
+      const StepReport report = pair_steps(goal, wanted);
+      credit += f_.work - before;
       follow();
       if (!(violation() > goal)) {
         return true;
@@ -289,6 +290,39 @@ class SmallSolver {
       }
     }
     return false;
+  }
+
+  // The variables that a pair step could move now.
+  Indices live_variables() {
+    kkt_margin(x_, 0, x_.split, update_.data());
+    kkt_margin(x_, x_.split, n_, update_.data());
+    w_.live.clear();
+    for (Index v = 0; v < n_; v++) {
+      if (update_[v] <= 0) {
+        w_.live.push_back(v);
+      }
+    }
+    return {w_.live.data(), Index(w_.live.size())};
+  }
+
+  // A run of about this much work, on just the live variables if they are few. A run on all ends
+  // once it has cut the violation so far that they may be.
+  StepReport pair_steps(double goal, double work) {
+    const Indices all{every_.data(), n_};
+    const bool may_shrink = n_ >= shrinking_from;
+    const Indices live = may_shrink ? live_variables() : all;
+    const bool shrunk = 2 * live.count <= n_;
+    const Indices chosen = shrunk ? live : all;
+    const Index run = std::max<Index>(n_, work / step_work(chosen.count));
+    const StepLimits limits{goal, may_shrink && !shrunk ? shrinking_at : 0,
+                            std::min<Index>(run, most_steps_ - f_.steps)};
+    const StepReport report =
+        shrunk ? routines().smo(ShrunkGram<T>(gram_, live).rows, x_, live, limits)
+               : routines().smo(gram_.rows, x_, all, limits);
+    f_.steps += report.steps;
+    f_.least_curvature = std::min(f_.least_curvature, report.least_curvature);
+    f_.work += report.steps * step_work(chosen.count);
+    return report;
   }
 
   Index count_free() const {
@@ -455,7 +489,7 @@ class SmallSolver {
       return found;
     };
     std::vector<Index> variables = in_doubt();
-    if (Index(variables.size()) > 3 * probed && exact_->points.stored > 64 * exact_->points.count) {
+    if (Index(variables.size()) > 3 * probed) {
       std::vector<Index> probe{
           *std::max_element(variables.begin(), variables.end(),
                             [&](Index a, Index b) { return magnitude_[a] < magnitude_[b]; })};

@@ -8,6 +8,10 @@
 
 namespace softhull {
 
+inline Index padded_width(Index count) {
+  return (count / gram_padding + 2) * gram_padding;
+}
+
 template <class T>
 struct Block {
   const T* at;
@@ -43,7 +47,7 @@ class Gram {
     if (in_place) {
       return;
     }
-    const Index stride = (count / gram_padding + 2) * gram_padding;
+    const Index stride = padded_width(count);
     memory_ = static_cast<T*>(scratch(Scratch::rows, count * stride * sizeof(T)));
     rows = {memory_,
             stride,
@@ -63,6 +67,7 @@ class Gram {
   }
 
   const T* row(Index v) { return rows.base + slot(v) * rows.stride; }
+  T diagonal(Index v) const { return diagonal_[v]; }
 
  private:
   void fetch(Index v) {
@@ -89,6 +94,47 @@ class Gram {
 
   const StoredValues<T> s_;
   const Index count_;
+  std::vector<Index> slots_;
+  std::vector<T> diagonal_;
+  T* memory_ = nullptr;
+  Index used_ = 0;
+};
+
+// The Gram matrix of some of those variables, whose rows are gathered in the same way.
+template <class T>
+class ShrunkGram {
+ public:
+  GramRows<T> rows;
+
+  ShrunkGram(Gram<T>& whole, Indices variables)
+      : whole_(whole), variables_(variables), slots_(variables.count, -1) {
+    for (Index k = 0; k < variables.count; k++) {
+      diagonal_.push_back(whole.diagonal(variables.at[k]));
+    }
+    const Index stride = padded_width(variables.count);
+    memory_ = static_cast<T*>(scratch(Scratch::shrunk_rows, variables.count * stride * sizeof(T)));
+    rows = {memory_,
+            stride,
+            slots_.data(),
+            diagonal_.data(),
+            [](void* gram, Index k) { static_cast<ShrunkGram*>(gram)->fetch(k); },
+            this};
+  }
+  ShrunkGram(const ShrunkGram&) = delete;
+
+ private:
+  void fetch(Index k) {
+    slots_[k] = used_++;
+    T* to = memory_ + slots_[k] * rows.stride;
+    const T* from = whole_.row(variables_.at[k]);
+    for (Index l = 0; l < variables_.count; l++) {
+      to[l] = from[variables_.at[l]];
+    }
+    std::fill_n(to + variables_.count, gram_padding, T(0));
+  }
+
+  Gram<T>& whole_;
+  const Indices variables_;
   std::vector<Index> slots_;
   std::vector<T> diagonal_;
   T* memory_ = nullptr;

@@ -6,7 +6,8 @@
 namespace softhull {
 namespace {
 
-constexpr Index short_sum = 96;  // terms added in working precision before they join a double
+constexpr Index short_sum = 96;   // terms added in working precision before they join a double
+constexpr Index rows_ahead = 12;  // of a block, which are asked for before they are written
 
 // Fills these rows, right of their own columns and up to `size`, from their mirror images.
 template <class T>
@@ -30,6 +31,10 @@ void block(const Entries<T>& entries, bool symmetric, T* out, Index stride) {
     panel.sweep(panel.columns(), half ? panel.first : 0, entries.columns.count,
                 [&](Index j, const auto& value) INLINED {
                   T* to = out + j * stride + panel.first;
+                  // The hardware does not foresee stores that are a whole row apart.
+                  UNROLL for (int l = 0; l < P::size; l += 64 / sizeof(T)) {
+                    __builtin_prefetch(to + rows_ahead * stride + l, 1);
+                  }
                   T tail[P::size];
                   T* whole = panel.count == P::size ? to : tail;
                   UNROLL for (int u = 0; u < P::vectors; u++) {

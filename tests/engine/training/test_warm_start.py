@@ -71,10 +71,12 @@ def test_fits_that_run_out_of_time_add_up():
     model = SVC(C=10, warm_start=True, max_time=1e-9, tol=1e-6)
     X, y = data_for(model, 4000)
     duals = []
-    for _ in range(3):
+    for _ in range(5):
         with pytest.warns(ConvergenceWarning, match="max_time"):
             duals.append(model.fit(X, y).certificate_.dual)
-    assert duals[0] < duals[1] < duals[2]
+    # One fit may well return the model that it began with, if its round has led to a worse one.
+    assert (np.diff(duals) > -1e-5 * duals[-1]).all()
+    assert duals[2] > 1.05 * duals[0] and duals[4] > 1.05 * duals[2]
     assert_as_cold(model.set_params(max_time=None).fit(X, y), X, y)
 
 

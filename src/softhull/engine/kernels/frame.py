@@ -2,7 +2,8 @@
 
 The layout follows the values and not their container, so dense and sparse input share one path.
 The centre is a median. That removes offsets as a mean would, and it also turns a column that
-mostly holds one value, such as a standardised indicator, into a sparse one.
+mostly holds one value, such as a standardised indicator, into a sparse one. In sparse rows, a
+column that holds zero more often than its median has no offset to speak of, and stays as it is.
 """
 
 from dataclasses import dataclass
@@ -59,8 +60,12 @@ class Frame:
             sample = sample.toarray()
         if centred and not (most == _WIDE_SAMPLE and _surrounds_origin(sample)):
             centre[common] = np.sort(sample, axis=0)[taken // 2]
-        stored = elsewhere + np.count_nonzero(sample != centre[common])
+        off_centre = np.count_nonzero(sample != centre[common], axis=0)
+        nonzero = np.count_nonzero(sample, axis=0)
+        stored = elsewhere + np.minimum(off_centre, nonzero).sum()
         sparse = stored < _SPARSE_BELOW * taken * width
+        if sparse:
+            centre[common] *= off_centre <= nonzero
         if csr is not None:  # whatever the sample says, the dense layout must not dwarf the data
             sparse |= csr.nnz < 0.1 * count * width
         return cls(centre, scale, bool(sparse), used, norm_order)

@@ -18,7 +18,11 @@ from softhull.engine.solvers.dual.problem import DualPoint
 # These are all tuned.
 ONE_BLOCK = 2048  # So many variables are solved together, from their whole Gram matrix.
 _SLOW_BLOCK = 3072  # So many are, once SMO is seen to converge slowly.
-WORKING_SET = 1024  # Its Gram matrix is 4 MB in float32.
+# A working set has as many variables as are free, since each round must move all of those again,
+# but no fewer and no more than these. Their Gram matrices are 4 and 26 MB in float32.
+WORKING_SET = 1024
+_LARGEST_SET = 2560
+_SETS_IN_BLOCK = 1.5  # Up to so many working sets' worth of variables are one block too.
 FRACTION = 0.1  # At this share of its violation a working set is left, as the rest has moved on.
 KEEP = 0.5  # The next working set takes over at most this share.
 # If under this share of a working set moves, its violators are neighbours whom a few steps serve.
@@ -86,6 +90,7 @@ class ActiveSet:
         self.gram: Reals | None = iterate.shared.grams.get(matrix.dtype) if self.all else None
         self.recent = self.variables[:0]  # the last working set, newest members first
         self.crowded = False  # whether few of them moved
+        self.set_size = WORKING_SET  # of the next working set
 
     def violation(self) -> float:
         return self.state.violation()
@@ -101,12 +106,12 @@ class ActiveSet:
         last = self.recent
         beta = self.beta[self.recent]
         free = (beta > self.lower[last]) & (beta < self.upper[last])
-        kept = last[free][: int(WORKING_SET * KEEP)]
-        if self.crowded and self.count > 2 * WORKING_SET:
-            stride = math.ceil(self.count / (int(WORKING_SET * SCATTERED) - len(kept)))
+        kept = last[free][: int(self.set_size * KEEP)]
+        if self.crowded and self.count > 2 * self.set_size:
+            stride = math.ceil(self.count / (int(self.set_size * SCATTERED) - len(kept)))
             scattered = np.arange(turn % stride, self.count, stride)
             kept = np.concatenate([kept, np.setdiff1d(scattered, kept, assume_unique=True)])
-        chosen = np.empty(WORKING_SET, np.int64)
+        chosen = np.empty(self.set_size, np.int64)
         chosen = chosen[: _core.select(*self.state, kept, chosen)]
         self.recent = np.concatenate([chosen[len(kept) :], kept])
         return np.sort(chosen)
@@ -188,14 +193,17 @@ class ActiveSet:
         return smaller
 
     def with_store(self, settings: Settings) -> "ActiveSet":
-        """Keep the Gram matrix of a set that is one block, and the columns of a costly kernel."""
+        """Size the working set. Keep the Gram matrix of one block, or a costly kernel's columns."""
         iterate = self.iterate
         count = self.count
         matrix = self.iterate.matrix
         capacity = int(settings.cache_bytes / (count * matrix.dtype.itemsize))
         if self.gram is not None:
             return self
-        if count <= (largest_block(iterate) if capacity >= count else WORKING_SET):
+        fitting = int(math.sqrt(settings.cache_bytes / matrix.dtype.itemsize))
+        self.set_size = max(WORKING_SET, min(self.free(), _LARGEST_SET, fitting))
+        largest = max(largest_block(iterate), _SETS_IN_BLOCK * self.set_size)
+        if count <= (largest if capacity >= count else WORKING_SET):
             self.gram = self.matrix.gram(self.variables)
             self.matrix = matrix
             iterate.work += matrix.block_work(count, count)

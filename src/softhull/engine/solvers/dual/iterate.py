@@ -97,8 +97,8 @@ class Iterate:
             self._base = beta.copy()
             self._base_residual = problem.target - normal.sums()
         # A residual's error is its row's magnitude times the rounding since it was last computed.
+        # That is kept for each row, since a difference of totals would lose a small, late share.
         self._rounding = 0.0
-        self._rounding_when_exact = np.zeros(len(beta))
         origin = self._base
         residual = self._base_residual
         nearer = previous and np.count_nonzero(beta != previous.beta) < np.count_nonzero(beta)
@@ -108,6 +108,7 @@ class Iterate:
             self._rounding = previous._rounding
             if problem.target is not previous.problem.target:
                 residual = residual + (problem.target - previous.problem.target)
+        self._rounding_of_row = np.full(len(beta), self._rounding)
         self.residual = residual.copy()
         moved, change = self._change_from(origin)
         if len(moved):
@@ -124,6 +125,7 @@ class Iterate:
 
     def note_rounding(self, amount: float) -> None:
         self._rounding += self.epsilon * amount
+        self._rounding_of_row += self.epsilon * amount
 
     @property
     def error(self) -> float:
@@ -137,7 +139,7 @@ class Iterate:
         moved, change = self._change_from(self._base)
         self.residual[:] = self._base_residual - matrix.product(everything, moved, change)
         self._rounding = 0.0
-        self._rounding_when_exact = np.zeros(len(everything))
+        self._rounding_of_row[:] = 0
         self.work += matrix.product_work(len(everything), len(moved))
 
     def normal(self) -> Normal | None:
@@ -155,7 +157,7 @@ class Iterate:
         verified = False
         self.counted = Allowance(0.0, 0.0)
         while self.error > negligible:
-            doubt = (self._rounding - self._rounding_when_exact) * self.matrix.magnitude * SAFETY
+            doubt = self._rounding_of_row * self.matrix.magnitude * SAFETY
             margin = self.point.kkt_margins()
             # Both a residual and the extreme that it is compared with may be in error.
             rows = ((margin < 2 * doubt) & (doubt > negligible)).nonzero()[0]
@@ -181,14 +183,14 @@ class Iterate:
             )
             excess = HEADROOM * float((np.abs(exact - self.residual[rows]) / doubt[rows]).max())
             self.residual[rows] = exact
-            self._rounding_when_exact[rows] = self._rounding
+            self._rounding_of_row[rows] = 0
             verified = True
             self._measured = self._measured or probing
             if excess <= 1 and not probing:
                 break
             # The other estimates are brought into line with what was measured.
             self._rounding *= excess
-            self._rounding_when_exact *= excess
+            self._rounding_of_row *= excess
         return verified
 
     def _change_from(self, origin: Floats) -> tuple[Indices, Floats]:

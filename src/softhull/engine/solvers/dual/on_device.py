@@ -30,6 +30,7 @@ class DeviceSet:
         self.iterate = iterate
         self._residuals = residuals
         self.count = len(iterate.beta)
+        self.set_size = WORKING_SET
         self.parked: list[Floats] = []  # beta at each shrinking
         self._kept = np.empty(0, np.int64)
         self._scattered = 0

@@ -9,7 +9,7 @@ constraint has a multiplier L with r <= L wherever beta can rise, and r >= L whe
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -94,6 +94,21 @@ class Problem:
 
     def _by_row(self, beta: Floats) -> Floats:
         return np.asarray(np.bincount(self.matrix.distinct()[1], beta), np.float64)
+
+    def among(self, variables: Indices, target: Floats, start: Floats) -> "Problem | None":
+        """The problem on some ascending variables alone. None if a group is gone."""
+        split = int(variables.searchsorted(self.split))
+        if split == 0 or (split == len(variables) and len(self.groups) == 2):
+            return None
+        return replace(
+            self,
+            matrix=self.matrix.subset(variables),
+            target=target,
+            lower=self.lower[variables],
+            upper=self.upper[variables],
+            start=start,
+            split=split,
+        )
 
     def snapped(self, beta: Floats) -> Floats:
         """With the variables that miss a bound only by rounding put on it."""

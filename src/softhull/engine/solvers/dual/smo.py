@@ -11,7 +11,7 @@ import numpy as np
 from softhull import _threads
 from softhull._arrays import Indices
 from softhull.engine.settings import Settings
-from softhull.engine.solvers.dual.active import ONE_BLOCK, WORKING_SET, ActiveSet
+from softhull.engine.solvers.dual.active import ONE_BLOCK, ActiveSet
 from softhull.engine.solvers.dual.iterate import Iterate
 from softhull.engine.solvers.dual.method import Limits
 from softhull.engine.solvers.dual.momentum import Momentum
@@ -87,12 +87,12 @@ def _steps_in_round(iterate: Iterate, active: ActiveSet | DeviceSet) -> float:
             return _LEAST_ROUND + _SLOW * min(count, ONE_BLOCK) / 4
         active.write_back()
         iterate.momentum = Momentum(iterate.beta)
-    return 2 * WORKING_SET if active.gram is None else max(_LEAST_SWEEP, active.free())
+    return 2 * active.set_size if active.gram is None else max(_LEAST_SWEEP, active.free())
 
 
 def _has_swept(active: ActiveSet | DeviceSet, rounds: int) -> bool:
     """Whether this many rounds can have reached every free variable."""
-    return rounds > 0 and (active.gram is not None or rounds * WORKING_SET >= active.free())
+    return rounds > 0 and (active.gram is not None or rounds * active.set_size >= active.free())
 
 
 def _time_to_shrink(
