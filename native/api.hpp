@@ -163,6 +163,14 @@ struct JointLoss {
   Index classes;
 };
 
+// Nesterov's acceleration of dual sweeps. It is off while the arrays are null.
+struct Momentum {
+  // the dual variables just before the last push, and just after it
+  double* before;
+  double* after;
+  Index pushes;  // since it last began afresh
+};
+
 // A run of sweeps over the first `count` of `working`, which it shuffles and shrinks.
 struct Sweeps {
   Index* working;
@@ -174,6 +182,8 @@ struct Sweeps {
   double gap;
   double most_entries;
   double entries;
+  Index done;  // sweeps
+  Momentum momentum;
 };
 
 // See design.hpp and sweeps.hpp, and src/softhull/_core.pyi for the meaning of each.

@@ -1,7 +1,9 @@
-// The Python face of design.hpp and sweeps.hpp.
+// The Python face of design.hpp, sweeps.hpp and linear_batch.hpp.
 #include <nanobind/stl/optional.h>
 
 #include "boundary.hpp"
+#include "linear_batch.hpp"
+#include "pool.hpp"
 
 namespace softhull {
 namespace {
@@ -50,16 +52,37 @@ struct HeldDesign {
 // The state of a run of sweeps, which Python resumes between its checks for Ctrl-C.
 struct HeldSweeps : Sweeps {
   Array<Index> items;
+  Array<double, 2> history;
 
   HeldSweeps(Array<Index> items_, std::uint64_t seed, double depth, double goal)
-      : Sweeps{items_.data(), Index(items_.size()), seed, depth, goal, 0, 0, 0}, items(items_) {}
+      : Sweeps{items_.data(), Index(items_.size()), seed, depth, goal, 0, 0, 0, 0, {}},
+        items(items_) {}
 
-  Sweeps& within(Index limit, double entries) {
+  void accelerate(Array<double, 2> history_, Index pushes) {
+    require(history_.shape(0) == 2 && pushes >= 0, "the history has the wrong shape");
+    history = history_;
+    momentum = {history.data(), history.data() + history.shape(1), pushes};
+  }
+
+  // For a call on so many items, with `each` variables apiece.
+  Sweeps& within(Index limit, Index each, double entries) {
     require_below(working, count, limit);
+    if (momentum.before) {
+      sized(history, 2 * limit * each);
+    }
     most_entries = entries;
     return *this;
   }
 };
+
+// Calls add(part, position of its first row, its rows) for equal runs of the rows, side by side.
+template <class Add>
+void in_parts(Indices rows, Index parts, int threads, const Add& add) {
+  parallel_for(parts, threads, std::numeric_limits<double>::infinity(), [&](Index part) {
+    const Index first = rows.count * part / parts;
+    add(part, first, Indices{rows.at + first, rows.count * (part + 1) / parts - first});
+  });
+}
 
 void define_design(nb::module_& m) {
   using namespace nb::literals;
@@ -78,17 +101,30 @@ void define_design(nb::module_& m) {
       });
   define(
       m, "combine",
-      +[](const HeldDesign& d, IndexArray rows, Doubles coef, bool squares, Array<double> out) {
+      +[](const HeldDesign& d, IndexArray rows, Doubles coef, bool squares, int threads,
+          Array<double, 2> out) {
+        const Index parts = out.shape(0);
+        const double* each = sized(coef, rows.size());
+        double* sums = sized(out, parts * (d.x.width + 1));
         Unlocked unlocked(d.x.stored);
-        isa().linear.combine(d.x, indices(rows, d.x.count), sized(coef, rows.size()), squares,
-                             sized(out, d.x.width));
+        in_parts(
+            indices(rows, d.x.count), parts, threads, [&](Index part, Index first, Indices own) {
+              isa().linear.combine(d.x, own, each + first, squares, sums + part * (d.x.width + 1));
+            });
       });
   define(
       m, "add_outer_rows",
-      +[](const HeldDesign& d, double bias, IndexArray rows, Doubles root, Array<double, 2> out) {
+      +[](const HeldDesign& d, double bias, IndexArray rows, Doubles root, int threads,
+          Array<double, 3> out) {
+        const Index parts = out.shape(0);
+        const Index size = (d.x.width + 1) * (d.x.width + 1);
+        const double* each = sized(root, rows.size());
+        double* sums = sized(out, parts * size);
         Unlocked unlocked;
-        isa().linear.add_outer_rows(d.x, bias, indices(rows, d.x.count), sized(root, rows.size()),
-                                    sized(out, (d.x.width + 1) * (d.x.width + 1)));
+        in_parts(indices(rows, d.x.count), parts, threads,
+                 [&](Index part, Index first, Indices own) {
+                   isa().linear.add_outer_rows(d.x, bias, own, each + first, sums + part * size);
+                 });
       });
   define(
       m, "squared_norms", +[](const HeldDesign& d, int threads, Array<double> out) {
@@ -116,9 +152,13 @@ void define_sweeps(nb::module_& m) {
   nb::class_<HeldSweeps>(m, "Sweeps")
       .def(nb::init<Array<Index>, std::uint64_t, double, double>(), "working"_a.noconvert(),
            "seed"_a, "depth"_a, "goal"_a)
+      .def("accelerate", &HeldSweeps::accelerate, "history"_a.noconvert(), "pushes"_a)
+      .def_prop_ro("pushes", [](const HeldSweeps& s) { return s.momentum.pushes; })
+      .def_ro("done", &HeldSweeps::done)
       .def_ro("count", &HeldSweeps::count)
       .def_ro("depth", &HeldSweeps::depth)
       .def_ro("gap", &HeldSweeps::gap)
+      .def_ro("goal", &HeldSweeps::goal)
       .def_ro("entries", &HeldSweeps::entries);
   define(
       m, "dual_sweeps",
@@ -130,7 +170,7 @@ void define_sweeps(nb::module_& m) {
         isa().linear.dual_sweeps(
             d.x, bias, sized(norms, n),
             {sized(low, n), sized(high, n), sized(cost_below, n), sized(cost_above, n), squared},
-            sized(beta, n), sized(w, d.x.width + 1), sweeps.within(n, entries));
+            sized(beta, n), sized(w, d.x.width + 1), sweeps.within(n, 1, entries));
       });
   define(
       m, "joint_sweeps",
@@ -144,7 +184,7 @@ void define_sweeps(nb::module_& m) {
             d.x, bias, sized(norms, n),
             {sized(labels, n), sized(cost, n), sized(live, n * classes), classes},
             sized(beta, n * classes), sized(w, classes * (d.x.width + 1)),
-            sweeps.within(n, entries));
+            sweeps.within(n, classes, entries));
       });
   define(
       m, "primal_sweeps",
@@ -152,7 +192,7 @@ void define_sweeps(nb::module_& m) {
           HeldSweeps& sweeps, double entries) {
         Unlocked unlocked;
         isa().linear.primal_sweeps(d.x, sized(cost, d.x.width), sized(slack, d.x.width),
-                                   sized(w, d.x.count), sweeps.within(d.x.count, entries));
+                                   sized(w, d.x.count), sweeps.within(d.x.count, 1, entries));
       });
   define(
       m, "lasso_sweeps",
@@ -165,9 +205,32 @@ void define_sweeps(nb::module_& m) {
       });
 }
 
+void solve_linear_batch(const HeldDesign& d, double bias, Array<const double, 2> label,
+                        Array<const double, 2> cost, Index most_steps, int threads,
+                        Array<double, 2> w, Array<double, 2> f, Array<double, 2> beta,
+                        Array<double, 2> figures) {
+  const Index count = label.shape(0);
+  const Index n = d.x.count;
+  const Index size = d.x.width + 1;
+  sized(label, count * n);
+  sized(cost, count * n);
+  sized(w, count * size);
+  sized(f, count * n);
+  sized(beta, count * n);
+  LinearFigures* out = reinterpret_cast<LinearFigures*>(
+      sized(figures, count * sizeof(LinearFigures) / sizeof(double)));
+  Unlocked unlocked;
+  parallel_for(count, threads, 10. * count * n * size * size, [&](Index k) {
+    const SquaredHinge problem{label.data() + k * n, cost.data() + k * n};
+    const LinearPoint point{w.data() + k * size, f.data() + k * n, beta.data() + k * n};
+    out[k] = FiniteNewton(d.x, bias, problem, point, isa()).solve(most_steps);
+  });
+}
+
 }  // namespace
 
 void define_linear_models(nb::module_& m) {
+  define(m, "solve_linear_batch", solve_linear_batch);
   define_design(m);
   define_sweeps(m);
 }

@@ -11,6 +11,8 @@ namespace {
 constexpr double shrinking_depth = 0.7;
 constexpr double visit_cost = 24;  // in entries, for the scattered reads and the step
 
+constexpr Index sweeps_per_push = 2;  // tuned
+
 // Fisher and Yates's shuffle, driven by Knuth's linear congruential generator.
 void shuffle(Index* items, Index count, std::uint64_t& state) {
   for (Index i = count; i > 1; i--) {
@@ -30,11 +32,46 @@ struct Visit {
   bool keep;
 };
 
+// Repeats a growing share of the variables' move since the last push, as momentum.py in
+// src/softhull/engine/solvers/dual explains. The share begins afresh once the sweeps have gone
+// against that move (O'Donoghue and Candes, 2015). Each row has `each` variables, and
+// push_row(i, share) moves them and the weights.
+template <class PushRow>
+void push(Sweeps& s, const double* beta, Index each, const PushRow& push_row) {
+  Momentum& m = s.momentum;
+  if (!m.before || s.done % sweeps_per_push) {
+    return;
+  }
+  double agreement = 0;
+  for (Index k = 0; k < s.count; k++) {
+    for (Index v = s.working[k] * each, end = v + each; v < end; v++) {
+      agreement += (beta[v] - m.after[v]) * (beta[v] - m.before[v]);
+    }
+  }
+  m.pushes = agreement > 0 ? m.pushes + 1 : 0;
+  const double share = m.pushes / (m.pushes + 3.);
+  for (Index k = 0; k < s.count; k++) {
+    const Index i = s.working[k];
+    for (Index v = i * each; v < (i + 1) * each; v++) {
+      m.after[v] = beta[v];  // which waits here while `before` is still needed
+    }
+    s.entries += push_row(i, share);
+    for (Index v = i * each; v < (i + 1) * each; v++) {
+      m.before[v] = m.after[v];
+      m.after[v] = beta[v];
+    }
+  }
+}
+
 // Sweeps in random order until the gaps met on the way add up to the goal, or the entries are
 // spent. The worst violation adds to the gap at the rate `penalty`.
-template <class Fetch, class Step>
-void sweep(Sweeps& s, const Fetch& fetch, const Step& step, double penalty = 0) {
-  for (s.entries = 0; s.count && s.entries < s.most_entries;) {
+template <class Push, class Fetch, class Step>
+void sweep(Sweeps& s, const Push& push, const Fetch& fetch, const Step& step, double penalty = 0) {
+  // The point is at its best just before a push, so that is where a call ends.
+  const auto just_pushed = [&] { return s.momentum.before && s.done % sweeps_per_push; };
+  for (s.entries = 0; s.count && (s.entries < s.most_entries || just_pushed());) {
+    push();
+    s.done++;
     shuffle(s.working, s.count, s.seed);
     double gap = 0;
     double squares = 0;
@@ -85,7 +122,25 @@ void dual_sweeps(const Design& x, double bias, const double* norms, IntervalLoss
       }
       row_at(near).fetch();
     };
-    sweep(s, fetch, [&](Index i) INLINED {
+    // A free variable stops at zero or at its bound. Returns the entries written.
+    const auto push_row = [&](Index i, double share) -> Index {
+      const double old = beta[i];
+      const double cost = old > 0 ? loss.cost_below[i] : loss.cost_above[i];
+      const double most = loss.squared ? __builtin_inf() : cost;
+      const double sign = old > 0 ? 1 : -1;
+      const double ahead = sign * (old + share * (old - s.momentum.before[i]));
+      const double now = sign * larger(smaller(ahead, most), 0.);
+      if (old == 0 || absolute(old) == most || now == old) {
+        return 0;
+      }
+      const auto row = row_at(i);
+      beta[i] = now;
+      row.add(now - old, w);
+      w[x.width] += (now - old) * bias;
+      return row.size;
+    };
+    const auto push_all = [&] { push(s, beta, 1, push_row); };
+    sweep(s, push_all, fetch, [&](Index i) INLINED {
       const auto row = row_at(i);
       const double f = row.dot(w) + bias * w[x.width];
       const double old = beta[i];
@@ -128,8 +183,40 @@ void joint_sweeps(const Design& x, double bias, const double* norms, JointLoss l
   double* residual = aim + K;
   Index* live = static_cast<Index*>(scratch(Scratch::sources, K * sizeof(Index)));
   with_rows(x, [&](auto row_at) {
+    // The free variables keep their sum, and all stop when the first meets its bound.
+    const auto push_row = [&](Index i, double share) -> Index {
+      double* own = beta + i * K;
+      const double* before = s.momentum.before + i * K;
+      const auto upper = [&](Index m) { return m == loss.label[i] ? loss.cost[i] : 0.; };
+      Index count = 0;
+      double total = 0;
+      for (Index m = 0; m < K; m++) {
+        if (own[m] < upper(m)) {
+          live[count++] = m;
+          total += own[m] - before[m];
+        }
+      }
+      for (Index k = 0; k < count; k++) {
+        const Index m = live[k];
+        aim[k] = own[m] - before[m] - total / count;
+        share = aim[k] > 0 ? smaller(share, (upper(m) - own[m]) / aim[k]) : share;
+      }
+      if (count < 2 || share == 0) {
+        return 0;
+      }
+      const auto row = row_at(i);
+      for (Index k = 0; k < count; k++) {
+        const Index m = live[k];
+        const double now = smaller(upper(m), own[m] + share * aim[k]);
+        row.add(now - own[m], w + m * stride);
+        w[m * stride + x.width] += (now - own[m]) * bias;
+        own[m] = now;
+      }
+      return count * row.size;
+    };
     sweep(
-        s, [&](Index, Index near) INLINED { row_at(near).fetch(); },
+        s, [&] { push(s, beta, K, push_row); },
+        [&](Index, Index near) INLINED { row_at(near).fetch(); },
         [&](Index i) INLINED {
           const auto row = row_at(i);
           double* own = beta + i * K;
@@ -209,7 +296,7 @@ void primal_sweeps(const Design& columns, const double* cost, double* slack, dou
   }
   with_rows(columns, [&](auto row_at) {
     sweep(
-        s, [&](Index, Index near) INLINED { row_at(near).fetch(); },
+        s, [] {}, [&](Index, Index near) INLINED { row_at(near).fetch(); },
         [&](Index j) INLINED {
           const auto feature = row_at(j);
           double pull = 0;

@@ -271,13 +271,33 @@ class Design:
 def project(x: Design, rows: _Indices, weights: _Doubles, threads: int, out: _Doubles, /) -> None:
     """out = x[rows] @ weights, which are both matrices."""
 
-def combine(x: Design, rows: _Indices, coef: _Doubles, squares: bool, out: _Doubles, /) -> None:
-    """out += coef @ x[rows], or with the squares of its entries."""
+def combine(
+    x: Design, rows: _Indices, coef: _Doubles, squares: bool, threads: int, out: _Doubles, /
+) -> None:
+    """Add coef @ x[rows], or with the squares of its entries, in a part for each row of `out`.
+
+    Those have one more column, which is left as it is.
+    """
 
 def add_outer_rows(
-    x: Design, bias: float, rows: _Indices, root: _Doubles, out: _Doubles, /
+    x: Design, bias: float, rows: _Indices, root: _Doubles, threads: int, out: _Doubles, /
 ) -> None:
-    """The upper triangle of out += Z.T @ Z, for Z = root[:, None] * [x[rows], bias]."""
+    """The same for the upper triangle of Z.T @ Z, where Z = root[:, None] * [x[rows], bias]."""
+
+def solve_linear_batch(
+    x: Design,
+    bias: float,
+    label: _Doubles,
+    cost: _Doubles,
+    most_steps: int,
+    threads: int,
+    w: _Doubles,
+    f: _Doubles,
+    beta: _Doubles,
+    figures: _Doubles,
+    /,
+) -> None:
+    """Minimise squared hinge losses from the weights `w`. Each problem has a row in every array."""
 
 def squared_norms(x: Design, threads: int, out: _Doubles, /) -> None: ...
 def count_columns(x: Design, counts: _Indices, /) -> bool:
@@ -299,8 +319,13 @@ class Sweeps:
     count: int
     depth: float  # inside its bound, beyond which an item is dropped
     gap: float  # the duality gap, as the last sweep estimated it
+    goal: float  # for that gap
     entries: float  # that the last call visited
+    done: int  # sweeps, in all calls
+    pushes: int  # of momentum, since it last began afresh
     def __init__(self, working: _Indices, seed: int, depth: float, goal: float) -> None: ...
+    def accelerate(self, history: _Doubles, pushes: int) -> None:
+        """Switch momentum on. It keeps the dual variables around its last push in two rows."""
 
 def dual_sweeps(
     x: Design,

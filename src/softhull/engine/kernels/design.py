@@ -1,7 +1,6 @@
 """The rows of a linear model, which the core reads where they lie."""
 
 import copy
-from collections.abc import Callable
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, Self, cast
@@ -15,9 +14,10 @@ from softhull.engine.kernels.sparse import columns_in_use, without_empty_columns
 
 _COPIED = 2**17  # values in a strip that is copied to float64, which the second cache can hold
 _WORK = 2e8  # multiply-adds in one call of the core, which Ctrl-C cannot stop
-# A sum over rows is cut into at most so many parts for the threads, each of this many entries.
+# A sum over rows is cut into at most so many parts for the threads, each of this many nominal
+# nanoseconds. The cuts depend on the data alone, so the sum does not depend on the threads.
 _MOST_PARTS = 8
-_PART = 2e6
+_PART = 1e5
 # Empty columns are left out once there is one for so many stored values. The copy of the indices
 # is then no larger than the few vectors of weights that it shortens.
 _VALUES_PER_EMPTY = 4
@@ -120,32 +120,23 @@ class Design:
         used = (coef != 0).nonzero()[0]
         chosen = used if rows is None else rows[used]
         coef = coef[used]
-
-        def add(part: slice) -> Floats:
-            out = np.zeros(self.size)
-            _core.combine(self.native, chosen[part], coef[part], squares, out[:-1])
-            return out
-
-        # The cuts depend on the data alone, so the sum does not depend on the threads.
-        parts = int(min(_MOST_PARTS, len(used) * self.filled / (_PART + 8 * self.size)))
-        out = add(slice(None)) if parts < 2 else _summed(add, len(used), parts)
+        sums = np.zeros((_parts(self.pass_work(len(used)), self.size), self.size))
+        _core.combine(self.native, chosen, coef, squares, _threads.count(), sums)
+        out = _summed(sums)
         out[-1] = self.bias ** (1 + squares) * np.add.reduce(coef)
         return out
 
     def scatter(self, rows: Indices, weight: Floats) -> Floats:
         """A matrix with the upper triangle of rows' diag(weight) rows, for positive weights."""
-
-        def add(part: slice) -> Floats:
-            out = np.zeros((self.size,) * 2)
-            some = rows[part]
-            roots = np.sqrt(weight[part])
-            for strip in spans(len(some), max(192, _COPIED / (self.filled + 1))):
-                _threads.checkpoint()
-                _core.add_outer_rows(self.native, self.bias, some[strip], roots[strip], out)
-            return out
-
-        parts = int(min(_MOST_PARTS, self.scatter_work(len(rows)) / _PART, 2**22 / self.size**2))
-        return add(slice(0, len(rows))) if parts < 2 else _summed(add, len(rows), parts)
+        parts = min(_parts(self.scatter_work(len(rows)), self.size**2), 1 + 2**22 // self.size**2)
+        sums = np.zeros((parts, self.size, self.size))
+        roots = np.sqrt(weight)
+        for strip in spans(len(rows), parts * max(192, _COPIED / (self.filled + 1))):
+            _threads.checkpoint()
+            _core.add_outer_rows(
+                self.native, self.bias, rows[strip], roots[strip], _threads.count(), sums
+            )
+        return _summed(sums)
 
     def columns_worth_keeping(self) -> Indices | None:
         """Those that hold a value, if the others are so many that a fit should leave them out."""
@@ -192,8 +183,11 @@ def compressed(values: Floats, columns: object, starts: Indices, width: int) -> 
     return cast(Sparse, SimpleNamespace(data=values, indices=columns, indptr=starts, shape=shape))
 
 
-def _summed(add: Callable[[slice], Floats], count: int, parts: int) -> Floats:
-    first, *others = _threads.side_by_side(add, list(spans(count, -(-count // parts))))
-    for other in others:
-        first += other
-    return first
+def _parts(work: float, size: int) -> int:
+    """For a sum of this size, of which each part needs its own copy. They are a power of two."""
+    affordable = min(_MOST_PARTS, max(work / (_PART + 5 * size), 1))
+    return 1 << int(affordable).bit_length() - 1
+
+
+def _summed(parts: Floats) -> Floats:
+    return np.asarray(parts[0] if len(parts) == 1 else np.add.reduce(parts))

@@ -8,6 +8,7 @@ from softhull.engine.kernels.matrix import KernelMatrix, LowRankMatrix, Submatri
 from softhull.engine.kernels.triangle import STRIP, TriangleMatrix
 
 _COSTLY_FROM = 160  # multiply-adds for an entry; tuned
+_LEAST_KEPT = 0.4  # of the columns. With fewer, each problem does better with a cache of its own.
 
 
 class StoredMatrix(KernelMatrix):
@@ -42,18 +43,46 @@ class _Kept(Submatrix):
         return self._twin
 
 
+class _FirstColumns(KernelMatrix):
+    """A matrix whose first columns are read from memory, and whose others are computed."""
+
+    def __init__(self, source: KernelMatrix, count: int) -> None:
+        self._source = source
+        self._matrix = np.empty((count, source.size), source.dtype)
+        everything = np.arange(source.size)
+        first = everything[:count]
+        source.fill(first, first, self._matrix)  # which is symmetric, and so half the work
+        for strip in spans(count, STRIP) if count < source.size else ():
+            self._matrix[strip, count:] = source.block(everything[count:], first[strip])
+        self.size = source.size
+        # It has taken the whole cache, so it must not count as one that needs another.
+        self.cost = min(StoredMatrix.cost + source.cost * (1 - count / source.size), _COSTLY_FROM)
+        self.dtype = source.dtype
+        self.definite = source.definite
+        self.diagonal = source.diagonal
+        self.magnitude = source.magnitude
+
+    def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
+        missing = columns >= len(self._matrix)
+        _core.stored_block(self._matrix, rows, columns * ~missing, _threads.count(), out)
+        if missing.any():
+            out[missing, : len(rows)] = self._source.block(rows, columns[missing])
+
+    def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
+        missing = columns >= len(self._matrix)
+        out = _product(self._matrix, rows, columns[~missing], coef[~missing])
+        if missing.any():
+            out += self._source.product(rows, columns[missing], coef[missing])
+        return out
+
+
 def kept(matrix: KernelMatrix, cache_bytes: float) -> KernelMatrix:
-    """For several problems on all rows. A costly kernel is computed once, if it fits the cache."""
+    """For several problems on all rows. A costly kernel is computed once, as far as it fits."""
     single = matrix.as_float32()
-    everything = np.arange(matrix.size)
-    if single is matrix or not is_costly(matrix) or 4 * matrix.size**2 > cache_bytes:
+    count = min(int(cache_bytes / (4 * matrix.size)), matrix.size)
+    if single is matrix or not is_costly(matrix) or count < _LEAST_KEPT * matrix.size:
         return matrix
-    twin = StoredMatrix(single.block(everything, everything))
-    twin.dtype = single.dtype
-    twin.definite = single.definite
-    twin.diagonal = single.diagonal
-    twin.magnitude = single.magnitude
-    return _Kept(matrix, twin)
+    return _Kept(matrix, _FirstColumns(single, count))
 
 
 def is_costly(matrix: KernelMatrix) -> bool:

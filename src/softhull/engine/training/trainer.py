@@ -167,6 +167,12 @@ class Trainer:
                 solver.expect(left, settings)
             self.each_problem(run_alone, solver, left, settings.between(batched, 1))
 
+    def solve_all(self, solver: Solver[Reusable], candidate: Candidate, settings: Settings) -> None:
+        """Record every function, if only a rough one."""
+        self.solve(solver, [candidate], settings)
+        if not candidate.found.done.all():
+            self._stand_in(solver, candidate)
+
     @staticmethod
     def each_problem(
         job: Callable[[int, Settings], Result],

@@ -1,14 +1,15 @@
 """Dual coordinate descent, for the L2 penalty. It is the fastest method while C is moderate.
 
 It maximises -conjugate(beta) - |X' beta|^2 / 2 in one row's variables at a time, and keeps
-w = X' beta up to date (Hsieh et al., 2008).
+w = X' beta up to date (Hsieh et al., 2008). Once that is seen to converge slowly, the sweeps gain
+momentum.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from softhull._arrays import dot
+from softhull._arrays import Floats, dot
 from softhull.engine.kernels.design import Design
 from softhull.engine.solvers.primal.losses import PrimalLoss
 from softhull.engine.solvers.primal.method import PrimalMethod, Start
@@ -19,8 +20,10 @@ _FIRST_DEPTH = 0.1  # of the decision values' scale
 _ROUND = 6  # A round does the work of so many passes over all rows, which repays its check of them,
 _LEAST_ROUND = 2e5  # and visits at least so many entries, which repays its Python.
 _HOPELESS = 0.9  # a relative gap that sound fits leave behind within four rounds
+_NEAR = 1e-3  # one from which they finish in a few times their work so far
 _AIM = 0.5  # of the goal, since the sweeps know the gap only roughly
 _REDUCTION = 1e-2  # Once a round has cut the gap this far, rows that it dropped may matter again.
+_SLOW = 20  # sweeps that cut the gap to a tenth, beyond which momentum pays
 
 
 class DualDescent(PrimalMethod):
@@ -29,6 +32,8 @@ class DualDescent(PrimalMethod):
         self.beta = np.zeros(loss.shape)
         self._depth = _FIRST_DEPTH * loss.scale
         self._rounds = 0
+        self._history: Floats | None = None  # momentum's, once it is on
+        self._pushes = 0
         beta = start.beta
         if self.beta.ndim > 1:  # for the projection and the scattered weights
             self.entry_work *= 3
@@ -53,15 +58,28 @@ class DualDescent(PrimalMethod):
         self._rounds += 1
         working, run = self.loss.sweeper(x, self.f, self.beta, self.w, self._depth)
         goal = max(_AIM * goal, _REDUCTION * before.gap)
-        entries = max(_ROUND * x.count * (x.filled + 24), _LEAST_ROUND)
-        self._depth = self._sweep(working, run, self._depth, goal, entries, interrupted)
+        entries = max(_ROUND * self.beta.size * (x.filled + 24), _LEAST_ROUND)
+        sweeps = self._sweeps(working, self._depth, goal)
+        if self._history is not None:
+            sweeps.accelerate(self._history, self._pushes)
+        self._sweep(sweeps, run, entries, interrupted)
+        self._depth = sweeps.depth
+        self._pushes = sweeps.pushes
         self.f = self._values(self.w)
         self._judge()
+        slow = self.bounds.gap > before.gap * 0.1 ** (sweeps.done / _SLOW)
+        if slow and self._history is None:
+            self._history = np.tile(self.beta.ravel(), (2, 1))
         return self.bounds != before
 
     def successor(self) -> PrimalMethod | None:
-        """Once the sweeps have cost what a second-order method would, or sooner if hopeless."""
-        work, method = second_order(self.x, self.loss, int(np.count_nonzero(self.beta)))
-        hopeless = self.bounds.gap > _HOPELESS * self.bounds.primal and self._rounds >= 4
-        worthwhile = self.work > work / (4 if hopeless else 1)
+        """Once the sweeps have cost what a second-order method would, more or less by their gap."""
+        far = self.bounds.gap > _HOPELESS * self.bounds.primal
+        rows = int(np.count_nonzero(self.beta))
+        work, method = second_order(self.x, self.loss, rows, warm=not far)
+        if far and self._rounds >= 4:
+            work /= 4
+        if self.bounds.gap < _NEAR * self.bounds.primal:
+            work *= 3
+        worthwhile = self.work > work
         return method(Start(self.w, self.beta)) if worthwhile else None

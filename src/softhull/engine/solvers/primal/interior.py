@@ -19,14 +19,19 @@ from softhull.engine.solvers.primal.method import PrimalMethod
 from softhull.engine.solvers.primal.systems import Systems, direct_work
 
 _USUAL_STEPS = 25
+_USUAL_STEPS_IF_JOINT = 75
 _MOST_STEPS = 200
 _TO_BOUNDARY = 0.99  # the share of the way to the nearest bound that a step may go, as is usual
 
 
 def interior_work(x: Design, loss: PrimalLoss) -> float:
     """Nominal nanoseconds for a whole fit, or infinity if its systems are too large to factor."""
+    return _step_work(x, loss) * (_USUAL_STEPS if len(loss.shape) == 1 else _USUAL_STEPS_IF_JOINT)
+
+
+def _step_work(x: Design, loss: PrimalLoss) -> float:
     passes = 6 * x.pass_work(x.count) + 120 * math.prod(loss.shape) + 2e5
-    return _USUAL_STEPS * (passes + direct_work(x, loss, x.count))
+    return passes + direct_work(x, loss, x.count)
 
 
 class _Pieces:
@@ -136,6 +141,6 @@ class InteriorPoint(PrimalMethod):
         for part in parts:
             part.step(length)
         self._inner = w + length * d
-        self.work += interior_work(x, self.loss) / _USUAL_STEPS
+        self.work += _step_work(x, self.loss)
         self._appraise()
         return self._steps < _MOST_STEPS and now > 1e-18 * self.bounds.primal

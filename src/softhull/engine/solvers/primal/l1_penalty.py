@@ -110,7 +110,8 @@ class L1Method(PrimalMethod):
         entries = _SWEEPS * features.count * (features.filled + 24)
         for _ in range(_RUNS):
             before = self.work
-            self._sweep(features.everything.copy(), run, np.inf, goal, entries, interrupted)
+            sweeps = self._sweeps(features.everything.copy(), np.inf, goal)
+            self._sweep(sweeps, run, entries, interrupted)
             if self.work - before < entries * self.entry_work or interrupted():
                 return
             if heavy is None:
@@ -167,11 +168,13 @@ class L1Method(PrimalMethod):
         loss = self.loss
         full = x.combine(2 * loss.cost, squares=True)
         objective = float(np.abs(w).sum()) + loss.total(f)
+        most_work = self.work + _RESCUE * interior_work(x, loss)
         for step in range(_STEPS):
             unit_beta, free = loss.unit_beta(f, f, 0)
             negative_gradient = x.combine(loss.times_cost(unit_beta))
             worst = _violation(negative_gradient, w)
-            if step and (worst * float(np.abs(w).sum()) <= goal or interrupted()):
+            spent = interrupted() or self.work > most_work
+            if step and (worst * float(np.abs(w).sum()) <= goal or spent):
                 break
             hessian = systems.scatter(2 * loss.cost * free)
             hessian = hessian + np.triu(hessian, 1).T + np.diag(self._damping * full)

@@ -89,22 +89,24 @@ class PrimalMethod(ABC):
         self.bounds = Bounds(primal, max(primal - dual, 0.0), dual)
         return combined
 
+    def _sweeps(self, working: Indices, depth: float, goal: float) -> _core.Sweeps:
+        return _core.Sweeps(working, int(self.work) % 2**63, depth, goal)
+
     def _sweep(
         self,
-        working: Indices,
+        sweeps: _core.Sweeps,
         run: Callable[[_core.Sweeps, float], None],
-        depth: float,
-        goal: float,
         entries: float,
         interrupted: Callable[[], bool],
-    ) -> float:
-        """Coordinate descent until the goal, or for so many entries. Returns the next `depth`."""
-        sweeps = _core.Sweeps(working, int(self.work) % 2**63, depth, goal)
+    ) -> None:
+        """Coordinate descent until the sweeps' goal, or for so many entries."""
         while True:
             _threads.checkpoint()
             most = min(entries, _ENTRIES)
             run(sweeps, most)
             entries -= sweeps.entries
             self.work += sweeps.entries * self.entry_work
-            if sweeps.entries < most or entries <= 0 or sweeps.gap <= goal or interrupted():
-                return sweeps.depth
+            if sweeps.entries < most or entries <= 0 or sweeps.gap <= sweeps.goal:
+                return
+            if interrupted():
+                return

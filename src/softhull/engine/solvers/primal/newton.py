@@ -29,10 +29,14 @@ _LEAST_SMOOTHING = 1e-9  # of the scale. The dual variables then keep seven digi
 
 
 def second_order(
-    x: Design, loss: PrimalLoss, rows: int
+    x: Design, loss: PrimalLoss, rows: int, warm: bool = False
 ) -> tuple[float, Callable[[Start], PrimalMethod]]:
-    """The better such method if so many rows have a loss, after its nominal nanoseconds."""
-    work = math.inf if loss.ridge else interior_work(x, loss)
+    """The better such method if so many rows have a loss, after its nominal nanoseconds.
+
+    The interior-point method has no use for a `warm` start, and Newton's little if classes are joint.
+    """
+    suits_newton = loss.ridge or (warm and len(loss.shape) == 1)
+    work = math.inf if suits_newton else interior_work(x, loss)
     if work < math.inf:
         return work, lambda _: InteriorPoint(x, loss)
     passes = 3 * x.pass_work(x.count) + 60 * math.prod(loss.shape) + 1e5

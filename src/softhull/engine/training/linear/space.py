@@ -1,17 +1,16 @@
 """Linear models, which are solved for in their weights. As in LIBLINEAR, the intercept is one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, cast
 
 import numpy as np
-import scipy.sparse as sp
 
-from softhull._arrays import EPSILON, Floats, Indices, Mask, Sparse, dense, spans
+from softhull._arrays import Floats, Indices, Mask, dense
 from softhull.engine import certificate
 from softhull.engine.certificate import CUT_SHORT, Certificate, Reason
 from softhull.engine.kernels.design import Design
-from softhull.engine.kernels.sparse import csr_of
 from softhull.engine.models.expansions import Expansion, Weights
 from softhull.engine.models.model import Model
 from softhull.engine.settings import Settings
@@ -22,12 +21,19 @@ from softhull.engine.solvers.primal.solve import PrimalSolution
 from softhull.engine.training import calibration
 from softhull.engine.training.calibration import Refit
 from softhull.engine.training.data import JointData, LabelledData, TrainingData
-from softhull.engine.training.decomposition import Subproblem
+from softhull.engine.training.decomposition import OneAgainstRest, Subproblem
 from softhull.engine.training.formulations.base import Formulation
 from softhull.engine.training.formulations.classification import CrammerSinger
-from softhull.engine.training.functions import DecisionFunction, DecisionFunctions, Fit
+from softhull.engine.training.functions import DecisionFunctions, Fit
 from softhull.engine.training.linear import intercept
-from softhull.engine.training.space import Candidate, Outcome, Solver, Space
+from softhull.engine.training.linear.batches import Batches, are_small
+from softhull.engine.training.linear.functions import (
+    LinearFunction,
+    cancellations,
+    solved,
+    weights_of,
+)
+from softhull.engine.training.space import Batch, Candidate, Outcome, Solver, Space
 from softhull.engine.training.trainer import Trainer
 
 _THREADED_FROM = 1e5  # nominal nanoseconds for a pass. Smaller problems are mostly Python.
@@ -47,24 +53,6 @@ class WeightSpace(Space):
         if not formulation.is_just_its_loss():
             raise TypeError(f"A linear model would skip {type(formulation).__name__}'s own steps.")
         return WeightSolver(self, data)
-
-
-@dataclass(frozen=True, kw_only=True)
-class LinearFunction(DecisionFunction):
-    """A joint problem has a row of `weights`, and a column of `coef`, for each class."""
-
-    weights: Floats  # of which the last is the intercept itself
-    columns: Indices | None  # those of the weights, if empty ones were left out
-    penalty: intercept.Penalty
-    cancellation: float  # see `Weights`
-
-
-class _Row(NamedTuple):
-    """Of a model's weights."""
-
-    weights: Floats
-    columns: Indices | None  # None for all
-    intercept: float
 
 
 class _State(NamedTuple):
@@ -95,6 +83,17 @@ class WeightSolver(Solver[_State]):
     def _mean_row(self) -> Floats:
         weight = self.data.sample_weight
         return self._design.combine(weight / weight.sum())[:-1]
+
+    def batches(self, candidates: Sequence[Candidate], settings: Settings) -> list[Batch]:
+        subproblems = self.subproblems
+        separate = isinstance(subproblems, OneAgainstRest) and not self._joint
+        if self._space.l1 or not (separate and are_small(self._design)):
+            return []
+        assert isinstance(subproblems, OneAgainstRest)
+        batches = Batches(
+            self._design, self._columns, subproblems, self._mean_row, self._start_weights
+        )
+        return batches.of(candidates, settings)
 
     def expect(self, numbers: Indices, settings: Settings) -> None:
         # These are computed on all threads, before the problems share them out.
@@ -133,12 +132,15 @@ class WeightSolver(Solver[_State]):
         scale = self._objective_scale(formulation)
         penalty = intercept.Penalty()
         if self._space.may_free_intercept:
-            penalty = intercept.weighed(solution, loss, l1, self._mean_row, scale)
+            evidence = intercept.evidence_of(solution, loss, l1)
+            penalty = intercept.weighed(evidence, l1, intercept.Centre.of(self._mean_row), scale)
         weights = solution.w.copy()
         weights[..., -1] *= self._design.bias
         beta = solution.last.beta
         assert beta is not None
         support = np.flatnonzero(beta.any(axis=1) if self._joint else beta != 0)
+        values = solution.f.reshape(len(solution.f), -1)
+        cancellation = cancellations(np.atleast_2d(weights), values, self._mean_row)
         function = LinearFunction(
             formulation=formulation,
             certificate=_rescaled(solution.certificate, scale),
@@ -150,7 +152,7 @@ class WeightSolver(Solver[_State]):
             weights=weights,
             columns=self._columns,
             penalty=penalty,
-            cancellation=_cancellation(weights, solution.f, self._mean_row),
+            cancellation=float(cancellation.max()),
         )
         return Outcome(function, _State(part, loss, solution))
 
@@ -165,12 +167,15 @@ class WeightSolver(Solver[_State]):
         weights = np.column_stack([dense(model.expansion.vectors[own]), last])
         return weights if self._joint else np.asarray(weights[0])
 
+    def _start_weights(self, model: Model, number: int) -> Floats | None:
+        if model.expansion.vectors.shape != (self.data.functions, self._space.design.size - 1):
+            return None
+        w = self._weights_of(model, number)
+        return w if self._columns is None else w.take(np.append(self._columns, -1), axis=-1)
+
     def _start(self, model: Model, number: int) -> Start:
         expansion = cast(Weights, model.expansion)
-        same_width = expansion.coef.shape[1] == self._space.design.size - 1
-        w = self._weights_of(model, number) if same_width else None
-        if w is not None and self._columns is not None:
-            w = w.take(np.append(self._columns, -1), axis=-1)
+        w = self._start_weights(model, number)
         if expansion.duals is None:
             return Start(w)
         # Rows that the model did not have point to a last column of zeros.
@@ -190,29 +195,13 @@ class WeightSolver(Solver[_State]):
     def expansion(
         self, formulation: Formulation, functions: DecisionFunctions, sign: int
     ) -> tuple[Expansion, Floats]:
-        design = self._space.design
-        rows = list[_Row]()
-        duals = list[Sparse]()
-        for number in range(len(functions)):
-            function = functions.alone[number]
-            if isinstance(function, LinearFunction):
-                for w in np.atleast_2d(function.weights):
-                    rows.append(_Row(w[:-1], function.columns, w[-1]))
-            else:  # A constant has its intercept even if the other functions have none.
-                rows.append(_Row(np.empty(0), np.empty(0, np.int64), function.intercept))
-            for coef in np.atleast_2d(function.coef.T):
-                duals.append(csr_of(coef, function.rows, [0, len(coef)], design.count))
-        expansion = Weights(
-            coef=_by_feature(rows, design.size - 1).T,
-            intercept_scaling=design.bias or 1.0,
-            cancellation=max((each.cancellation for each in _solved(functions)), default=0.0),
-            duals=sp.vstack(duals, format="csr"),
-        )
-        return expansion, np.array([row.intercept for row in rows])
+        return weights_of(functions, self._space.design)
 
     def reconsidered(self, fit: Fit, candidate: Candidate, settings: Settings) -> Fit:
         """This fit, unless one with a free intercept is markedly better."""
-        penalty = intercept.of_all([each.penalty for each in _solved(candidate.found)])
+        if not self._space.may_free_intercept:
+            return fit
+        penalty = intercept.of_all([each.penalty for each in solved(candidate.found)])
         if penalty.possible_harm <= penalty.tolerated_harm:
             return fit
         freed = replace(self._space, design=self._space.design.with_bias(penalty.free_scaling))
@@ -222,7 +211,7 @@ class WeightSolver(Solver[_State]):
         found = DecisionFunctions(self.count, self.data.calibrator())
         second = Candidate(candidate.formulation, replace(fit.model, expansion=weights), found)
         (other,) = Trainer(freed, replace(settings, progress=None)).complete(solver, [second])
-        free = intercept.of_all([each.penalty for each in _solved(found)])
+        free = intercept.of_all([each.penalty for each in solved(found)])
         before = candidate.found.certificates["primal"].sum()
         cut_short = not certificate.reasons(found.certificates).isdisjoint(CUT_SHORT)
         if fit.model.certificate.converged and cut_short:
@@ -246,30 +235,6 @@ class WeightSolver(Solver[_State]):
         if not self._design.bias and model.intercept[self._own_rows(number)].any():
             found = replace(found, converged=False, reason=str(Reason.INFEASIBLE))
         return _rescaled(found, self._objective_scale(formulation))
-
-
-def _by_feature(rows: list[_Row], width: int) -> Floats:
-    """The weights with a row for each feature, as prediction reads them."""
-    out = np.zeros((width, len(rows)))
-    if all(row.columns is None for row in rows):
-        for strip in spans(width, 2**15 / len(rows) + 256):  # which stays in the cache
-            np.stack([row.weights[strip] for row in rows], axis=1, out=out[strip])
-        return out
-    for k, row in enumerate(rows):
-        out[slice(None) if row.columns is None else row.columns, k] = row.weights
-    return out
-
-
-def _solved(functions: DecisionFunctions) -> list[LinearFunction]:
-    """Those that are no constants, in order."""
-    ordered = (functions.alone[number] for number in range(len(functions)))
-    return [function for function in ordered if isinstance(function, LinearFunction)]
-
-
-def _cancellation(weights: Floats, f: Floats, mean_row: Floats) -> float:
-    terms = np.abs(weights[..., :-1] * mean_row).sum(axis=-1) + np.abs(weights[..., -1])
-    deviation = float(f[:: len(f) // 2000 + 1].std(axis=0).max())
-    return float(terms.max()) / deviation if deviation > EPSILON * terms.max() else 0.0
 
 
 def _rescaled(found: Certificate, scale: float) -> Certificate:

@@ -20,6 +20,7 @@ from softhull.engine.settings import Settings
 from softhull.engine.solvers.restricted.span import STRIP, Basis
 
 _MOST_NORMALS = 64  # More are mixed at random into so many, which keeps the gains about the same.
+_MANY_NORMALS = 16  # From so many on, a matrix product sums their values fastest.
 _CANDIDATES = 6  # for each vector, or as many as four strips hold
 _SHORTLIST = 192  # candidates of the greatest gain
 _BATCH = 48  # that are picked from them before all gains are renewed
@@ -54,7 +55,15 @@ class Normals(NamedTuple):
 
     def at(self, X: Matrix) -> Floats:
         """Their values, a column for each."""
-        return CPU.evaluator(self.kernel, self.vectors, sp.csr_array(self.coef)).sums(X).T
+        if self.coef.shape[1] < _MANY_NORMALS:
+            return CPU.evaluator(self.kernel, self.vectors, sp.csr_array(self.coef)).sums(X).T
+        rows = Basis(self.kernel, X)
+        out = np.zeros((rows.size, self.coef.shape[1]))
+        for part in spans(len(self.coef), max(STRIP / rows.size, 96)):
+            _threads.checkpoint()
+            coef = np.ascontiguousarray(self.coef[part])
+            _linalg.add_product(rows.block(self.vectors[part]), coef, out)
+        return out
 
 
 def candidates(expansion: Expansion, wanted: int) -> Matrix:

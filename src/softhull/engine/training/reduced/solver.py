@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from softhull.engine.training.formulations.classification import CClassification
 from softhull.engine.training.formulations.nu_classification import NuClassification
 from softhull.engine.training.functions import DecisionFunction, DecisionFunctions
 from softhull.engine.training.kernel.space import KernelSpace
-from softhull.engine.training.space import Candidate, Outcome, Solver
+from softhull.engine.training.space import Batch, Candidate, Outcome, Solver
 from softhull.engine.training.trainer import Trainer
 
 # A function with at most so many rows for each vector, or in all, has their coordinates held.
@@ -65,6 +66,28 @@ class SpanSolver(Solver[None]):
         self.data = data
         self._span = span
         self._starts = starts
+        self._most_held = max(_HELD * span.basis.size, _FEW)  # rows of a function
+
+    def batches(self, candidates: Sequence[Candidate], settings: Settings) -> list[Batch]:
+        """Many small functions share one copy of the coordinates, and so their inner products."""
+        sizes = self.subproblems.sizes
+        fits = 8 * len(self.data.rows) * self._span.basis.size <= settings.cache_bytes
+        if not (len(sizes) > 1 and fits and sizes.max() <= self._most_held):
+            return []
+        if candidates[0].found.done.any():
+            return []
+        return [Batch(len(sizes), partial(self._solve_together, candidates))]
+
+    def _solve_together(self, candidates: Sequence[Candidate], settings: Settings) -> None:
+        X = self._span.features(self.data.rows)
+        data = replace(self.data, X=X, rows=np.arange(len(X)), fold=None, numbers=None)
+        for k, candidate in enumerate(candidates):
+            if k and settings.out_of_time():
+                return
+            functions = self._on_coordinates(candidate.formulation, data, settings)
+            for number, function in enumerate(functions):
+                if not self.subproblems.constant_side(number):  # which the Trainer records
+                    candidate.found.put(number, function)
 
     def expect(self, numbers: Indices, settings: Settings) -> None:
         _ = self._span.basis.whitening  # once, before threads share it
@@ -82,8 +105,9 @@ class SpanSolver(Solver[None]):
     ) -> Outcome[None]:
         part = self.subproblems.in_order(number)
         formulation = candidate.formulation
-        if len(part.rows) <= max(_HELD * self._span.basis.size, _FEW):
-            return Outcome(self._on_coordinates(formulation, part, settings), None)
+        if len(part.rows) <= self._most_held:
+            found = self._on_coordinates(formulation, self._data_of(part), settings)
+            return Outcome(found[0], None)
         start = self._starts[number]
         loss = self._hinges(formulation, part, start.C)
         del part  # which may be large
@@ -125,27 +149,31 @@ class SpanSolver(Solver[None]):
             steps=solution.steps,
         )
 
-    def _on_coordinates(
-        self, formulation: Formulation, part: Subproblem, settings: Settings
-    ) -> DecisionFunction:
-        """In an orthonormal basis of the span, the problem is one with the linear kernel."""
+    def _data_of(self, part: Subproblem) -> TrainingData:
+        """One subproblem's, with its rows' coordinates as X."""
         X = self._span.features(self.data.rows[part.rows])
         rows = np.arange(len(X))
-        data = TrainingData(X, rows, part.y, part.weight)
-        if part.labels:
-            second = (part.y < 0).astype(np.int64)
-            data = LabelledData(
-                X, rows, second, part.weight, np.array(part.labels, object), np.ones(2)
-            )
-        space = KernelSpace(Linear(), X, rows, settings.cache_bytes)
+        if not part.labels:
+            return TrainingData(X, rows, part.y, part.weight)
+        second = (part.y < 0).astype(np.int64)
+        return LabelledData(X, rows, second, part.weight, np.array(part.labels, object), np.ones(2))
+
+    def _on_coordinates(
+        self, formulation: Formulation, data: TrainingData, settings: Settings
+    ) -> list[DecisionFunction]:
+        """In an orthonormal basis of the span, the problems are those of the linear kernel."""
+        space = KernelSpace(Linear(), data.X, data.rows, settings.cache_bytes)
         finer = replace(settings, tol=settings.tol / 4, polish=False)
         solver = space.solver(formulation, data, finer)
-        candidate = Candidate(formulation, None, DecisionFunctions(1))
-        Trainer(space, finer).solve(solver, [candidate], finer)
+        candidate = Candidate(formulation, None, DecisionFunctions(solver.count))
+        Trainer(space, finer).solve_all(solver, candidate, finer)
         expansion, intercept = solver.expansion(formulation, candidate.found, 1)
         assert expansion.normals is not None
-        coef = _linalg.product(self._span.basis.whitening.T, dense(expansion.normals).T)[:, 0]
-        return replace(candidate.found.summary(0, formulation), normal=coef, intercept=intercept[0])
+        coef = _linalg.product(dense(expansion.normals).T, self._span.basis.whitening.T)
+        return [
+            replace(candidate.found.summary(k, formulation), normal=coef[k], intercept=intercept[k])
+            for k in range(solver.count)
+        ]
 
     def expansion(
         self, formulation: Formulation, functions: DecisionFunctions, sign: int
