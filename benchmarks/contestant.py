@@ -29,6 +29,7 @@ CONTESTANTS = {
     "liblinear": Contestant("liblinear", "linear_peers:Liblinear", arguments={"newton": False}),
     "newton": Contestant("liblinear", "linear_peers:Liblinear", arguments={"newton": True}),
     "snapml": Contestant("snapml", "linear_peers:Snap", np.float32),
+    "rehline": Contestant("rehline", "linear_peers:Rehline"),
 }
 
 

@@ -29,10 +29,12 @@ from softhull.engine.kernels.builtin import RBF
 PARALLEL = ("block", "product", "stored_block", "stored_product")
 
 
-def fitting(name: str, folder: Path, **params: object) -> Callable[[], object]:
+def fitting(
+    name: str, folder: Path, rows: int | None = None, **params: object
+) -> Callable[[], object]:
     workload = WORKLOADS[name]
     data, model = workload.load(folder), getattr(softhull, workload.estimator)
-    return partial(model(**workload.params, **params).fit, data.X, data.y)
+    return partial(model(**workload.params, **params).fit, data.X[:rows], data.y[:rows])
 
 
 def alternately(
@@ -108,6 +110,12 @@ def threads(folder: Path) -> None:
         print(f"| {name} | {alone / together:.2f}x | {rest} |", flush=True)
 
 
+def mid_size(folder: Path) -> None:
+    for name in ("a9a", "ijcnn1", "cod_rna", "covtype", "housing_svr"):
+        alone, together = alternately(*(fitting(name, folder, 4000, n_jobs=n) for n in (1, 2)))
+        print(f"4,000 rows of {name}: two threads are {alone / together:.2f}x one", flush=True)
+
+
 def crowding(folder: Path) -> None:
     for name in ("cod_rna", "covtype", "letter"):
         fit = fitting(name, folder)
@@ -168,7 +176,8 @@ def interrupts(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (arithmetic, threads, crowding, small, interrupts)}
+    every = arithmetic, threads, mid_size, crowding, small, interrupts
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=parts, help="run just this part")
     parser.add_argument("--data", type=Path, required=True, help="the folder of .npz files")

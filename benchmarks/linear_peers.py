@@ -1,4 +1,4 @@
-"""LIBLINEAR's multi-core build and Snap ML, behind the face of LinearSVC."""
+"""LIBLINEAR's multi-core build, Snap ML and ReHLine, behind the face of LinearSVC."""
 
 import os
 from typing import Any
@@ -9,8 +9,16 @@ THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 
 
 
 class _Peer:
-    def __init__(self, C: float = 1.0, penalty: str = "l2", loss: str = "squared_hinge") -> None:
-        self.C, self.penalty, self.loss = C, penalty, loss
+    def __init__(
+        self,
+        C: float = 1.0,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        multi_class: str = "ovr",
+    ) -> None:
+        self.C = C
+        self.penalty = penalty
+        self.loss = loss if multi_class == "ovr" else multi_class
 
     def predict(self, X: Any) -> Any:
         values = X @ self.coef_.T + self.intercept_
@@ -24,14 +32,16 @@ class Liblinear(_Peer):
         super().__init__(**parameters)
         if newton and (self.penalty, self.loss) != ("l2", "squared_hinge"):
             raise NotImplementedError("has no Newton solver for this objective")
-        self.solver = 5 if self.penalty == "l1" else 3 if self.loss == "hinge" else 1 + newton
+        solvers = {"squared_hinge": 2 if newton else 1, "hinge": 3, "crammer_singer": 4}
+        self.solver = 5 if self.penalty == "l1" else solvers[self.loss]
 
     def fit(self, X: Any, y: Any) -> "Liblinear":
         from liblinear.liblinearutil import train
 
-        model = train(y, X, f"-q -B 1 -s {self.solver} -c {self.C} -m {THREADS}")
+        threads = "" if self.loss == "crammer_singer" else f"-m {THREADS}"  # which it cannot use
+        model = train(y, X, f"-q -B 1 -s {self.solver} -c {self.C} {threads}")
         labels = np.array(model.get_labels())
-        shape = X.shape[1] + 1, len(labels) if len(labels) > 2 else 1
+        shape = X.shape[1] + 1, len(labels) if len(labels) > 2 or self.solver == 4 else 1
         weights, order = np.ctypeslib.as_array(model.w, shape).T, labels.argsort()
         weights = weights[order] if len(labels) > 2 else weights * (1 if order[0] else -1)
         self.classes_, self.coef_, self.intercept_ = labels[order], weights[:, :-1], weights[:, -1]
@@ -42,10 +52,23 @@ class Snap(_Peer):
     def fit(self, X: Any, y: Any) -> "Snap":
         from snapml import SupportVectorMachine
 
-        if self.penalty != "l2":
-            raise NotImplementedError("has no L1 penalty")
+        if self.penalty != "l2" or self.loss == "crammer_singer":
+            raise NotImplementedError("does not have this objective")
         settings = {"loss": self.loss, "fit_intercept": True, "n_jobs": THREADS}
         model = SupportVectorMachine(regularizer=1 / self.C, **settings).fit(X, y)
         self.classes_, self.coef_ = np.unique(y), np.atleast_2d(model.coef_)
+        self.intercept_ = np.ravel(model.intercept_)
+        return self
+
+
+class Rehline(_Peer):
+    def fit(self, X: Any, y: Any) -> "Rehline":
+        from rehline import plq_Ridge_Classifier
+
+        if self.loss != "hinge" or not isinstance(X, np.ndarray):
+            raise NotImplementedError("is a peer only for the hinge loss on dense rows")
+        model = plq_Ridge_Classifier({"name": "svm"}, C=self.C, n_jobs=-1).fit(X, y)
+        self.classes_ = model.classes_
+        self.coef_ = np.atleast_2d(model.coef_)
         self.intercept_ = np.ravel(model.intercept_)
         return self

@@ -42,8 +42,8 @@ def fit(workload: str, data: Split, rows: int | None = None, **changes: Any) -> 
     return partial(model_of(workload, **changes).fit, data.X[:rows], data.y[:rows])
 
 
-def fit_linear_svc(workload: str, data: Split) -> Action:
-    return partial(softhull.LinearSVC(C=0.01).fit, data.X[:300], data.y[:300])
+def fit_linear_svc(workload: str, data: Split, C: float = 0.01) -> Action:
+    return partial(softhull.LinearSVC(C=C).fit, data.X[:300], data.y[:300])
 
 
 def predict_one_row(workload: str, data: Split) -> Action:
@@ -96,6 +96,27 @@ SWITCHES = [
         0,
         "mnist",
         fit_linear_svc,
+    ),
+    Switch(
+        "a start from parts",
+        "engine.solvers.dual.subsample._LEAST_SUPPORT",
+        math.inf,
+        "covtype",
+        partial(fit, rows=25_000),
+    ),
+    Switch(
+        "batches of small linear problems",
+        "engine.training.linear.batches._SMALL",
+        0,
+        "letter",
+        partial(fit_linear_svc, C=1.0),
+    ),
+    Switch(
+        "rough fits of a search's losers",
+        "model_selection.precision._LOOSEST",
+        0,
+        "housing_svr",
+        partial(search, rows=4000),
     ),
     Switch("few sample rows for wide data", "engine.kernels.frame._WIDE", math.inf, "voxels", fit),
     Switch(

@@ -42,7 +42,12 @@ class Workload:
     @property
     def peers(self) -> list[str]:
         if self.linear:
-            return ["sklearn", *["liblinear", "newton", "snapml"] * (not self.regression)]
+            others = [] if self.regression else ["liblinear", "newton", "snapml"]
+            return [
+                "sklearn",
+                *others,
+                *(["rehline"] if self.params.get("loss") == "hinge" else []),
+            ]
         if self.params.get("kernel") in ("tanimoto", "laplacian"):
             return ["by_hand"]
         return ["sklearn", "intelex32", "intelex64", *["by_hand"] * self.by_hand]
@@ -213,6 +218,13 @@ LINEAR_UNTUNED = {
     "documents": _job(text, 100_000, kind="LinearSVC"),
 }
 
+# Objectives on which coordinate descent converges slowly.
+LINEAR_HARD = {
+    "table_hinge": _job("covtype_full", 100_000, True, "LinearSVC", loss="hinge"),
+    "table_joint": _job("covtype_full", 100_000, True, "LinearSVC", multi_class="crammer_singer"),
+    "text_large_c": _job("news20", 11_314, kind="LinearSVC", C=1000.0),
+}
+
 # Run only when named. The peers need minutes or hours for several of these.
 EXTRA = {
     "a9a_linear_1000": _linear("a9a", 32_561, 1000.0, False),
@@ -228,5 +240,11 @@ EXTRA = {
     "hundred_classes": _svc(clusters(50, 100, 0.7, each=1), 20_000, 1.0, 0.02),
 }
 
-GROUPS = {"jobs": JOBS, "untuned": UNTUNED, "linear": LINEAR, "linear_untuned": LINEAR_UNTUNED}
-WORKLOADS = STANDARD | GENERATED | JOBS | UNTUNED | LINEAR | LINEAR_UNTUNED | EXTRA
+GROUPS = {
+    "jobs": JOBS,
+    "untuned": UNTUNED,
+    "linear": LINEAR,
+    "linear_untuned": LINEAR_UNTUNED,
+    "linear_hard": LINEAR_HARD,
+}
+WORKLOADS = STANDARD | GENERATED | JOBS | UNTUNED | LINEAR | LINEAR_UNTUNED | LINEAR_HARD | EXTRA

@@ -64,11 +64,12 @@ def test_no_statement_assigns_several_values():
 
 
 def test_only_the_trainer_runs_problems_side_by_side():
+    """The parts from which one problem starts have no result, limit or progress of their own."""
     training = SOURCE / "engine" / "training"
     solvers = SOURCE / "engine" / "solvers"
     paths = [*training.rglob("*.py"), *solvers.rglob("*.py")]
     threading = [path.name for path in paths if "_threads.side_by_side" in path.read_text("utf-8")]
-    assert threading == ["trainer.py"]
+    assert threading == ["trainer.py", "parts.py"]
 
 
 def test_only_the_devices_know_of_dask():

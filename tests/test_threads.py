@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -93,13 +94,17 @@ def ctrl_c_raises():
 
 
 def interrupt_at_second_call(monkeypatch, name):
-    """Press Ctrl-C during a call of the core. Return the list that counts its calls."""
+    """Press Ctrl-C during a call of the core. Return the list that counts its calls.
+
+    The main thread sees the signal only once it runs, so the count waits for that thread.
+    """
     real, calls = getattr(_core, name), []
 
     def spy(*arguments):
-        calls.append(None)
-        if len(calls) == 2:
-            _thread.interrupt_main()
+        if len(calls) >= 2 or threading.current_thread() is threading.main_thread():
+            calls.append(None)
+            if len(calls) == 2:
+                _thread.interrupt_main()
         return real(*arguments)
 
     monkeypatch.setattr(_core, name, spy)
@@ -137,6 +142,24 @@ def test_ctrl_c_stops_a_prediction(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.predict(np.tile(X, (300, 1)))
     assert len(calls) == 2
+
+
+def test_ctrl_c_while_waiting_for_a_helper_leaves_no_thread_behind():
+    helping, threads = threading.Event(), threading.active_count()
+
+    def job(item):
+        if threading.current_thread() is threading.main_thread():
+            return helping.wait()
+        helping.set()
+        time.sleep(0.1)  # by when the caller has only this job to wait for
+        _thread.interrupt_main()
+        while True:
+            time.sleep(0.2)
+            _threads.checkpoint()
+
+    with _threads.allow(2), pytest.raises(KeyboardInterrupt):
+        _threads.side_by_side(job, range(2))
+    assert threading.active_count() == threads
 
 
 def test_a_failure_ends_the_jobs_beside_it():

@@ -92,20 +92,28 @@ def side_by_side(job: Callable[[Item], Result], items: Sequence[Item]) -> list[R
             failures.append(failure)
             abandoned.set()
 
-    helpers = [
-        threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
-        for _ in range(workers - 1)
-    ]
+    def help_out(finished: threading.Event) -> None:
+        work()
+        finished.set()
+
+    # An interrupted `join` would take its thread for ended, so each helper has an event too.
+    helpers = dict[threading.Thread, threading.Event]()
     try:
-        for helper in helpers:
+        for _ in range(workers - 1):
+            finished = threading.Event()
+            context = contextvars.copy_context()
+            helper = threading.Thread(target=context.run, args=(help_out, finished), daemon=True)
+            helpers[helper] = finished
             helper.start()
         contextvars.copy_context().run(work)
-        for helper in helpers:
-            while helper.is_alive():
+        for finished in helpers.values():
+            while not finished.wait(0.05):
                 checkpoint()
-                helper.join(0.05)
     finally:
-        abandoned.set()
+        abandoned.set()  # After Ctrl-C, the helpers end at their next checkpoint.
+        for helper in helpers:
+            if helper.is_alive():
+                helper.join()
     if failures:
         raise next((f for f in failures if not isinstance(f, Exception | _Abandoned)), failures[0])
     return [results[i] for i in range(len(items))]

@@ -28,7 +28,7 @@ from softhull.engine.training.kernel.space import KernelSpace
 from softhull.estimators import export, inputs, views
 from softhull.estimators.common import Estimator, Task
 from softhull.estimators.inputs import Constraints
-from softhull.estimators.running import computing
+from softhull.estimators.running import computing, kernel_values_of
 from softhull.estimators.views import View
 from softhull.formats import checks, schema, state
 from softhull.formats.schema import State, require
@@ -78,7 +78,9 @@ class BaseSVM(Estimator):
         X = inputs.training_rows(self, X, device)
         data = self._data(X, y, inputs.weights(sample_weight, count_rows(X)))
         kernel = inputs.kernel_for(self, data)
-        return Task(KernelSpace(kernel, X, data.rows, settings.cache_bytes, device), data, settings)
+        known = kernel_values_of(len(data.rows))
+        space = KernelSpace(kernel, X, data.rows, settings.cache_bytes, device, known=known)
+        return Task(space, data, settings)
 
     def _rows_to_predict(self, X: Any) -> Rows:
         return cast(Rows, inputs.table(self, X, self._kernel_type(), fitting=False))

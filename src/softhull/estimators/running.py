@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from softhull import _threads
-from softhull._arrays import Indices
+from softhull._arrays import Floats, Indices
 from softhull.engine.settings import Settings
 from softhull.engine.training.functions import Fit
 
@@ -30,6 +30,7 @@ supervision = ContextVar[Supervision | None]("supervision", default=None)
 
 
 _groups = ContextVar[Indices | None]("groups", default=None)
+_kernel_values = ContextVar[Floats | None]("kernel_values", default=None)
 
 
 def report(fit: Fit) -> None:
@@ -56,6 +57,22 @@ def groups_of(count: int) -> Indices | None:
     """For so many rows. A step that resamples leaves rows of no known group."""
     groups = _groups.get()
     return groups if groups is not None and len(groups) == count else None
+
+
+@contextmanager
+def knowing(kernel_values: Floats | None) -> Iterator[None]:
+    """Within it, a fit reads its Gram matrix from here. It must be the fit's own, for all rows."""
+    token = _kernel_values.set(kernel_values)
+    try:
+        yield
+    finally:
+        _kernel_values.reset(token)
+
+
+def kernel_values_of(count: int) -> Floats | None:
+    """For so many rows. Rows of no weight take no part, and the others then have another frame."""
+    values = _kernel_values.get()
+    return values if values is not None and len(values) == count else None
 
 
 @cache

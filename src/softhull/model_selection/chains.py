@@ -33,7 +33,7 @@ from softhull.model_selection.wrappers import with_final
 
 PATH = {"epsilon": -1, "nu": -1, "budget": -1, "C": 1}  # and the direction in which fits get harder
 
-_EXACT_UP_TO = 1000  # rows; with so few, one prediction shows in a score, and polishing is cheap
+EXACT_UP_TO = 1000  # rows; with so few, one prediction shows in a score, and polishing is cheap
 
 # A number, or one for each metric by name. That of a failure is the user's `error_score`.
 Score: TypeAlias = Any
@@ -56,7 +56,7 @@ class Rules:
         return replace(
             settings,
             tol=max(settings.tol, self.tol),
-            polish=rows <= _EXACT_UP_TO and not self.tol,
+            polish=rows <= EXACT_UP_TO and not self.tol,
             deadline=min(settings.deadline, self.deadline),
             max_work=self.max_work,
         )

@@ -44,10 +44,10 @@ from softhull.estimators import converter
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.common import Estimator
 from softhull.estimators.inputs import Constraints
-from softhull.estimators.running import computing, keeping_whole, progress_bar
+from softhull.estimators.running import computing, keeping_whole, knowing, progress_bar
 from softhull.formats import migrations
 from softhull.formats.schema import FORMAT, State
-from softhull.model_selection import automatic, one_class
+from softhull.model_selection import automatic, one_class, precision
 from softhull.model_selection.chains import Outcome, Rules
 from softhull.model_selection.cluster import RemoteTrials, SharedRows
 from softhull.model_selection.folds import Data
@@ -171,7 +171,7 @@ class SearchCV(PickledByPublicName, Search):
             task = root.subcontext(task_name="refit-with-best-params")
             with task.propagate_callback_context(model):
                 task.call_on_fit_task_begin(**begin)
-                with keeping_whole(data.groups):
+                with keeping_whole(data.groups), knowing(trials.kernel_values(best)):
                     model.fit(data.X, *([] if y is None else [data.y]), **data.fit_params)
             task.call_on_fit_task_end(**end)
             found |= {"best_estimator_": model, "refit_time_": time.perf_counter() - started}
@@ -290,9 +290,17 @@ class SearchCV(PickledByPublicName, Search):
                 trials = new_trials(data)
                 for params in grid:
                     trials.add(params)
-                trials.run_all()
+                if self._may_fit_roughly():
+                    precision.run_grid(trials)
+                else:
+                    trials.run_all()
         task.call_on_fit_task_end(estimator=self)
         return trials
+
+    def _may_fit_roughly(self) -> bool:
+        """Whether the winner has the best mean of a test score whose drift is known."""
+        usual = self.scoring in precision.SCORINGS and self._quantiles() <= {0.5}
+        return usual and not (callable(self.refit) or self.return_train_score)
 
     def _results(self, trials: Trials) -> tuple[Results, bool]:
         """`cv_results_`, and whether it has several metrics."""

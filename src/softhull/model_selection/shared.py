@@ -61,15 +61,15 @@ def across_folds(
     rows: Indices,
     folds: Sequence[Fold],
     splits: Sequence[tuple[Indices, Indices]],
-) -> list[Callable[[], Fold]]:
-    """The folds, all on one matrix of these untransformed rows."""
+) -> tuple[Floats, list[Callable[[], Fold]]]:
+    """One matrix of these untransformed rows, and the folds on it."""
     X = inputs.training_rows(clone(svm), data.X, CPU)
     ones = np.ones(len(rows))
     gamma = 1.0 if svm.gamma == "scale" else None  # which this kernel then does not use
     kernel = inputs.kernel_for(svm, TrainingData(X, rows, ones, ones), gamma)
     space = _stored(svm, kernel, X, rows)
     y = None if data.y is None else take(data.y, rows)
-    return [
+    return cast(Floats, space.X), [
         partial(_on_matrix, fold, space, y, rows, *map(rows.searchsorted, split))
         for fold, split in zip(folds, splits, strict=True)
     ]

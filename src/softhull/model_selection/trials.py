@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
 
 from softhull import _threads
-from softhull._arrays import Floats, count_rows
+from softhull._arrays import Floats, count_rows, spans
 from softhull.engine.kernels.supplied import FunctionKernel
 from softhull.engine.models.model import Model
 from softhull.estimators import inputs
@@ -27,6 +27,8 @@ from softhull.model_selection.wrappers import final_step, final_svm
 
 Item = TypeVar("Item")
 Params = dict[str, Any]
+
+_CHAINS_PER_THREAD = 5  # With fewer, the threads would finish at uneven times.
 
 
 class Candidate(NamedTuple):
@@ -71,6 +73,8 @@ class Trials:
         self._candidates: list[Candidate] = []
         self._front: Hashable = None
         self._folds: dict[int, Fold] = {}
+        self._replaced: dict[tuple[int, int], Outcome] = {}  # of the fits that are run again
+        self._last_matrix: tuple[Hashable, Floats] | None = None  # of all rows, after its chain
 
     def _candidate(self, params: Params) -> Candidate:
         estimator = clone(self.estimator).set_params(**clone(params, safe=False))
@@ -123,6 +127,14 @@ class Trials:
     def svm(self, index: int) -> Estimator:
         return final_svm(self._candidates[index].svm)[0]
 
+    def final_step(self, index: int) -> BaseEstimator:
+        return self._candidates[index].svm
+
+    def kernel_values(self, index: int) -> Floats | None:
+        """The candidate's Gram matrix of all rows, if its folds have just shared one."""
+        chain, values = self._last_matrix or (None, None)
+        return values if chain == self._candidates[index].chain else None
+
     def table(self) -> Floats:
         scores = [[self.score(i, k) for k in self.every_fold] for i in range(len(self.params))]
         return np.reshape(scores, (len(scores), len(self.every_fold)))
@@ -150,6 +162,27 @@ class Trials:
             self.run(valid, [0])
             self.rules = replace(self.rules, keep=False)
         self.run(valid, self.every_fold)
+
+    def batches_of_paths(self) -> list[list[int]]:
+        """All candidates, in a few groups. Each has whole paths, and enough to fill the threads."""
+        indices = range(len(self.params))
+        fronts = _grouped(indices, lambda i: self._candidates[i].front)
+        paths = [path for front in fronts for path in self.paths(front)]
+        each = math.ceil(_CHAINS_PER_THREAD * _threads.count() / len(self.every_fold))
+        return [list(itertools.chain(*paths[some])) for some in spans(len(paths), each)]
+
+    def forget_models(self, indices: set[int]) -> None:
+        """Free what these candidates kept for later fits to start from."""
+        for place, outcome in self.outcomes.items():
+            if place[0] in indices:
+                self.outcomes[place] = outcome._replace(earlier=None)
+
+    def run_again(self, indices: Sequence[int]) -> None:
+        """Score these anew under the present rules, each fit from its own earlier model."""
+        places = itertools.product(indices, self.every_fold)
+        self._replaced = {place: self.outcomes.pop(place) for place in places}
+        self.run(indices, self.every_fold)
+        self._replaced = {}
 
     def svm_folds(self, number: int) -> list[Fold]:
         """What each SVM is fitted on, under any parameters that change just the SVM."""
@@ -225,9 +258,12 @@ class Trials:
             # The matrix takes the place of the features, so the folds need no copy of them.
             bare = replace(self.data, X=np.empty((count_rows(self.data.X), 0)))
             folds = [prepare(svm, bare, chain.number, self._parts, False) for chain in chains]
-            stored = shared.across_folds(svm, self.data, rows, folds, splits)
+            self._last_matrix = None
+            values, stored = shared.across_folds(svm, self.data, rows, folds, splits)
         except (TypeError, ValueError):  # bad data, which each fit will report by itself
             return False
+        if len(rows) == count_rows(self.data.X):
+            self._last_matrix = self._candidates[chains[0].members[0]].chain, values
         self._run_chains(chains, stored)
         return True
 
@@ -283,15 +319,21 @@ class Trials:
 
     def _announce(self, chain: Chain) -> None:
         for index in chain.members:
-            self._watch.begin(self, index, chain.number)
+            if (index, chain.number) not in self._replaced:
+                self._watch.begin(self, index, chain.number)
 
     def _record(self, chain: Chain, outcomes: list[Outcome]) -> None:
-        self.outcomes.update(zip([(i, chain.number) for i in chain.members], outcomes, strict=True))
-        for index in chain.members:
-            self._watch.end(self, index, chain.number)
+        for index, outcome in zip(chain.members, outcomes, strict=True):
+            former = self._replaced.get((index, chain.number))
+            seconds = outcome.fit_time + (former.fit_time if former else 0)
+            self.outcomes[index, chain.number] = outcome._replace(fit_time=seconds)
+            if not former:
+                self._watch.end(self, index, chain.number)
 
     def _starts(self, chain: Chain) -> list[Model | None]:
         """For the first fit: its own on another fold, or else an easier one on this fold."""
+        if self._replaced:
+            return [self._replaced[index, chain.number].earlier for index in chain.members]
         first = chain.members[0]
         starts = [None] * (len(chain.members) - 1)
         kin = [

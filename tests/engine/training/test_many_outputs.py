@@ -16,6 +16,7 @@ from sklearn.multioutput import MultiOutputRegressor
 
 import softhull
 from softhull import SVC, SVR, NuSVC, NuSVR, SearchCV
+from softhull.engine.kernels import stored
 
 
 def case(name, count=150):
@@ -141,3 +142,13 @@ def test_a_thousand_classes_are_stored_and_predict_within_the_cache(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100 * 2**20 and np.allclose(p.sum(axis=1), 1)
+
+
+def test_a_kernel_that_outgrows_the_cache_is_kept_in_part(monkeypatch):
+    X, y = data_for(SVC(), 1500, 200, classes=3)
+    expected = SVC(multi_class="ovr", tol=1e-5).fit(X, y).decision_function(X)
+    kept, real = [], stored._FirstColumns
+    monkeypatch.setattr(stored, "_FirstColumns", lambda *a: kept.append(a[1]) or real(*a))
+    model = SVC(multi_class="ovr", tol=1e-5, cache_size=6).fit(X, y)
+    assert kept == [6 * 2**20 // (4 * 1500)]
+    assert_allclose(model.decision_function(X), expected, atol=1e-4)

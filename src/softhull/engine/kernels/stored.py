@@ -4,7 +4,8 @@ import numpy as np
 
 from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Reals, spans
-from softhull.engine.kernels.matrix import KernelMatrix, LowRankMatrix, Submatrix
+from softhull.engine.kernels.computed import LinearMatrix
+from softhull.engine.kernels.matrix import Definite, KernelMatrix, LowRankMatrix, Submatrix
 from softhull.engine.kernels.triangle import STRIP, TriangleMatrix
 
 _COSTLY_FROM = 160  # multiply-adds for an entry; tuned
@@ -16,10 +17,10 @@ class StoredMatrix(KernelMatrix):
 
     cost = 32.0
 
-    def __init__(self, matrix: Reals) -> None:
+    def __init__(self, matrix: Reals, definite: Definite = "trusted") -> None:
         self._matrix = matrix
         self.size = len(matrix)
-        self.definite = "trusted"
+        self.definite = definite
         self.diagonal = matrix.diagonal().astype(np.float64)
 
     def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
@@ -30,6 +31,26 @@ class StoredMatrix(KernelMatrix):
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
         return _product(self._matrix, rows, columns, coef)
+
+
+class _StoredLinearMatrix(LinearMatrix):
+    """Its products still go through the normal vector."""
+
+    def __init__(self, matrix: LinearMatrix, entries: Floats) -> None:
+        super().__init__(matrix.prepared)
+        self._stored = StoredMatrix(entries)
+
+    def fill(self, rows: Indices, columns: Indices, out: Reals) -> None:
+        self._stored.fill(rows, columns, out)
+
+
+def with_entries(matrix: KernelMatrix, entries: Floats) -> KernelMatrix:
+    """The same matrix, read from these entries that were computed before."""
+    if isinstance(matrix, LinearMatrix):
+        return _StoredLinearMatrix(matrix, entries)
+    stored = StoredMatrix(entries, matrix.definite)
+    stored.magnitude = matrix.magnitude
+    return stored
 
 
 class _Kept(Submatrix):

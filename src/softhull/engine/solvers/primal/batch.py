@@ -26,17 +26,22 @@ class Solutions(NamedTuple):
     figures: Records
     converged: Mask
 
+    def among(self, kept: Mask) -> "Solutions":
+        return Solutions(
+            self.w[kept], self.f[kept], self.beta[kept], self.figures[kept], self.converged[kept]
+        )
+
 
 def step_work(x: Design) -> float:
     """Nominal nanoseconds for one step on one problem."""
-    return x.scatter_work(x.count) + 0.05 * x.size**3
+    return float(x.scatter_work(x.count) + 0.05 * x.size**3)
 
 
 def solve_batch(x: Design, label: Floats, cost: Floats, start: Floats, tol: float) -> Solutions:
     w = start.copy()
     f = np.empty(label.shape)
     beta = np.empty(label.shape)
-    figures = np.empty((len(label), len(FIGURES)))
+    figures = np.empty((len(label), FIGURES.itemsize // 8))
     _threads.checkpoint()
     _core.solve_linear_batch(
         x.native, x.bias, label, cost, MOST_STEPS, _threads.count(), w, f, beta, figures

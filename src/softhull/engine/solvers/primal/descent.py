@@ -5,6 +5,7 @@ w = X' beta up to date (Hsieh et al., 2008). Once that is seen to converge slowl
 momentum.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -67,10 +68,12 @@ class DualDescent(PrimalMethod):
         self._pushes = sweeps.pushes
         self.f = self._values(self.w)
         self._judge()
-        slow = self.bounds.gap > before.gap * 0.1 ** (sweeps.done / _SLOW)
-        if slow and self._history is None:
+        if self._history is None and self._is_slow(before.gap, sweeps.done):
             self._history = np.tile(self.beta.ravel(), (2, 1))
         return self.bounds != before
+
+    def _is_slow(self, former_gap: float, sweeps: int) -> bool:
+        return self.bounds.gap > former_gap * math.pow(0.1, sweeps / _SLOW)
 
     def successor(self) -> PrimalMethod | None:
         """Once the sweeps have cost what a second-order method would, more or less by their gap."""

@@ -33,7 +33,7 @@ def second_order(
 ) -> tuple[float, Callable[[Start], PrimalMethod]]:
     """The better such method if so many rows have a loss, after its nominal nanoseconds.
 
-    The interior-point method has no use for a `warm` start, and Newton's little if classes are joint.
+    The interior-point method has no use for a `warm` start, nor Newton's if classes are joint.
     """
     suits_newton = loss.ridge or (warm and len(loss.shape) == 1)
     work = math.inf if suits_newton else interior_work(x, loss)

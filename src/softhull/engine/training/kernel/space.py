@@ -12,7 +12,7 @@ from softhull.engine.devices.base import CPU, Device, TrainingKernel
 from softhull.engine.kernels.base import Kernel
 from softhull.engine.kernels.builtin import DistanceKernel
 from softhull.engine.kernels.matrix import KernelMatrix
-from softhull.engine.kernels.stored import StoredMatrix, kept
+from softhull.engine.kernels.stored import StoredMatrix, kept, with_entries
 from softhull.engine.kernels.supplied import Precomputed
 from softhull.engine.models.expansions import Expansion
 from softhull.engine.models.model import Model
@@ -46,14 +46,18 @@ class KernelSpace(Space):
     cache_bytes: float
     device: Device = CPU
     observe: Observer | None = None  # is shown each solution, which rules out the batches
+    known: Floats | None = None  # the X of this space's `stored` one, if that is at hand
     _prepared: dict[bool, TrainingKernel] = field(default_factory=dict)
 
     def prepared(self, movable: bool) -> TrainingKernel:
         """For `movable`, see `BuiltInKernel.frame`."""
         if movable not in self._prepared:
-            self._prepared[movable] = self.device.training_kernel(
+            prepared = self.device.training_kernel(
                 self.kernel, self.X, self.rows, movable, self.cache_bytes
             )
+            if self.known is not None:
+                prepared = prepared._replace(matrix=with_entries(prepared.matrix, self.known))
+            self._prepared[movable] = prepared
         return self._prepared[movable]
 
     def stored(self, movable: bool) -> "KernelSpace":
@@ -64,8 +68,7 @@ class KernelSpace(Space):
         source = self.prepared(movable).matrix
         everything = np.arange(source.size)
         values = source.block(everything, everything)
-        matrix = StoredMatrix(values)
-        matrix.definite = source.definite
+        matrix = StoredMatrix(values, source.definite)
         prepared = {movable: TrainingKernel(matrix)}
         return KernelSpace(Precomputed(), values, everything, self.cache_bytes, _prepared=prepared)
 

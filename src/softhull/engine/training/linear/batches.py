@@ -69,7 +69,7 @@ class Batches:
             kept = found.converged
             w = np.where(kept[:, None], found.w, 0)
             if not kept.all():
-                found = Solutions(*(field[kept] for field in found))
+                found = found.among(kept)
             functions = self._functions(candidate.formulation, found, label[kept], cost[kept])
             seconds = (time.perf_counter() - started) / len(numbers)
             for number, function in zip(numbers[kept].tolist(), functions, strict=False):

@@ -41,7 +41,9 @@ def cancellations(weights: Floats, f: Floats, mean_row: Floats) -> Floats:
     """For each row of weights, with its column of decision values."""
     terms = np.abs(weights[:, :-1] * mean_row).sum(axis=1) + np.abs(weights[:, -1])
     deviation = f[:: len(f) // 2000 + 1].std(axis=0)
-    return np.divide(terms, deviation, out=np.zeros(len(terms)), where=deviation > EPSILON * terms)
+    out = np.zeros(len(terms))
+    np.divide(terms, deviation, out=out, where=deviation > EPSILON * terms)
+    return out
 
 
 def weights_of(functions: DecisionFunctions, design: Design) -> tuple[Weights, Floats]:

@@ -86,10 +86,10 @@ class WeightSolver(Solver[_State]):
 
     def batches(self, candidates: Sequence[Candidate], settings: Settings) -> list[Batch]:
         subproblems = self.subproblems
-        separate = isinstance(subproblems, OneAgainstRest) and not self._joint
-        if self._space.l1 or not (separate and are_small(self._design)):
+        if not isinstance(subproblems, OneAgainstRest) or self._joint or self._space.l1:
             return []
-        assert isinstance(subproblems, OneAgainstRest)
+        if not are_small(self._design):
+            return []
         batches = Batches(
             self._design, self._columns, subproblems, self._mean_row, self._start_weights
         )
