@@ -30,6 +30,16 @@ INLINE bool are_wide(const Rows<T>& rows) {
   return !rows.starts && rows.width > wide_rows;
 }
 
+// The values of these sparse rows.
+template <class T>
+Index stored_in(const Rows<T>& x, const Index* rows, Index count) {
+  Index stored = 0;
+  for (Index l = 0; l < count; l++) {
+    stored += x.starts[rows[l] + 1] - x.starts[rows[l]];
+  }
+  return stored;
+}
+
 template <class A, class T>
 double exact_exponent(const Rows<T>& x, Index i, const Rows<T>& z, Index j) {
   double sum = 0;
@@ -200,7 +210,7 @@ class Panel {
   // Only features that occur in the panel get a slot. All others share slot 0, which is zeros.
   void scatter() {
     const Rows<T>& x = entries_.targets;
-    const Index most = 1 + smaller(x.width, count * x.longest);
+    const Index most = 1 + smaller(x.width, stored_in(x, rows_, count));
     values_ = static_cast<T*>(scratch(Scratch::panel, most * size * sizeof(T)));
     slots_ = static_cast<std::int32_t*>(scratch(Scratch::slots, x.width * sizeof(std::int32_t)));
     std::int32_t used = 0;
@@ -344,13 +354,26 @@ void each_panel_of(Entries<T> entries, const Task& task) {
                [&](Index number) { task(P(entries, shape, number)); });
 }
 
+// A bound on the features that occur in any one panel of these sparse rows.
+template <class T>
+Index most_features(const Rows<T>& x, Indices rows) {
+  constexpr Index size = sparse_vectors * lanes<T>;
+  if (x.width < 4096) {  // which is a bound that serves as well
+    return x.width;
+  }
+  Index most = 0;
+  for (Index first = 0; first < rows.count; first += size) {
+    most = larger(stored_in(x, rows.at + first, smaller(size, rows.count - first)), most);
+  }
+  return smaller(x.width, most);
+}
+
 // Runs task(panel) over all targets, which needs `outputs` sums for each of them. Panels are one
 // vector wide when there are few targets, or when wider ones would need much memory.
 template <class T, class Task>
 void each_panel(const Entries<T>& entries, Index outputs, const Task& task) {
   const Rows<T>& x = entries.targets;
-  const Index features =
-      x.starts ? smaller(x.width, sparse_vectors * lanes<T> * x.longest) : x.width;
+  const Index features = x.starts ? most_features(x, entries.rows) : x.width;
   const bool narrow = entries.rows.count <= 2 * lanes<T> || features + outputs > 65536;
   with_accumulation(entries.formula.accumulation, [&](auto accumulation) {
     using A = decltype(accumulation);

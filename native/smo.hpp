@@ -67,6 +67,9 @@ INLINE void each_run(Index count, const Visit& visit) {
 template <class T, class Score>
 INLINE Index best_in_run(Index first, Index count, const Score& score) {
   Index position = first;
+  if (count <= (run_vectors - 1) * lanes<T>) {  // Each run was then a single vector.
+    return position;
+  }
   T best = score(first);
   UNROLL for (int u = 1; u < run_vectors; u++) {
     const Index k = first + u * lanes<T> < count ? first + u * lanes<T> : first;

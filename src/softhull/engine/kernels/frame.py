@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from softhull import _core, _threads
-from softhull._arrays import Floats, Indices, Matrix, Numeric, Reals, Sparse, dense, dot
+from softhull._arrays import Floats, Indices, Mask, Matrix, Numeric, Reals, Sparse, dense, dot
 from softhull.engine.kernels.points import Points
 from softhull.engine.kernels.sparse import columns_in_use, csr_of, lumped
 
@@ -60,12 +60,16 @@ class Frame:
             sample = sample.toarray()
         if centred and not (most == _WIDE_SAMPLE and _surrounds_origin(sample)):
             centre[common] = np.sort(sample, axis=0)[taken // 2]
-        off_centre = np.count_nonzero(sample != centre[common], axis=0)
-        nonzero = np.count_nonzero(sample, axis=0)
-        stored = elsewhere + np.minimum(off_centre, nonzero).sum()
-        sparse = stored < _SPARSE_BELOW * taken * width
+        off_centre = sample != centre[common]
+        stored = np.count_nonzero(off_centre)
+        sparser_at_zero: Mask | bool = False
+        if not sample.all():
+            saved = off_centre.sum(axis=0) - (sample != 0).sum(axis=0)
+            sparser_at_zero = saved > 0
+            stored -= saved.sum(where=sparser_at_zero)
+        sparse = elsewhere + stored < _SPARSE_BELOW * taken * width
         if sparse:
-            centre[common] *= off_centre <= nonzero
+            centre[common] = np.where(sparser_at_zero, 0, centre[common])
         if csr is not None:  # whatever the sample says, the dense layout must not dwarf the data
             sparse |= csr.nnz < 0.1 * count * width
         return cls(centre, scale, bool(sparse), used, norm_order)

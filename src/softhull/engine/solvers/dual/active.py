@@ -18,10 +18,9 @@ from softhull.engine.solvers.dual.problem import DualPoint
 # These are all tuned.
 ONE_BLOCK = 2048  # So many variables are solved together, from their whole Gram matrix.
 _SLOW_BLOCK = 3072  # So many are, once SMO is seen to converge slowly.
-# A working set has as many variables as are free, since each round must move all of those again,
-# but no fewer and no more than these. Their Gram matrices are 4 and 26 MB in float32.
-WORKING_SET = 1024
-_LARGEST_SET = 2560
+WORKING_SET = 1024  # variables at the least, whose Gram matrix is 4 MB in float32
+_LARGEST_GRAM = 25 * 2**20  # bytes for that of a larger one, which are 2,560 variables
+_SIZE_STEP = 512  # With few sizes, one Gram matrix reuses the memory of the last.
 _SETS_IN_BLOCK = 1.5  # Up to so many working sets' worth of variables are one block too.
 FRACTION = 0.1  # At this share of its violation a working set is left, as the rest has moved on.
 KEEP = 0.5  # The next working set takes over at most this share.
@@ -192,6 +191,18 @@ class ActiveSet:
             )
         return smaller
 
+    def _set_size(self, settings: Settings) -> int:
+        """As many variables as are free. Those left out would unsettle the others' next round.
+
+        But a costly kernel's columns are kept, which makes further rounds cheap.
+        """
+        matrix = self.iterate.matrix
+        if is_costly(matrix):
+            return WORKING_SET
+        fitting = math.sqrt(min(settings.cache_bytes, _LARGEST_GRAM) / matrix.dtype.itemsize)
+        steps = int(min(self.free(), fitting)) // _SIZE_STEP
+        return max(WORKING_SET, steps * _SIZE_STEP)
+
     def with_store(self, settings: Settings) -> "ActiveSet":
         """Size the working set. Keep the Gram matrix of one block, or a costly kernel's columns."""
         iterate = self.iterate
@@ -200,8 +211,7 @@ class ActiveSet:
         capacity = int(settings.cache_bytes / (count * matrix.dtype.itemsize))
         if self.gram is not None:
             return self
-        fitting = int(math.sqrt(settings.cache_bytes / matrix.dtype.itemsize))
-        self.set_size = max(WORKING_SET, min(self.free(), _LARGEST_SET, fitting))
+        self.set_size = self._set_size(settings)
         largest = max(largest_block(iterate), _SETS_IN_BLOCK * self.set_size)
         if count <= (largest if capacity >= count else WORKING_SET):
             self.gram = self.matrix.gram(self.variables)
