@@ -62,11 +62,13 @@ class Snap(_Peer):
 
 
 class Rehline(_Peer):
+    """For the hinge loss alone."""
+
     def fit(self, X: Any, y: Any) -> "Rehline":
         from rehline import plq_Ridge_Classifier
 
-        if self.loss != "hinge" or not isinstance(X, np.ndarray):
-            raise NotImplementedError("is a peer only for the hinge loss on dense rows")
+        if not isinstance(X, np.ndarray):
+            raise NotImplementedError("takes no sparse rows")
         model = plq_Ridge_Classifier({"name": "svm"}, C=self.C, n_jobs=-1).fit(X, y)
         self.classes_ = model.classes_
         self.coef_ = np.atleast_2d(model.coef_)
