@@ -220,7 +220,7 @@ void solve_linear_batch(const HeldDesign& d, double bias, Array<const double, 2>
   LinearFigures* out = reinterpret_cast<LinearFigures*>(
       sized(figures, count * sizeof(LinearFigures) / sizeof(double)));
   Unlocked unlocked;
-  parallel_for(count, threads, 10. * count * n * size * size, [&](Index k) {
+  parallel_for(count, threads, 1. * count * n * size * size, [&](Index k) {
     const SquaredHinge problem{label.data() + k * n, cost.data() + k * n};
     const LinearPoint point{w.data() + k * size, f.data() + k * n, beta.data() + k * n};
     out[k] = FiniteNewton(d.x, bias, problem, point, isa()).solve(most_steps);

@@ -8,6 +8,7 @@ namespace {
 
 // A row or feature is dropped from the sweeps once it lies deeper inside its bound than this many
 // times the root mean square of the last sweep's violations. Tuned; the caller checks all of them.
+// Both are distances in the space of the weights, since a long row's value changes fastest.
 constexpr double shrinking_depth = 0.7;
 constexpr double visit_cost = 24;  // in entries, for the scattered reads and the step
 
@@ -151,6 +152,7 @@ void dual_sweeps(const Design& x, double bias, const double* norms, IntervalLoss
       const double above = f - loss.high[i];
       const double cost = below > above ? most : -least;  // of the nearer end
       const double q = curvature(norms[i], larger(most, -least));
+      const double length = __builtin_sqrt(q);
       const double ridge = loss.squared ? 0.5 / cost : 0;
       double now = (larger(below + q * old, 0.) - larger(above - q * old, 0.)) / (q + ridge);
       if (!loss.squared) {
@@ -164,12 +166,12 @@ void dual_sweeps(const Design& x, double bias, const double* norms, IntervalLoss
         return Visit{gap, 0, row.size,
                      (old == 0       ? -larger(below, above)
                       : loss.squared ? 0
-                                     : excess) <= s.depth};
+                                     : excess) <= s.depth * length};
       }
       beta[i] = now;
       row.add(now - old, w);
       w[x.width] += (now - old) * bias;
-      return Visit{gap, (now - old) * (q + ridge), 2 * row.size, true};
+      return Visit{gap, (now - old) * (q + ridge) / length, 2 * row.size, true};
     });
   });
 }
@@ -222,6 +224,7 @@ void joint_sweeps(const Design& x, double bias, const double* norms, JointLoss l
           double* own = beta + i * K;
           const double cost = loss.cost[i];
           const double q = curvature(norms[i], cost);
+          const double length = __builtin_sqrt(q);
           const auto upper = [&](Index k) { return live[k] == loss.label[i] ? cost : 0.; };
           Index count = 0;
           for (Index m = 0; m < K; m++) {
@@ -268,8 +271,8 @@ void joint_sweeps(const Design& x, double bias, const double* norms, JointLoss l
               row.add(change, w + m * stride);
               w[m * stride + x.width] += change * bias;
               visit.entries += row.size;
-              visit.violation = larger(visit.violation, absolute(change) * q);
-            } else if (now == upper(k) && residual[k] - least > s.depth) {
+              visit.violation = larger(visit.violation, absolute(change) * length);
+            } else if (now == upper(k) && residual[k] - least > s.depth * length) {
               loss.live[i * K + m] = 0;
             }
             left += loss.live[i * K + m];

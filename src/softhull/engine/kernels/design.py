@@ -56,7 +56,7 @@ class Design:
     def with_bias(self, bias: float) -> Self:
         """The same rows, with another constant."""
         other = copy.copy(self)
-        for depends_on_bias in "squared_norms", "column_norms", "gram":
+        for depends_on_bias in "squared_norms", "lengths", "column_norms", "gram":
             vars(other).pop(depends_on_bias, None)
         other.bias = bias
         return other
@@ -80,6 +80,10 @@ class Design:
         out = np.empty(self.count)
         _core.squared_norms(self.native, _threads.count(), out)
         return out + self.bias**2
+
+    @cached_property
+    def lengths(self) -> Floats:
+        return np.sqrt(self.squared_norms)
 
     @cached_property
     def column_norms(self) -> Floats:

@@ -5,10 +5,12 @@ import numpy as np
 from softhull import _core, _threads
 from softhull._arrays import Floats, Indices, Reals, spans
 from softhull.engine.kernels.computed import LinearMatrix
+from softhull.engine.kernels.design import Design
 from softhull.engine.kernels.matrix import Definite, KernelMatrix, LowRankMatrix, Submatrix
 from softhull.engine.kernels.triangle import STRIP, TriangleMatrix
 
 _COSTLY_FROM = 160  # multiply-adds for an entry; tuned
+_GATHERED = 2**20  # entries at a time
 _LEAST_KEPT = 0.4  # of the columns. With fewer, each problem does better with a cache of its own.
 
 
@@ -65,7 +67,7 @@ class _Kept(Submatrix):
 
 
 class _FirstColumns(KernelMatrix):
-    """A matrix whose first columns are read from memory, and whose others are computed."""
+    """A matrix whose first columns are in memory. By symmetry, only a corner must be computed."""
 
     def __init__(self, source: KernelMatrix, count: int) -> None:
         self._source = source
@@ -77,7 +79,9 @@ class _FirstColumns(KernelMatrix):
             self._matrix[strip, count:] = source.block(everything[count:], first[strip])
         self.size = source.size
         # It has taken the whole cache, so it must not count as one that needs another.
-        self.cost = min(StoredMatrix.cost + source.cost * (1 - count / source.size), _COSTLY_FROM)
+        self.cost = min(
+            StoredMatrix.cost + source.cost * (1 - count / source.size) ** 2, _COSTLY_FROM
+        )
         self.dtype = source.dtype
         self.definite = source.definite
         self.diagonal = source.diagonal
@@ -87,13 +91,25 @@ class _FirstColumns(KernelMatrix):
         missing = columns >= len(self._matrix)
         _core.stored_block(self._matrix, rows, columns * ~missing, _threads.count(), out)
         if missing.any():
-            out[missing, : len(rows)] = self._source.block(rows, columns[missing])
+            out[missing, : len(rows)] = self._last_columns(rows, columns[missing]).T
 
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
         missing = columns >= len(self._matrix)
         out = _product(self._matrix, rows, columns[~missing], coef[~missing])
-        if missing.any():
-            out += self._source.product(rows, columns[missing], coef[missing])
+        last = columns[missing]
+        for part in spans(len(rows), _GATHERED / len(last)) if len(last) else ():
+            _threads.checkpoint()
+            block = Design(self._last_columns(rows[part], last))
+            out[part] += block.times(coef[missing, None])[:, 0]
+        return out
+
+    def _last_columns(self, rows: Indices, columns: Indices) -> Reals:
+        """K[rows, columns], for columns that are not in memory."""
+        corner = rows >= len(self._matrix)
+        out = np.empty((len(rows), len(columns)), self.dtype)
+        _core.stored_block(self._matrix, columns, rows * ~corner, _threads.count(), out)
+        if corner.any():
+            out[corner] = self._source.block(columns, rows[corner])
         return out
 
 

@@ -31,7 +31,7 @@ class DualDescent(PrimalMethod):
     def __init__(self, x: Design, loss: PrimalLoss, start: Start) -> None:
         super().__init__(x, loss, None)
         self.beta = np.zeros(loss.shape)
-        self._depth = _FIRST_DEPTH * loss.scale
+        self._depth = _FIRST_DEPTH * loss.scale / (float(x.lengths.mean()) or 1.0)
         self._rounds = 0
         self._history: Floats | None = None  # momentum's, once it is on
         self._pushes = 0
@@ -39,7 +39,7 @@ class DualDescent(PrimalMethod):
         if self.beta.ndim > 1:  # for the projection and the scattered weights
             self.entry_work *= 3
         if beta is None and start.w is not None:
-            smoothing = 0 if loss.ridge else self._depth
+            smoothing = 0 if loss.ridge else _FIRST_DEPTH * loss.scale
             beta = loss.times_cost(loss.unit_beta(self._values(start.w), self.beta, smoothing)[0])
         if beta is not None:
             beta = loss.feasible(beta)

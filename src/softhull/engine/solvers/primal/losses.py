@@ -33,8 +33,11 @@ def typical(sizes: Floats) -> float:
 
 def cap_on_losses(losses: Floats) -> float:
     """From the rows' losses under a model that has learnt nothing."""
+    greatest = losses.max()
+    if greatest <= _EXTREME * losses.min():  # which spares most classifiers the median
+        return np.inf
     cap = _EXTREME * typical(losses)
-    return cap if losses.max() > cap else np.inf
+    return cap if greatest > cap else np.inf
 
 
 def centred(values: Floats, weight: Floats | Mask) -> Floats:
@@ -116,7 +119,7 @@ class PrimalLoss(ABC):
 
     @abstractmethod
     def sweeper(self, x: Design, f: Floats, beta: Floats, w: Floats, depth: float) -> Sweeper:
-        """The rows within `depth` of moving, and the core's routine that sweeps them."""
+        """The rows that move once w does by `depth`, and the core's routine that sweeps them."""
 
     def times_cost(self, unit_beta: Floats) -> Floats:
         return (unit_beta.T * self.cost).T
@@ -279,11 +282,12 @@ class IntervalLoss(PrimalLoss):
         )
 
     def sweeper(self, x: Design, f: Floats, beta: Floats, w: Floats, depth: float) -> Sweeper:
+        reach = depth * x.lengths
         outside = np.maximum(self.low - f, f - self.high)
-        settled = (beta == 0) & (outside < -depth)
+        settled = (beta == 0) & (outside < -reach)
         if not self.squared:
             on_its_side = (f < self.low) == (beta > 0)
-            settled |= (np.abs(beta) == self.cost_of(beta)) & (outside > depth) & on_its_side
+            settled |= (np.abs(beta) == self.cost_of(beta)) & (outside > reach) & on_its_side
         state = self.low, self.high, self.cost_below, self.cost_above, self.squared, beta, w
         run = partial(_core.dual_sweeps, x.native, x.bias, x.squared_norms, *state)
         return np.flatnonzero(~settled & (self.cost > 0)), run
@@ -349,7 +353,7 @@ class JointLoss(PrimalLoss):
 
     def sweeper(self, x: Design, f: Floats, beta: Floats, w: Floats, depth: float) -> Sweeper:
         residual = self._own - f
-        live = residual <= residual.min(axis=1, keepdims=True) + depth
+        live = residual <= residual.min(axis=1, keepdims=True) + depth * x.lengths[:, None]
         live |= beta < self.times_cost(self._own.astype(np.float64))
         state = self.labels, self.cost, live, beta, w
         run = partial(_core.joint_sweeps, x.native, x.bias, x.squared_norms, *state)

@@ -84,6 +84,10 @@ class WeightSolver(Solver[_State]):
         weight = self.data.sample_weight
         return self._design.combine(weight / weight.sum())[:-1]
 
+    @cached_property
+    def _centre(self) -> intercept.Centre:
+        return intercept.Centre.of(self._mean_row)
+
     def batches(self, candidates: Sequence[Candidate], settings: Settings) -> list[Batch]:
         subproblems = self.subproblems
         if not isinstance(subproblems, OneAgainstRest) or self._joint or self._space.l1:
@@ -133,7 +137,7 @@ class WeightSolver(Solver[_State]):
         penalty = intercept.Penalty()
         if self._space.may_free_intercept:
             evidence = intercept.evidence_of(solution, loss, l1)
-            penalty = intercept.weighed(evidence, l1, intercept.Centre.of(self._mean_row), scale)
+            penalty = intercept.weighed(evidence, l1, self._centre, scale)
         weights = solution.w.copy()
         weights[..., -1] *= self._design.bias
         beta = solution.last.beta
@@ -164,7 +168,7 @@ class WeightSolver(Solver[_State]):
         """For all columns, and then for the bias."""
         own = self._own_rows(number)
         last = model.intercept[own] / (self._design.bias or np.inf)
-        weights = np.column_stack([dense(model.expansion.vectors[own]), last])
+        weights = np.concatenate([dense(model.expansion.vectors[own]), last[:, None]], axis=1)
         return weights if self._joint else np.asarray(weights[0])
 
     def _start_weights(self, model: Model, number: int) -> Floats | None:
