@@ -57,7 +57,7 @@ def draw(ratios: dict[str, tuple[float, float]], path: Path) -> None:
         colours = ["#0072B2"] * (len(ratios) - 1) + ["#E69F00"]
         bars = ax.barh(list(ratios), [ratio[k] for ratio in ratios.values()], color=colours)
         ax.bar_label(bars, fmt="{:.1f}x", padding=3)
-        ax.set(xscale="log", xlim=(1, 2.5 * max(r[k] for r in ratios.values())))
+        ax.set(xscale="log", xlim=(0.5, 2.5 * max(r[k] for r in ratios.values())))
         ax.set(xlabel=f"{task}: speed over the fastest peer")
         ax.xaxis.set_major_formatter("{x:g}x")
         ax.spines[["top", "right"]].set_visible(False)

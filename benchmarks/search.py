@@ -68,6 +68,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of: {', '.join(MODELS)}")
     parser.add_argument("--only", action="append", choices=parts, help="run just this part")
+    parser.add_argument("--rows", type=int, default=5000)
     parser.add_argument("--no-peers", action="store_true", help="leave out scikit-learn's SVMs")
     parser.add_argument("--data", type=Path, required=True, help="the folder of .npz files")
     arguments = parser.parse_args()
@@ -76,5 +77,5 @@ if __name__ == "__main__":
         voxels()
     for part in arguments.only or parts:
         for name in arguments.names or MODELS:
-            rows = Workload(name, 5000, MODELS[name]).load(arguments.data)
+            rows = Workload(name, arguments.rows, MODELS[name]).load(arguments.data)
             parts[part](name, rows, not arguments.no_peers)

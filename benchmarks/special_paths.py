@@ -102,7 +102,7 @@ SWITCHES = [
         "engine.solvers.dual.subsample._LEAST_SUPPORT",
         math.inf,
         "covtype",
-        partial(fit, rows=25_000),
+        fit,
     ),
     Switch(
         "batches of small linear problems",
