@@ -59,6 +59,15 @@ def test_every_fit_is_exact_where_the_drift_is_not_known(tolerances, model, opti
     assert set().union(*tolerances.values()) == {model.tol}
 
 
+@pytest.mark.parametrize("uneven", ["weights", "targets"])
+def test_every_fit_is_exact_where_a_few_rows_decide_the_score(tolerances, uneven):
+    X, y = data_for(SVR(), 1800, 3)
+    heavy = np.where(np.arange(1800) == 7, 500.0, 1.0)
+    given = {"y": y, "sample_weight": heavy} if uneven == "weights" else {"y": y + heavy}
+    SearchCV(SVR(), {"C": [0.03, 0.3], "gamma": [0.2, 1]}, cv=3).fit(X, **given)
+    assert set().union(*tolerances.values()) == {SVR().tol}
+
+
 @pytest.mark.parametrize("model", [SVC(kernel="linear"), SVC(gamma=0.003), SVR(gamma=0.003)])
 def test_the_refit_computes_no_gram_matrix_again(monkeypatch, model):
     X, y = data_for(model, 60, 300)

@@ -73,6 +73,10 @@ class RemoteTrials(Trials):
             raise ValueError(f"The folds cannot be prepared. {fold.error}")
         return fold
 
+    def batches_of_paths(self) -> list[list[int]]:
+        """One, since there may be many workers to fill."""
+        return [list(range(len(self.params)))]
+
     def _run_group(self, chains: list[Chain]) -> None:
         for chain in chains:
             self._announce(chain)

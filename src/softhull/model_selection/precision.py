@@ -8,7 +8,8 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from sklearn.base import is_outlier_detector
+from numpy.typing import ArrayLike
+from sklearn.base import is_outlier_detector, is_regressor
 
 from softhull.estimators.base import BaseSVM
 from softhull.model_selection.chains import EXACT_UP_TO
@@ -22,13 +23,14 @@ _DRIFT = 1e-3  # by which the rough fits may move a mean score
 # accuracy drifts like the root of the tolerance over the rows. Both figures are tuned.
 _TOL_PER_ROW = 4e-6
 _LOOSEST = 0.03
+_USUAL_RANGE = 6  # of targets, in deviations
 _USUAL_TOL = 1e-3  # A user who asks for less gets it in every fit.
 
 
 def run_grid(trials: Trials) -> None:
     """Score every candidate on every fold. The scoring is one of SCORINGS."""
     tol = _rough_tol(trials)
-    if tol < 4 * _USUAL_TOL:
+    if not tol >= 4 * _USUAL_TOL:
         trials.run_all()
         return
     exact = trials.rules
@@ -49,6 +51,8 @@ def _rough_tol(trials: Trials) -> float:
     few_rows = min(len(train) for train, _ in splits) <= EXACT_UP_TO
     if few_rows or len(trials.params) < 4 or trials.rules.deadline < math.inf:
         return 0.0
+    if trials.data.score_params:  # With weights, a few rows may decide a score.
+        return 0.0
     for index in range(len(trials.params)):
         svm = trials.final_step(index)
         if not (isinstance(svm, BaseSVM) and is_plain(svm)) or is_outlier_detector(svm):
@@ -56,7 +60,18 @@ def _rough_tol(trials: Trials) -> float:
         if not (isinstance(svm.tol, float) and svm.tol >= _USUAL_TOL):
             return 0.0
     held = len(np.unique(np.concatenate([test for _, test in splits])))
-    return min(_TOL_PER_ROW * held, _LOOSEST)
+    tol = min(_TOL_PER_ROW * held, _LOOSEST)
+    return tol * _evenness(trials.data.y) if is_regressor(trials.estimator) else tol
+
+
+def _evenness(y: ArrayLike) -> float:
+    """Below 1 for heavy tails. A regression's `tol` goes by its range, but R² by its deviation."""
+    try:
+        targets = np.asarray(y, np.float64)
+        deviations = _USUAL_RANGE * targets.std(axis=0)
+        return float(np.min(np.minimum(deviations / np.ptp(targets, axis=0), 1)))
+    except (TypeError, ValueError):  # bad targets, which each fit will report by itself
+        return 0.0
 
 
 def _contenders(trials: Trials) -> set[int]:
