@@ -9,11 +9,11 @@ demo: $(VENV)/with-nothing
 	$(VENV)/bin/python examples/digits.py
 
 test: $(VENV)/with-test
-	$(VENV)/bin/python -m pytest -q -n 2 --ignore tests/cli --ignore tests/engine/devices --ignore tests/test_examples.py $(ARGS)
+	$(VENV)/bin/python -m pytest -q -n 2 --ignore tests/cli --ignore tests/tables --ignore tests/engine/devices --ignore tests/test_examples.py $(ARGS)
 
-# These train whole studies, and many start a process or a browser.
+# These train whole studies or read many files, and many start a process or a browser.
 test-commands: $(VENV)/with-test
-	$(VENV)/bin/python -m pytest -q -n 2 tests/cli $(ARGS)
+	$(VENV)/bin/python -m pytest -q -n 2 tests/cli tests/tables $(ARGS)
 
 # Dask's clusters are slow to start, and PyTorch is slow to load.
 test-devices: $(VENV)/with-test

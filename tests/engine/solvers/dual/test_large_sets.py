@@ -1,7 +1,5 @@
 """Starts from parts, working sets that grow, and shrinking inside a batch."""
 
-import math
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -60,19 +58,20 @@ def test_a_start_from_parts_leads_to_the_optimum_on_any_threads(monkeypatch, mod
     assert one.certificate_.primal == pytest.approx(expected, rel=2e-3)
 
 
-@pytest.mark.parametrize("cache_size", [200, 6])
-def test_the_working_set_grows_with_the_free_variables_within_the_cache(monkeypatch, cache_size):
+@pytest.mark.parametrize(("cache_size", "largest"), [(200, 2560), (10, 1536), (6, 1024)])
+def test_the_working_set_grows_within_the_cache(monkeypatch, cache_size, largest):
     sizes, real = [], _core.smo
 
-    def spy(gram, chosen, *arguments):
-        sizes.append(len(chosen) * math.sqrt(gram.itemsize))
-        return real(gram, chosen, *arguments)
+    def spy(gram, chosen, beta, *arguments):
+        if len(chosen) < len(beta):  # and so not one block
+            sizes.append(len(chosen))
+        return real(gram, chosen, beta, *arguments)
 
     monkeypatch.setattr(_core, "smo", spy)
     X, y = data_for(SVC(), 5000, 8)
     model = SVC(C=10, gamma=1, cache_size=cache_size).fit(X, y)
     assert certify(model, X, y).converged
-    assert 2 * active.WORKING_SET < max(sizes) < 1.05 * math.sqrt(max(cache_size, 8) * 2**20)
+    assert sizes[0] == active.WORKING_SET and max(sizes) == largest
 
 
 def test_shrinking_inside_a_batch_gives_libsvms_model():
