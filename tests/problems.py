@@ -68,7 +68,7 @@ def customers(count=150, seed=0):
     table = {
         "Id": np.arange(1, count + 1),
         "Name": [f"Customer, no. {k}" for k in random.permutation(count)],
-        "Joined": np.datetime64("2023-01-01") + day,
+        "Joined": np.datetime64("2023-01-01") + day.astype("timedelta64[D]"),
         "Age": np.where(random.random(count) < 0.1, "", age.astype(str)),
         "Income": income,
         "City": np.array(["Zürich", "São Paulo", "Oslo"])[city],
