@@ -43,7 +43,7 @@ def patients(name="patient", label="P{:02}".format):
 def hours():
     """Unrelated random walks."""
     walks = np.random.default_rng(3).normal(size=(6, 600)).cumsum(axis=1)
-    when = np.datetime64("2024-01-01T00:00") + 60 * np.arange(600)
+    when = np.datetime64("2024-01-01T00:00") + np.arange(600).astype("timedelta64[h]")
     return {"when": when, **dict(zip("abcdey", walks, strict=True))}
 
 
@@ -159,7 +159,7 @@ def test_groups_that_all_begin_at_once_cannot_be_split_by_time(train):
     y = random.normal(size=20)[who] + random.normal(size=60).cumsum()[day] / 2
     table = {
         "patient": who,
-        "date": np.datetime64("2024-01-01") + day,
+        "date": np.datetime64("2024-01-01") + day.astype("timedelta64[D]"),
         "a": random.normal(y),
         "y": y,
     }
