@@ -190,7 +190,7 @@ def compressed(values: Floats, columns: object, starts: Indices, width: int) -> 
 def _parts(work: float, size: int) -> int:
     """For a sum of this size, of which each part needs its own copy. They are a power of two."""
     affordable = min(_MOST_PARTS, max(work / (_PART + 5 * size), 1))
-    return 1 << int(affordable).bit_length() - 1
+    return 1 << (int(affordable).bit_length() - 1)
 
 
 def _summed(parts: Floats) -> Floats:

@@ -75,8 +75,9 @@ class _FirstColumns(KernelMatrix):
         everything = np.arange(source.size)
         first = everything[:count]
         source.fill(first, first, self._matrix)  # which is symmetric, and so half the work
-        for strip in spans(count, STRIP) if count < source.size else ():
-            self._matrix[strip, count:] = source.block(everything[count:], first[strip])
+        if count < source.size:
+            for strip in spans(count, STRIP):
+                self._matrix[strip, count:] = source.block(everything[count:], first[strip])
         self.size = source.size
         # It has taken the whole cache, so it must not count as one that needs another.
         self.cost = min(
@@ -96,11 +97,14 @@ class _FirstColumns(KernelMatrix):
     def product(self, rows: Indices, columns: Indices, coef: Floats) -> Floats:
         missing = columns >= len(self._matrix)
         out = _product(self._matrix, rows, columns[~missing], coef[~missing])
+        if not missing.any():
+            return out
         last = columns[missing]
-        for part in spans(len(rows), _GATHERED / len(last)) if len(last) else ():
+        last_coef = coef[missing, None]
+        for part in spans(len(rows), _GATHERED / len(last)):
             _threads.checkpoint()
             block = Design(self._last_columns(rows[part], last))
-            out[part] += block.times(coef[missing, None])[:, 0]
+            out[part] += block.times(last_coef)[:, 0]
         return out
 
     def _last_columns(self, rows: Indices, columns: Indices) -> Reals:

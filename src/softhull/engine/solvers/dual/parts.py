@@ -43,7 +43,8 @@ def local_parts(problem: Problem) -> list[Indices]:
     within = squares.sum(where=part_of[probe, None] == part_of[probe])
     if not within > _LEAST_WITHIN * squares.sum():
         return []
-    return [np.flatnonzero(part_of[row_of] == number) for number in range(len(parts))]
+    part_of_variable = part_of[row_of]
+    return [np.flatnonzero(part_of_variable == number) for number in range(len(parts))]
 
 
 def _spread(rows: Indices, count: int) -> Indices:

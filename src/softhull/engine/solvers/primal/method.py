@@ -106,7 +106,6 @@ class PrimalMethod(ABC):
             run(sweeps, most)
             entries -= sweeps.entries
             self.work += sweeps.entries * self.entry_work
-            if sweeps.entries < most or entries <= 0 or sweeps.gap <= sweeps.goal:
-                return
-            if interrupted():
+            finished = sweeps.entries < most or entries <= 0 or sweeps.gap <= sweeps.goal
+            if finished or interrupted():
                 return

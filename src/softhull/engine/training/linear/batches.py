@@ -84,8 +84,10 @@ class Batches:
         centre = intercept.Centre.of(self.mean_row)
         each_step = step_work(self.design)
         for j, evidence in enumerate(intercept.evidence_of_batch(found, label, cost)):
-            primal, dual, steps = found.figures[j].tolist()
-            dual = min(dual, primal)
+            figures = found.figures[j]
+            primal = float(figures["primal"])
+            dual = min(float(figures["dual"]), primal)
+            steps = int(figures["steps"])
             gap = (primal - dual) / primal
             support = found.beta[j].nonzero()[0]
             yield LinearFunction(
@@ -94,7 +96,7 @@ class Batches:
                 intercept=float(weights[j, -1]),
                 rows=support,
                 coef=found.beta[j][support],
-                steps=int(steps),
+                steps=steps,
                 work=steps * each_step,
                 weights=weights[j],
                 columns=self.columns,
