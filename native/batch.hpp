@@ -115,7 +115,7 @@ class SmallSolver {
         }
         verified = false;
       } else if (verified || !verify(goal / aims_.negligible)) {
-        f_.finished = true;
+        f_.finished = exact_ || f_.violation + 2 * stored_error() <= f_.tolerance;
         break;
       } else {
         verified = true;
@@ -146,6 +146,10 @@ class SmallSolver {
   int groups() const { return 1 + (x_.split < n_); }
   bool is_free(Index v) const { return x_.lower[v] < x_.beta[v] && x_.beta[v] < x_.upper[v]; }
   double mass() const { return std::abs(p_.sums[0]) + std::abs(p_.sums[1]); }
+  // What the rounding of stored float32 values may add to a residual. `noise` has that of float64.
+  double stored_error() const {
+    return std::is_same_v<T, float> ? aims_.safety * stored_epsilon * rounding_ * greatest_ : 0;
+  }
   // in nominal nanoseconds
   static double step_work(Index variables) { return 50 + variables * (sizeof(T) / 12.); }
 
@@ -177,7 +181,11 @@ class SmallSolver {
     if (p_.resumed && std::equal(followed_.begin(), followed_.end(), x_.beta)) {
       return true;
     }
-    refresh();
+    if (p_.resumed && !exact_) {
+      follow();
+    } else {
+      refresh();
+    }
     return false;
   }
 

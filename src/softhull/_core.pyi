@@ -149,6 +149,7 @@ def solve_batch(
     places: _Indices | None,
     magnitude: _Doubles,
     exact: tuple[tuple[str, str, int], Points64, bool] | None,
+    matrices: _Indices | None,
     starts: _Indices,
     rows: _Indices,
     split: _Indices,
@@ -167,6 +168,23 @@ def solve_batch(
 
     A row of `terms` has a problem's two sums, its scale, the growth of its bounds, and whether
     `residual` already belongs to `beta`.
+    """
+
+def held_out_sums(
+    grams: _Reals,
+    matrices: _Indices,
+    starts: _Indices,
+    rows: _Indices,
+    coef: _Doubles,
+    held_starts: _Indices,
+    held: _Indices,
+    out: _Doubles,
+    /,
+) -> None:
+    """out[s, h] = sum_v grams[matrices[f], held[h], rows[v]] coef[v]
+
+    Fit f has the held rows from held_starts[f] on, and its function s has the terms from
+    starts[f * len(out) + s] on.
     """
 
 def extremes(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sklearn import svm
 from sklearn.base import BaseEstimator, clone
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.metrics._scorer import _PassthroughScorer, _Scorer
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.svm import _classes
 from sklearn.utils import _safe_indexing as take  # which its API reference lists
@@ -178,6 +179,34 @@ class Scorers(NamedTuple):
     deciding: str  # the name of the metric that chooses the best candidate
 
 
+class Metric(NamedTuple):
+    """What a scorer computes: its sign times function(y, a method's answers, **options)."""
+
+    function: Callable[..., float]
+    sign: int
+    options: Arguments
+    methods: tuple[str, ...]  # of which it asks the first that the estimator has
+
+
+def metric_of(scorer: Any) -> Metric | None:
+    """None unless `make_scorer` made it."""
+    if type(scorer) is not _Scorer:
+        return None
+    methods = scorer._response_method
+    methods = (methods,) if isinstance(methods, str) else tuple(methods)
+    return Metric(scorer._score_func, scorer._sign, scorer._kwargs, methods)
+
+
+def scorers_in(scorer: Scorer) -> dict[str, Scorer] | None:
+    """By name, if it has several."""
+    return getattr(scorer, "_scorers", None)
+
+
+def is_own_score(scorer: Scorer) -> bool:
+    """Whether it just calls the estimator's `score`."""
+    return isinstance(scorer, _PassthroughScorer)
+
+
 class Routed(NamedTuple):
     """The arguments of a search's `fit`, by where they go."""
 
@@ -217,7 +246,7 @@ class Search(BaseSearchCV):
 
     def _scorers(self) -> Scorers:
         scorer, metric = self._get_scorers()
-        return Scorers(scorer, getattr(scorer, "_scorers", None), metric)
+        return Scorers(scorer, scorers_in(scorer), metric)
 
     def _routed(self, params: Arguments) -> Routed:
         routed = self._get_routed_params_for_fit(params)

@@ -27,7 +27,7 @@ from softhull.engine.training.trainer import Trainer
 from softhull.estimators import converter, inputs
 from softhull.estimators.batching import USUAL_CACHE_SIZE
 from softhull.estimators.inputs import Constraints
-from softhull.estimators.running import computing, progress_bar, report, supervision
+from softhull.estimators.running import computing, jobs_allowed, progress_bar, report, supervision
 from softhull.formats import migrations, state
 from softhull.formats.schema import FORMAT, State
 
@@ -138,7 +138,7 @@ class Estimator(PickledByPublicName, BaseEstimator, metaclass=_StandIn):
         settings = self._settings()
         search = supervision.get()
         device = device_for(self.device, getattr(self, "cache_size", 0))
-        with device.session(), computing(search.threads if search else self.n_jobs):
+        with device.session(), computing(jobs_allowed(self.n_jobs)):
             task = self._task(X, y, sample_weight, settings, device)
             settings = search.limited(settings, len(task.data.rows)) if search else settings
             with progress_bar(f"Fitting {type(self).__name__}", self.verbose) as progress:

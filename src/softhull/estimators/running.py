@@ -19,11 +19,12 @@ from softhull.engine.training.functions import Fit
 
 
 class Supervision(NamedTuple):
-    """How a search limits and observes the fits that a wrapper or a subclass makes for it."""
+    """How a search or a study limits and observes the fits that an estimator makes for it."""
 
     limited: Callable[[Settings, int], Settings]  # given a fit's own, and its number of rows
     threads: int
-    fits: list[Fit]  # whose warnings are then the search's to give
+    fits: list[Fit]
+    warnings: list[str]  # which are then the supervisor's to give
 
 
 supervision = ContextVar[Supervision | None]("supervision", default=None)
@@ -33,14 +34,36 @@ _groups = ContextVar[Indices | None]("groups", default=None)
 _kernel_values = ContextVar[Floats | None]("kernel_values", default=None)
 
 
+@contextmanager
+def supervised(supervisor: Supervision) -> Iterator[None]:
+    token = supervision.set(supervisor)
+    try:
+        yield
+    finally:
+        supervision.reset(token)
+
+
 def report(fit: Fit) -> None:
-    """Give a fit's warnings to the caller of `fit`, or to the search that supervises it."""
-    search = supervision.get()
-    if search:
-        search.fits.append(fit)
-        return
+    """Give a fit's warnings to the caller of `fit`, or to its supervisor."""
+    supervisor = supervision.get()
+    if supervisor:
+        supervisor.fits.append(fit)
     for message in fit.warnings:
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn_of_convergence(message, stacklevel=3)
+
+
+def warn_of_convergence(message: str, stacklevel: int) -> None:
+    supervisor = supervision.get()
+    if supervisor:
+        supervisor.warnings.append(message)
+    else:
+        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
+
+
+def jobs_allowed(n_jobs: int | None) -> int | None:
+    """A supervisor's threads take the place of an estimator's own `n_jobs`."""
+    supervisor = supervision.get()
+    return supervisor.threads if supervisor else n_jobs
 
 
 @contextmanager

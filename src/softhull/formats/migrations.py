@@ -139,9 +139,9 @@ def reduced_set(stored: State) -> State:
 
 
 def search(stored: State) -> State:
-    """The pickled state of a SearchCV. Formats 1 and 2 lack only the number."""
+    """The pickled state of a SearchCV. Formats 1 and 2 lack the number and `tune_rest`."""
     _format_of(stored, unnumbered=2)
-    return {**stored, "_format": FORMAT}
+    return {"tune_rest": False, **stored, "_format": FORMAT}
 
 
 def table(stored: Any) -> State:

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from softhull._arrays import Floats, Labels, Sparse
 from softhull.engine.models.readouts import Classes
-from softhull.engine.training.held_out import HeldOut
+from softhull.engine.training.held_out import HeldOut, KnownValues
 from softhull.estimators.common import Estimator
 from softhull.model_selection.folds import is_plain
 
@@ -29,7 +29,7 @@ def _as_the_svm(name: str) -> Callable[["Answers"], bool]:
 class Answers(BaseEstimator):
     """Its methods ignore X, and answer for the rows that were held out."""
 
-    def __init__(self, svm: Estimator, held_out: HeldOut) -> None:
+    def __init__(self, svm: Estimator, held_out: HeldOut | KnownValues) -> None:
         self.svm = svm
         self.held_out = held_out
 
@@ -38,7 +38,7 @@ class Answers(BaseEstimator):
 
     @property
     def classes_(self) -> Labels:
-        return cast(Classes, self.held_out.fit.model.readout).classes
+        return cast(Classes, self.held_out.readout).classes
 
     def predict(self, X: object) -> Labels | Sparse:
         return self.held_out.predictions(getattr(self.svm, "break_ties", False))
@@ -59,7 +59,7 @@ class Answers(BaseEstimator):
     @available_if(_as_the_svm("score"))
     def score(self, X: object, y: Any, sample_weight: Any = None) -> float:
         predicted = self.predict(X)
-        if not isinstance(self.held_out.fit.model.readout, Classes):
+        if not isinstance(self.held_out.readout, Classes):
             return float(r2_score(y, predicted, sample_weight=sample_weight))
         if sample_weight is None and _are_plain_labels(y, predicted):
             return float(np.mean(predicted == y))

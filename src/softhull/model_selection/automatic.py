@@ -2,19 +2,23 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 
 from softhull._arrays import Floats, count_rows
 from softhull.estimators import inputs
 from softhull.model_selection import one_class
 from softhull.model_selection.axes import Lattice, Point
 from softhull.model_selection.folds import Data
-from softhull.model_selection.trials import Trials
+from softhull.model_selection.trials import Params, Trials
 from softhull.model_selection.wrappers import final_svm
+
+NewTrials: TypeAlias = Callable[[BaseEstimator, Data], Trials]
+Search: TypeAlias = Callable[[BaseEstimator, Data, NewTrials, frozenset[str]], Trials]
 
 _EXPLORE_ON = 5000  # rows; each later stage has four times as many
 _PATIENCE = 12  # times the best candidate's work, beyond which a fit is abandoned
@@ -28,13 +32,13 @@ _MORE_PATIENCE = 10  # for fits beyond a plateau
 def search(
     estimator: BaseEstimator,
     data: Data,
-    new_trials: Callable[[Data], Trials],
+    new_trials: NewTrials,
     fixed: frozenset[str],
 ) -> Trials:
     """Return the trials of the largest stage that had time to score a candidate on every fold."""
     climb = None
     for stage in _stages(data, is_classifier(estimator)):
-        trials = new_trials(stage)
+        trials = new_trials(estimator, stage)
         if climb is None:
             lattice = Lattice(*final_svm(estimator), trials.svm_folds, len(data.splits), fixed)
             climb = _Climb(trials, lattice)
@@ -56,13 +60,13 @@ def search(
 def search_without_labels(
     estimator: BaseEstimator,
     data: Data,
-    new_trials: Callable[[Data], Trials],
+    new_trials: NewTrials,
     fixed: frozenset[str],
 ) -> Trials:
     """For a one-class model. More rows allow a tighter boundary, so each stage walks on."""
     done: list[Trials] = []
     for stage in _stages(data, False):
-        trials = new_trials(stage)
+        trials = new_trials(estimator, stage)
         if not done:
             lattice = Lattice(*final_svm(estimator), trials.svm_folds, len(data.splits), fixed)
             step = 0
@@ -71,6 +75,42 @@ def search_without_labels(
             break
         done.append(trials)
     return done[-1]
+
+
+def for_each_of(
+    grid: Iterable[Params],
+    search: Search,
+    estimator: BaseEstimator,
+    data: Data,
+    new_trials: NewTrials,
+) -> Trials:
+    """Search for the SVM's parameters that each candidate of a grid leaves out.
+
+    Scores on fewer rows cannot be compared, so a search that the time cut short of the first one's
+    stage is left out.
+    """
+    found: list[tuple[Params, Trials]] = []
+    for params in grid:
+        candidate = clone(estimator).set_params(**clone(params, safe=False))
+        prefix = final_svm(candidate)[1]
+        fixed = frozenset(name.removeprefix(prefix) for name in params if name.startswith(prefix))
+        try:
+            trials = search(candidate, data, new_trials, fixed)
+        except (TypeError, ValueError):  # Its fits then report the cause, or raise it.
+            trials = new_trials(candidate, data)
+            trials.run([trials.add({})], trials.every_fold)
+        trials.forget_models(set(range(len(trials.params))))
+        found.append((params, trials))
+        if trials.out_of_time():
+            break
+    sizes = [len(trials.data.splits[0].train) for _, trials in found]
+    scored = [k for k, (_, trials) in enumerate(found) if not np.isnan(trials.table()).all()]
+    first = next(iter(scored), 0)
+    merged = new_trials(estimator, found[first][1].data)
+    for k, (params, trials) in enumerate(found):
+        if sizes[k] == sizes[first] or k not in scored:
+            merged.adopt(trials, params)
+    return merged
 
 
 def _stages(data: Data, stratified: bool) -> Iterator[Data]:
@@ -85,7 +125,7 @@ def _stages(data: Data, stratified: bool) -> Iterator[Data]:
             rank *= np.minimum(sizes / 50 * size / count, 1)[labels]
         while count >= 2 * size:
             stage = data.among(rank < size / count)
-            if all(len(train) and len(test) for train, test in stage.splits):
+            if all(len(split.train) and len(split.test) for split in stage.splits):
                 yield stage
             size *= 4
     yield data
@@ -144,7 +184,8 @@ class _Climb:
         stride = _STRIDE * np.eye(len(names), dtype=int)[names.index("C")]
         start = self.best
         point = start
-        deviation = float(np.std(self._scores(start)))
+        scores = self.trials.independent_scores(self._index[start], self._folds)
+        deviation = float(np.std(scores))
         first_scores = [self._scores(tried)[0] for tried in self._index]
         if np.ptp(np.ma.masked_invalid(first_scores)) <= _CLEARLY * deviation:
             # No candidate has learned anything, so their cheap fits are no measure of a good one.
@@ -161,7 +202,7 @@ class _Climb:
             setbacks = setbacks + 1 if change < -_CLEARLY * deviation else 0
             if change > 0:
                 self._run([point], self._folds)
-            if self.mean(point) > self.mean(self.best) + deviation / math.sqrt(len(self._folds)):
+            if self.mean(point) > self.mean(self.best) + deviation / math.sqrt(len(scores)):
                 self.best = point
         self._patience = 1
         return self.best != start

@@ -12,8 +12,9 @@ from sklearn.base import BaseEstimator
 from softhull._arrays import Result
 from softhull.engine.devices.base import DataLost, Future, Workers
 from softhull.engine.models.model import Model
-from softhull.model_selection.chains import Outcome, Rules, failure, run_chain
+from softhull.model_selection.chains import run_chain
 from softhull.model_selection.folds import Data, Fold, prepare
+from softhull.model_selection.rules import Outcome, Rules
 from softhull.model_selection.trials import Candidate, Chain, Trials
 
 _MOST_LOSSES = 3  # in a row, with no fit done between them
@@ -114,7 +115,7 @@ def _fold(X: object, data: Data, task: _Preparation) -> Fold | Outcome:
         with sklearn.config_context(**task.config):
             return prepare(task.estimator, replace(data, X=X), 0, task.parts, task.rules.custom)
     except Exception as error:
-        return failure(error, task.rules)
+        return task.rules.failure(error)
 
 
 def _run(

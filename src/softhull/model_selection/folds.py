@@ -18,6 +18,7 @@ from softhull.engine.training.kernel.space import KernelSpace
 from softhull.estimators.common import Estimator
 from softhull.estimators.novelty import BaseDetector
 from softhull.estimators.reduced import ReducedSet
+from softhull.model_selection.splits import Split
 from softhull.model_selection.wrappers import changes_targets, final_step, final_svm
 
 
@@ -37,23 +38,29 @@ class Data:
     y: Any
     fit_params: Arguments
     score_params: Arguments
-    splits: list[tuple[Indices, Indices]]
+    splits: list[Split]
     for_callbacks: Arguments  # the metadata of their hooks "begin" and "end"
     groups: Indices | None = None  # which a calibration keeps whole
 
     def among(self, kept: Mask) -> Self:
         """The same splits, with only the rows that the mask keeps."""
-        return replace(self, splits=[(a[kept[a]], b[kept[b]]) for a, b in self.splits])
+        return replace(self, splits=[split.among(kept) for split in self.splits])
 
-    def rows(self, estimator: BaseEstimator, rows: Indices, train: Indices) -> tuple[Any, Any]:
+    def rows(self, estimator: BaseEstimator, split: Split, rows: Indices) -> tuple[Any, Any]:
         """Their X and y. A precomputed matrix keeps the columns of the training rows."""
-        y = None if self.y is None else take(self.y, rows)
+        y = self.targets(split, rows)
+        if split.columns is not None:
+            return take(take(self.X, split.columns, axis=1), rows), y
         if not get_tags(estimator).input_tags.pairwise:
             return take(self.X, rows), y
         shape = np.shape(self.X)
         if len(shape) != 2 or shape[0] != shape[1]:
             raise ValueError(f"X should be a square kernel matrix, but its shape is {shape}.")
-        return (self.X if sp.issparse(self.X) else np.asarray(self.X))[np.ix_(rows, train)], y
+        matrix = self.X if sp.issparse(self.X) else np.asarray(self.X)
+        return matrix[np.ix_(rows, split.train)], y
+
+    def targets(self, split: Split, rows: Indices) -> Any:
+        return None if self.y is None else take(self.y, split.sources(rows))
 
     def arguments(self, given: Arguments, rows: Indices) -> Arguments:
         """Those with a value for each row of X are cut down to these rows."""
@@ -136,18 +143,19 @@ def prepare(
 
     With `whole` the scorer gets the wrappers and untransformed rows, and otherwise the SVM alone.
     """
-    train, test = data.splits[number]
+    split = data.splits[number]
+    train = split.train
     last, prefix = final_step(estimator)
     tap = _Tap(last)
     front = _tapped(estimator, prefix, tap)
     whole = whole or changes_targets(estimator)
-    X, y = data.rows(estimator, train, train)
+    X, y = data.rows(estimator, split, train)
     front.fit(X, y, **data.arguments(data.fit_params, train))
     scored = {}
     for part in reversed(parts):  # The training rows come first, and are not copied again.
-        rows = test if part == "test" else train
+        rows = split.rows(part)
         if part == "test":
-            X, y = data.rows(estimator, test, train)
+            X, y = data.rows(estimator, split, rows)
         params = data.arguments(data.score_params, rows)
         scored[part] = Scored(X if whole else front.predict(X), y, params)
     X, y, params = tap.seen_.pop()

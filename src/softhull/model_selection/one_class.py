@@ -32,7 +32,7 @@ def allowed(nu: float, rows: int) -> float:
 def _excess(trials: Trials, index: int) -> float:
     """Of the rejected share over the allowed one. NaN unless every fold was scored."""
     rejected = 1 - float(np.mean([trials.score(index, k) for k in trials.every_fold]))
-    rows = len(np.unique(np.concatenate([test for _, test in trials.data.splits])))
+    rows = len(np.unique(np.concatenate([split.test for split in trials.data.splits])))
     return rejected - allowed(float(trials.svm(index).nu), rows)
 
 

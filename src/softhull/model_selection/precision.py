@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_outlier_detector, is_regressor
 
 from softhull.estimators.base import BaseSVM
-from softhull.model_selection.chains import EXACT_UP_TO
 from softhull.model_selection.folds import is_plain
+from softhull.model_selection.rules import EXACT_UP_TO
 from softhull.model_selection.trials import Trials
 
 # The scores for which these figures were measured, and which lie on a scale of 1.
@@ -48,8 +48,10 @@ def run_grid(trials: Trials) -> None:
 def _rough_tol(trials: Trials) -> float:
     """0 if every fit is to be exact."""
     splits = trials.data.splits
-    few_rows = min(len(train) for train, _ in splits) <= EXACT_UP_TO
+    few_rows = min(len(split.train) for split in splits) <= EXACT_UP_TO
     if few_rows or len(trials.params) < 4 or trials.rules.deadline < math.inf:
+        return 0.0
+    if trials.rules.recorded:  # A pooled score is known only when all its fits are done.
         return 0.0
     if trials.data.score_params:  # With weights, a few rows may decide a score.
         return 0.0
@@ -59,7 +61,7 @@ def _rough_tol(trials: Trials) -> float:
             return 0.0
         if not (isinstance(svm.tol, float) and svm.tol >= _USUAL_TOL):
             return 0.0
-    held = len(np.unique(np.concatenate([test for _, test in splits])))
+    held = len(np.unique(np.concatenate([split.test for split in splits])))
     tol = min(_TOL_PER_ROW * held, _LOOSEST)
     return tol * _evenness(trials.data.y) if is_regressor(trials.estimator) else tol
 

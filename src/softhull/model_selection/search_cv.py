@@ -14,8 +14,8 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone, is_classifier, is_outlier_detector
-from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.metrics import get_scorer, make_scorer, mean_pinball_loss
+from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import make_scorer, mean_pinball_loss
 from sklearn.model_selection import (
     BaseCrossValidator,
     GroupKFold,
@@ -33,6 +33,7 @@ from softhull._sklearn import (
     CallbackContext,
     Interval,
     Results,
+    Scorer,
     Search,
     check_parameters,
     with_callbacks,
@@ -44,13 +45,21 @@ from softhull.estimators import converter
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.common import Estimator
 from softhull.estimators.inputs import Constraints
-from softhull.estimators.running import computing, keeping_whole, knowing, progress_bar
+from softhull.estimators.running import (
+    computing,
+    jobs_allowed,
+    keeping_whole,
+    knowing,
+    progress_bar,
+    warn_of_convergence,
+)
 from softhull.formats import migrations
 from softhull.formats.schema import FORMAT, State
-from softhull.model_selection import automatic, one_class, precision
-from softhull.model_selection.chains import Outcome, Rules
+from softhull.model_selection import automatic, metrics, one_class, pooling, precision
 from softhull.model_selection.cluster import RemoteTrials, SharedRows
 from softhull.model_selection.folds import Data
+from softhull.model_selection.rules import Outcome, Rules
+from softhull.model_selection.splits import splits_of
 from softhull.model_selection.trials import Trials
 from softhull.model_selection.watching import Watcher
 from softhull.model_selection.wrappers import final_step, fit_prefix, svms_in
@@ -71,6 +80,10 @@ class SearchCV(PickledByPublicName, Search):
         As for GridSearchCV. With no `scoring`, a one-class model's score is the share of rows that
         it accepts, and the best is the tightest that still rejects about nu of them. A regression
         of a quantile other than 0.5 is scored by minus its mean pinball loss.
+        Where a fold has one row, or no fold has two classes, the score is that of all held-out
+        answers together.
+    tune_rest : bool, default=False
+        Whether to find, for each candidate of the grid, the SVM's parameters that it leaves out.
     max_time : float, default=None
         Seconds after which the search ends with the best so far, and warns. The refit follows.
     n_jobs : int, default=None
@@ -89,6 +102,7 @@ class SearchCV(PickledByPublicName, Search):
     _parameter_constraints: ClassVar[Constraints] = {
         **Search._parameter_constraints,
         "param_grid": [dict, list, None],
+        "tune_rest": ["boolean"],
         "max_time": [Interval(Real, 0, None, closed="right"), None],
         "n_jobs": BaseSVM._parameter_constraints["n_jobs"],
     }
@@ -105,6 +119,7 @@ class SearchCV(PickledByPublicName, Search):
         refit: bool | str | Callable[[Results], int] = True,
         error_score: float | str = np.nan,
         return_train_score: bool = False,
+        tune_rest: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
         verbose: bool | int = False,
@@ -116,6 +131,7 @@ class SearchCV(PickledByPublicName, Search):
         self.refit = refit
         self.error_score = error_score
         self.return_train_score = return_train_score
+        self.tune_rest = tune_rest
         self.max_time = max_time
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -135,11 +151,10 @@ class SearchCV(PickledByPublicName, Search):
         deadline = time.monotonic() + (self.max_time or math.inf)
         scorer, each, metric = self._scorers()
         data = self._data(X, y, params)
-        standard = type(get_scorer("accuracy"))
-        custom = self.scoring is not None and not all(
-            isinstance(one, standard) for one in (each.values() if each else [scorer])
+        rules = Rules(
+            scorer, self._is_custom(scorer), self.error_score, tuple(each or ()), deadline
         )
-        rules = Rules(scorer, custom, self.error_score, tuple(each or ()), deadline)
+        rules = pooling.where_needed(rules, self.estimator, data, races=self._finds_parameters())
         told = {"estimator": self, "X": data.X, "y": data.y}
         begin, end = (told | {"metadata": data.for_callbacks[hook]} for hook in ("begin", "end"))
         root = self._callback_context(subtasks=1 + (self.refit is not False))
@@ -148,7 +163,7 @@ class SearchCV(PickledByPublicName, Search):
         device = device_for(self._first_svm().device, 1)
         with device.session():
             trials = self._search(data, rules, root, device)
-        _report(trials, certified=self.param_grid is not None)
+        _report(trials, certified=not self._finds_parameters())
         results, multimetric = self._results(trials)
         if multimetric and callable(self.scoring):
             self._check_refit(
@@ -191,6 +206,12 @@ class SearchCV(PickledByPublicName, Search):
         state = migrations.search(stored)
         del state["_format"]
         self.__dict__.update(state)
+
+    def _finds_parameters(self) -> bool:
+        return self.param_grid is None or self.tune_rest
+
+    def _is_custom(self, scorer: Scorer) -> bool:
+        return self.scoring is not None and metrics.is_custom(scorer)
 
     def _grid_values(self) -> Iterator[tuple[str, object]]:
         """Each value in the grid, after the name of its parameter."""
@@ -257,10 +278,7 @@ class SearchCV(PickledByPublicName, Search):
         if groups is not None and by_groups:
             splitter = _keeping_groups_whole(splitter, groups)
             split_params["groups"] = groups
-        rows = np.arange(count_rows(X))
-        splits = [(rows[a], rows[b]) for a, b in splitter.split(X, y, **split_params)]
-        if not splits:
-            raise ValueError("No fits were performed: cv gave no splits.")
+        splits = splits_of(splitter, X, y, split_params)
         return Data(X, y, fit_params, score_params, splits, for_callbacks, groups)
 
     def _search(self, data: Data, rules: Rules, root: CallbackContext, device: Device) -> Trials:
@@ -273,21 +291,26 @@ class SearchCV(PickledByPublicName, Search):
         grid = None if self.param_grid is None else ParameterGrid(self.param_grid)
         if grid is not None and not len(grid):
             raise ValueError("No fits were performed: param_grid has no candidates.")
-        fits = grid and len(grid) * len(data.splits)
+        fits = None if grid is None or self.tune_rest else len(grid) * len(data.splits)
         task = root.subcontext(task_name="search", max_subtasks=fits, sequential_subtasks=False)
         task.call_on_fit_task_begin(estimator=self)
-        with computing(self.n_jobs), progress_bar("Searching", bool(self.verbose)) as progress:
+        with (
+            computing(jobs_allowed(self.n_jobs)),
+            progress_bar("Searching", bool(self.verbose)) as progress,
+        ):
             watcher = Watcher(self, task, progress)
 
-            def new_trials(data: Data) -> Trials:
-                return kind(self.estimator, data, rules, parts, metric, watcher)
+            def new_trials(estimator: BaseEstimator, data: Data) -> Trials:
+                return kind(estimator, data, rules, parts, metric, watcher)
 
+            labelled = rules.scorer is not one_class.accepted
+            search = automatic.search if labelled else automatic.search_without_labels
             if grid is None:
-                labelled = rules.scorer is not one_class.accepted
-                search = automatic.search if labelled else automatic.search_without_labels
                 trials = search(self.estimator, data, new_trials, self._fixed)
+            elif self.tune_rest:
+                trials = automatic.for_each_of(grid, search, self.estimator, data, new_trials)
             else:
-                trials = new_trials(data)
+                trials = new_trials(self.estimator, data)
                 for params in grid:
                     trials.add(params)
                 if self._may_fit_roughly():
@@ -405,14 +428,14 @@ def _report(trials: Trials, certified: bool) -> None:
         message = (
             f"{len(warned)} of {total} fits gave a warning, first {warned[0][0]}: {warned[0][1]}"
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn_of_convergence(message, stacklevel=3)
     shortfall = one_class.shortfall(trials) if trials.rules.scorer is one_class.accepted else ""
     if shortfall:
-        warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
+        warn_of_convergence(shortfall, stacklevel=3)
     if trials.out_of_time():
         complete = np.count_nonzero(~np.isnan(trials.table()).any(axis=1))
         message = (
             f"The search ran out of time, with {complete} of {len(trials.params)} candidates "
             "scored on every fold. The result is the best so far. Raise max_time for a better one."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn_of_convergence(message, stacklevel=3)

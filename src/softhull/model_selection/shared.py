@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, clone
 
-from softhull._arrays import Floats, Indices, Rows
+from softhull._arrays import Floats, Indices, Rows, count_rows
 from softhull._sklearn import take
 from softhull.engine.devices.base import CPU
 from softhull.engine.kernels import kernel_of, kernel_type
@@ -22,7 +22,7 @@ from softhull.estimators import inputs
 from softhull.estimators.base import BaseSVM
 from softhull.estimators.novelty import SVDD
 from softhull.model_selection import answers
-from softhull.model_selection.folds import Data, Fold
+from softhull.model_selection.folds import Data, Fold, prepare
 
 _WORTHWHILE = 100  # features in use in an average row
 
@@ -56,23 +56,24 @@ def is_same_in_all_folds(svm: BaseEstimator) -> bool:
 
 
 def across_folds(
-    svm: BaseEstimator,
-    data: Data,
-    rows: Indices,
-    folds: Sequence[Fold],
-    splits: Sequence[tuple[Indices, Indices]],
+    svm: BaseEstimator, data: Data, rows: Indices, numbers: Sequence[int], parts: list[str]
 ) -> tuple[Floats, list[Callable[[], Fold]]]:
-    """One matrix of these untransformed rows, and the folds on it."""
+    """One matrix of these untransformed rows, and these folds on it."""
     X = inputs.training_rows(clone(svm), data.X, CPU)
     ones = np.ones(len(rows))
     gamma = 1.0 if svm.gamma == "scale" else None  # which this kernel then does not use
     kernel = inputs.kernel_for(svm, TrainingData(X, rows, ones, ones), gamma)
     space = _stored(svm, kernel, X, rows)
-    y = None if data.y is None else take(data.y, rows)
-    return cast(Floats, space.X), [
-        partial(_on_matrix, fold, space, y, rows, *map(rows.searchsorted, split))
-        for fold, split in zip(folds, splits, strict=True)
-    ]
+    # The matrix takes the place of the features, so the folds need no copy of them.
+    bare = replace(data, X=np.empty((count_rows(data.X), 0)))
+
+    def on_matrix(number: int) -> Fold:
+        split = data.splits[number]
+        fold = prepare(svm, bare, number, parts, False)
+        places = rows.searchsorted(split.train), rows.searchsorted(split.test)
+        return _on_matrix(fold, space, data.targets(split, rows), rows, *places)
+
+    return cast(Floats, space.X), [partial(on_matrix, number) for number in numbers]
 
 
 def within_fold(svm: BaseEstimator, fold: Fold) -> Fold:

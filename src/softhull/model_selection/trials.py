@@ -4,9 +4,11 @@ import copy
 import itertools
 import math
 import time
+import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -15,20 +17,26 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
 
 from softhull import _threads
-from softhull._arrays import Floats, count_rows, spans
+from softhull._arrays import Floats, count_rows, spans, stored_per_row
 from softhull.engine.kernels.supplied import FunctionKernel
 from softhull.engine.models.model import Model
 from softhull.estimators import inputs
+from softhull.estimators.batching import USUAL_CACHE_SIZE
 from softhull.estimators.common import Estimator
-from softhull.model_selection import shared
-from softhull.model_selection.chains import PATH, Outcome, Rules, failure, path_order, run_chain
+from softhull.model_selection import pooling, shared
+from softhull.model_selection.chains import PATH, path_order, run_chain
 from softhull.model_selection.folds import Data, Fold, as_seen_by_svm, fits_as_ours, prepare
+from softhull.model_selection.plain import Plain
+from softhull.model_selection.recording import Recorded
+from softhull.model_selection.rules import Outcome, Rules, Score
+from softhull.model_selection.together import Together, within_cache
 from softhull.model_selection.wrappers import final_step, final_svm
 
 Item = TypeVar("Item")
 Params = dict[str, Any]
 
 _CHAINS_PER_THREAD = 5  # With fewer, the threads would finish at uneven times.
+_KEPT_FOLDS = 10  # So many are kept for later candidates, however large they are.
 
 
 class Candidate(NamedTuple):
@@ -75,6 +83,9 @@ class Trials:
         self._folds: dict[int, Fold] = {}
         self._replaced: dict[tuple[int, int], Outcome] = {}  # of the fits that are run again
         self._last_matrix: tuple[Hashable, Floats] | None = None  # of all rows, after its chain
+        self._wholes: dict[int, Model | None] = {}  # candidates' fits of all rows, to start from
+        self._pools: dict[int, pooling.Pool] = {}  # of the candidates whose answers are pooled
+        self._batched = set[tuple[int, int]]()  # the fits that a batch has tried
 
     def _candidate(self, params: Params) -> Candidate:
         estimator = clone(self.estimator).set_params(**clone(params, safe=False))
@@ -98,16 +109,36 @@ class Trials:
             if fits_as_ours(svm):
                 inputs.check_parameters(svm)
         except (TypeError, ValueError) as error:
-            self.outcomes |= {(index, k): failure(error, self.rules) for k in self.every_fold}
+            self.outcomes |= {(index, k): self.rules.failure(error) for k in self.every_fold}
         return index
 
     def score(self, index: int, number: int) -> float:
         """The score that decides, or NaN if there is none."""
         outcome = self.outcomes.get((index, number))
-        score = outcome.scores.get("test", np.nan) if outcome else np.nan
+        return self._deciding(outcome.scores.get("test", np.nan) if outcome else np.nan)
+
+    def _deciding(self, score: Score) -> float:
         if isinstance(score, dict):
             return float(score.get(self._metric, next(iter(score.values()))))
-        return float(score)
+        return math.nan if isinstance(score, Recorded) else float(score)
+
+    def independent_scores(self, index: int, numbers: Sequence[int]) -> Floats:
+        """Scores whose scatter tells the noise of a candidate's mean on these folds."""
+        if index not in self._pools:
+            return np.array([self.score(index, number) for number in numbers])
+        with warnings.catch_warnings(action="ignore"):  # A part of the rows may have no score.
+            others = [self._deciding(score) for score in self._pools[index].without_each_bundle()]
+        return np.nan_to_num(pooling.pseudo_values(self.score(index, 0), np.array(others)))
+
+    def adopt(self, other: "Trials", params: Params) -> None:
+        """Enter the candidates of trials on the same folds, whose estimator has these too."""
+        for index, own in enumerate(other.params):
+            place = self.add(params | own)
+            for number in self.every_fold:
+                if (index, number) in other.outcomes:
+                    self.outcomes[place, number] = other.outcomes[index, number]._replace(
+                        earlier=None
+                    )
 
     def unscorable_folds(self) -> list[int]:
         """Those on which every fit failed or had no score, as one of a single class has no AUC."""
@@ -153,6 +184,7 @@ class Trials:
         """Score every candidate on every fold."""
         valid = [i for i in range(len(self.params)) if (i, 0) not in self.outcomes]
         paths = self.paths(valid)
+        self._run_in_batches(valid, self.every_fold)
         if self.rules.deadline < math.inf:  # the cheap ones first, and each to its end
             self.rules = replace(self.rules, keep=True)
             for wave in itertools.zip_longest(*paths):
@@ -192,28 +224,102 @@ class Trials:
         return self._fold(self._candidate({}), number)
 
     def run(self, indices: Sequence[int], numbers: Sequence[int]) -> None:
-        """Score these candidates on these folds, where that has not been tried."""
+        """Score these candidates on these folds, where that has not been tried.
+
+        A score that is pooled takes all folds.
+        """
+        pooled = self.rules.recorded and self.rules.scorer
+        numbers = self.every_fold if pooled else numbers
+        self._run_in_batches(indices, numbers)
         for group in _grouped(indices, lambda i: self._candidates[i].front):
             chains = [
                 Chain(members, number)
                 for number in numbers
-                for members in self.paths(i for i in group if (i, number) not in self.outcomes)
+                if (left := [i for i in group if (i, number) not in self.outcomes])
+                for members in self.paths(left)
             ]
-            if not self.out_of_time():
+            if chains and not self.out_of_time():
                 self._run_group(chains)
+        for index in indices if pooled else ():
+            self._pool(index)
+
+    def _pool(self, index: int) -> None:
+        """Give each of a candidate's folds the score of all their answers, if they all have any."""
+        places = [(index, k) for k in self.every_fold if (index, k) in self.outcomes]
+        found = {place: self.outcomes[place].scores.get("test") for place in places}
+        recorded = {place: one for place, one in found.items() if isinstance(one, Recorded)}
+        score: Score = math.nan
+        if len(recorded) == len(self.every_fold):
+            estimator = self._candidates[index].estimator
+            pool = pooling.Pool(estimator, list(recorded.values()), self.data, self.rules)
+            self._pools[index] = pool
+            score = pool.score()
+        for place in recorded:
+            self.outcomes[place].scores["test"] = score
+
+    def _run_in_batches(self, indices: Sequence[int], numbers: Sequence[int]) -> None:
+        """Settle what the core's batches can. A fit is tried there only once."""
+        if self.rules.custom or self._replaced or self.out_of_time():
+            return
+        jobs = []
+        for path in self.paths(indices):
+            places = list(itertools.product(path, numbers))
+            untried = {
+                k for i, k in places if (i, k) not in self._batched and (i, k) not in self.outcomes
+            }
+            self._batched.update(places)
+            members = [i for i in path if any((i, k) not in self.outcomes for k in untried)]
+            plain = Plain.of(self._candidates[members[0]].estimator, self.data) if members else None
+            if plain:
+                models = [self._candidates[i].svm for i in members]
+                together = Together(plain, models, self.data, self.rules, self._parts)
+                jobs.append((together, members, sorted(untried)))
+        config = sklearn.get_config()
+
+        def run(job: tuple[Together, list[int], list[int]]) -> None:
+            together, members, untried = job
+
+            def record(position: int, number: int, outcome: Outcome) -> None:
+                index = members[position]
+                if (index, number) not in self.outcomes:
+                    self._watch.begin(self, index, number)
+                    self.outcomes[index, number] = outcome
+                    self._watch.end(self, index, number)
+
+            with sklearn.config_context(**config):
+                together.run(untried, record)
+            self._wholes |= dict(zip(members, together.wholes, strict=True))
+
+        if jobs:
+            within_cache(run, jobs, jobs[0][0].bytes, self._cache_bytes())
+
+    def _cache_bytes(self) -> float:
+        svm = self._candidates[0].svm
+        size = getattr(svm, "cache_size", None)
+        return 2**20 * float(size if isinstance(size, Real) else USUAL_CACHE_SIZE)
 
     def _run_group(self, chains: list[Chain]) -> None:
         """Run chains whose earlier steps are the same."""
-        if chains and self._candidates[chains[0].members[0]].pairwise:
+        if self._candidates[chains[0].members[0]].pairwise:
             self._run_chains(chains, [partial(self._fold_of, chain) for chain in chains])
             return
         apart = []
         for kin in _grouped(chains, lambda chain: self._candidates[chain.members[0]].chain):
-            if self.out_of_time() or self._run_on_one_matrix(kin):
-                continue
-            ready = [chain for chain in kin if not self.out_of_time() and self._ready(chain)]
-            apart += [chain for chain in ready if not self._run_on_own_matrix(chain)]
-        self._run_chains(apart, [partial(self._fold_of, chain) for chain in apart])
+            if not (self.out_of_time() or self._run_on_one_matrix(kin)):
+                apart += kin
+        at_once = self._folds_at_once()
+        for wave in _grouped(apart, lambda chain: chain.number // at_once):
+            if len(self.every_fold) > at_once:
+                self._folds = {}
+            ready = [chain for chain in wave if not self.out_of_time() and self._ready(chain)]
+            left = [chain for chain in ready if not self._run_on_own_matrix(chain)]
+            self._run_chains(left, [partial(self._fold_of, chain) for chain in left])
+
+    def _folds_at_once(self) -> int:
+        """Each fold holds a copy of X, so they are prepared a few at a time."""
+        X = self.data.X
+        fitting = self._cache_bytes() / (8 * count_rows(X) * (stored_per_row(X) + 4))
+        return max(int(fitting), _threads.count() if self.rules.once else _KEPT_FOLDS)
 
     def _fold(self, candidate: Candidate, number: int) -> Fold:
         """Folds are kept for as long as the earlier steps stay the same.
@@ -239,7 +345,7 @@ class Trials:
         try:
             self._fold_of(chain)
         except Exception as error:
-            self.outcomes |= {(i, chain.number): failure(error, self.rules) for i in chain.members}
+            self.outcomes |= {(i, chain.number): self.rules.failure(error) for i in chain.members}
             return False
         return True
 
@@ -250,16 +356,20 @@ class Trials:
         if self.rules.custom or estimator is not svm or not several:
             return False
         splits = [self.data.splits[chain.number] for chain in chains]
-        rows = np.unique(np.concatenate([part for split in splits for part in split]))
+        if splits[0].columns is not None:
+            return False
+        used = np.zeros(splits[0].size, bool)
+        for split in splits:
+            used[split.train] = True
+            used[split.test] = True
+        rows = np.flatnonzero(used)
         try:
             worthwhile = shared.is_worthwhile(svm, self.data.X, len(rows), self.data.fit_params)
             if not (worthwhile and shared.is_same_in_all_folds(svm)):
                 return False
-            # The matrix takes the place of the features, so the folds need no copy of them.
-            bare = replace(self.data, X=np.empty((count_rows(self.data.X), 0)))
-            folds = [prepare(svm, bare, chain.number, self._parts, False) for chain in chains]
             self._last_matrix = None
-            values, stored = shared.across_folds(svm, self.data, rows, folds, splits)
+            numbers = [chain.number for chain in chains]
+            values, stored = shared.across_folds(svm, self.data, rows, numbers, self._parts)
         except (TypeError, ValueError):  # bad data, which each fit will report by itself
             return False
         if len(rows) == count_rows(self.data.X):
@@ -301,7 +411,7 @@ class Trials:
                 try:
                     outcomes = run_chain(models, fold(), starts, self.rules)
                 except Exception as error:
-                    outcomes = [failure(error, self.rules)] * len(models)
+                    outcomes = [self.rules.failure(error)] * len(models)
             self._record(chain, outcomes)
 
         # The user's own code runs on the user's thread.
@@ -336,6 +446,8 @@ class Trials:
             return [self._replaced[index, chain.number].earlier for index in chain.members]
         first = chain.members[0]
         starts = [None] * (len(chain.members) - 1)
+        if self._wholes.get(first) or self.rules.once:
+            return [self._wholes.get(first), *starts]
         kin = [
             i for i, c in enumerate(self._candidates) if c.chain == self._candidates[first].chain
         ]

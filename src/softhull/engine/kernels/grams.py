@@ -1,26 +1,29 @@
 """Kernel values that many small problems share, in the form that the core's batches read."""
 
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from softhull import _core, _threads
-from softhull._arrays import Floats, Indices, Reals
+from softhull._arrays import Floats, Indices, Reals, spans
 from softhull.engine.kernels.computed import ComputedMatrix, LinearMatrix
-from softhull.engine.kernels.matrix import KernelMatrix
+from softhull.engine.kernels.matrix import KernelMatrix, gram_width
 
 _FLOAT32_FROM = 3e8  # multiply-adds for the whole matrix. Fewer take milliseconds in float64.
+_NARROWED = 2**18  # values at a time, from float64 to float32
 
 
 class Grams(NamedTuple):
-    own: Reals  # a whole matrix, or else blocks within classes, laid end to end
+    own: Reals  # whole matrices, or else blocks within classes, laid end to end
     cross: Reals  # blocks between classes
     # For each pair of classes: the offset and stride of its first, second and cross block, and the
-    # size of its first class. None if `own` is a whole matrix.
+    # size of its first class. None if `own` has whole matrices.
     places: Indices | None
-    magnitude: Floats
+    magnitude: Floats  # a row for each matrix
     exact: tuple[tuple[str, str, int], _core.Points64, bool] | None  # to check float32 against
+    matrices: Indices | None = None  # that of each problem, if there are several
 
 
 class GramSource:
@@ -37,7 +40,7 @@ class GramSource:
             self._exact = prepared.kernel.formula, prepared.native(False), linear
 
     def grams(self, own: Reals, cross: Reals, places: Indices | None) -> Grams:
-        return Grams(own, cross, places, self.stored.magnitude, self._exact)
+        return Grams(own, cross, places, self.stored.magnitude[None], self._exact)
 
     def blocks(self, sides: Sequence[tuple[Indices, Indices]]) -> tuple[Reals, Indices]:
         """K[columns, rows] for each (rows, columns), laid end to end, and where each starts."""
@@ -50,3 +53,49 @@ class GramSource:
 
         _threads.side_by_side(fill, range(len(sides)))
         return values, ends[:-1]
+
+
+class GramStack:
+    """The whole matrices of several kernels over equally many rows, in float32 or float64.
+
+    Each is computed when it is first asked for.
+    """
+
+    def __init__(self, matrices: Sequence[KernelMatrix]) -> None:
+        self._matrices = matrices
+        self._magnitude = np.array([matrix.magnitude for matrix in matrices])
+        self._values: dict[bool, Reals] = {}
+        self._filled = set[tuple[bool, int]]()
+        self._lock = threading.Lock()
+        # Whatever is lost in the rounding of any of them is lost in that of this one too.
+        self.largest = max(matrices, key=lambda matrix: matrix.diagonal.max())
+
+    def values(self, wanted: Indices, single: bool) -> Reals:
+        """All matrices, with padded rows. Only the wanted ones are sure to hold their values."""
+        size = self.largest.size
+        with self._lock:
+            if single not in self._values:
+                shape = len(self._matrices), size, gram_width(size)
+                self._values[single] = np.empty(shape, np.float32 if single else np.float64)
+            for k in set(wanted.tolist()):
+                if (single, k) not in self._filled:
+                    _fill(self._matrices[k], self._values[single][k])
+                    self._filled.add((single, k))
+        return self._values[single]
+
+    def grams(self, matrices: Indices, single: bool) -> Grams:
+        """For problems on these of the matrices."""
+        values = self.values(matrices, single).reshape(-1)
+        return Grams(values, values, None, self._magnitude, None, matrices)
+
+
+def _fill(matrix: KernelMatrix, out: Reals) -> None:
+    size = matrix.size
+    everything = np.arange(size)
+    source = matrix if out.dtype == matrix.dtype else matrix.as_float32()
+    if source.dtype == out.dtype:
+        source.fill(everything, everything, out)
+    else:
+        for strip in spans(size, _NARROWED / size):
+            out[strip, :size] = source.block(everything, everything[strip])
+    out[:, size:] = 0

@@ -100,11 +100,14 @@ class OfClasses(Decomposition):
 
 
 class OneAgainstOne(OfClasses):
-    """The pairs (0, 1), (0, 2), ..., (1, 2), ... of classes."""
+    """The pairs (0, 1), (0, 2), ..., (1, 2), ... of classes.
+
+    The rows may be those of several fits. Each fit then numbers its classes on from the last one's.
+    """
 
     unit = "pairs"
 
-    def __init__(self, y: Indices, classes: Labels, weight: Floats) -> None:
+    def __init__(self, y: Indices, classes: Labels, weight: Floats, fits: int = 1) -> None:
         self.classes = classes
         self._y = y
         self._weight = weight
@@ -112,6 +115,9 @@ class OneAgainstOne(OfClasses):
         self.begins = self.counts.cumsum() - self.counts  # of each class's rows in `order`
         each = np.arange(len(classes))
         self.pairs = np.array((each[:, None] < each).nonzero())
+        if fits > 1:
+            skipped = len(classes) * np.arange(fits)
+            self.pairs = (self.pairs[:, None] + skipped[:, None]).reshape(2, -1)
         self.sizes = self.counts[self.pairs[0]] + self.counts[self.pairs[1]]
 
     @cached_property

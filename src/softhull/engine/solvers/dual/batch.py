@@ -43,6 +43,33 @@ class Problems(NamedTuple):
     objective_scale: PerProblem = 1.0
     negligible: PerProblem = -np.inf
 
+    def subset(self, chosen: Mask) -> "Problems":
+        sizes = np.diff(self.starts)
+        variables = chosen.repeat(sizes)
+
+        def own(figure: PerProblem) -> PerProblem:
+            return figure[chosen] if isinstance(figure, np.ndarray) else figure
+
+        return Problems(
+            starts=np.append(0, sizes[chosen].cumsum()),
+            rows=self.rows[variables],
+            target=self.target[variables],
+            lower=self.lower[variables],
+            upper=self.upper[variables],
+            split=self.split[chosen],
+            sums=(own(self.sums[0]), own(self.sums[1])),
+            scale=own(self.scale),
+            objective_scale=own(self.objective_scale),
+            negligible=own(self.negligible),
+        )
+
+
+class Residuals(NamedTuple):
+    """Those of a start, under the present targets."""
+
+    values: Floats
+    hold: Mask | bool  # for each problem
+
 
 class Solutions(NamedTuple):
     beta: Floats
@@ -74,23 +101,20 @@ def solve_batch(
     settings: Settings,
     start: Floats | None = None,
     growth: PerProblem = 1.0,
-    previous: Solutions | None = None,
+    known: Residuals | None = None,
 ) -> Solutions:
-    """`start` need not be feasible. `growth` is that of the bounds since it was found.
-
-    `previous` has the same target, and `start` as its variables.
-    """
+    """`start` need not be feasible. `growth` is that of the bounds since it was found."""
     count = len(problems.split)
     size = len(problems.rows)
     beta = np.zeros(size) if start is None else start.copy()
-    residual = previous.residual.copy() if previous else np.empty(size)
+    residual = known.values.copy() if known else np.empty(size)
     terms = np.empty((count, 5))
     figures = np.empty((count, FIGURES.itemsize // 8))
     terms[:, 0] = problems.sums[0]
     terms[:, 1] = problems.sums[1]
     terms[:, 2] = problems.scale
     terms[:, 3] = growth
-    terms[:, 4] = previous.converged if previous else False
+    terms[:, 4] = known.hold if known else False
     negligible = stopping.NEGLIGIBLE if settings.polish else _TOLERABLE
     aims = (  # in the order of `Aims` in native/batch.hpp
         float(settings.tol),
@@ -123,3 +147,18 @@ def solve_batch(
     return Solutions(
         beta, residual, found, relative_gap, converged, quiet & (found["finished"] == 0)
     )
+
+
+def solve_again(
+    grams: Grams, problems: Problems, settings: Settings, solutions: Solutions, chosen: Mask
+) -> None:
+    """Go on with the chosen problems, which `grams` is for, and overwrite their solutions."""
+    variables = chosen.repeat(np.diff(problems.starts))
+    start = np.nan_to_num(solutions.beta[variables])
+    better = solve_batch(grams, problems.subset(chosen), settings, start)
+    solutions.beta[variables] = better.beta
+    solutions.residual[variables] = better.residual
+    solutions.figures[chosen] = better.figures
+    solutions.relative_gap[chosen] = better.relative_gap
+    solutions.converged[chosen] = better.converged
+    solutions.out_of_steps[chosen] = better.out_of_steps

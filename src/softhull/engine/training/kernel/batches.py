@@ -5,7 +5,7 @@ Only a converged solution counts. A problem with any trouble is left to be solve
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -15,10 +15,17 @@ from softhull._arrays import Floats, Indices, Mask, PerProblem
 from softhull.engine.kernels.grams import Grams, GramSource
 from softhull.engine.kernels.matrix import KernelMatrix
 from softhull.engine.loss import Loss
+from softhull.engine.models.model import Model
 from softhull.engine.settings import Settings
 from softhull.engine.solvers.dual import curvature
 from softhull.engine.solvers.dual.active import ONE_BLOCK
-from softhull.engine.solvers.dual.batch import Problems, Solutions, most_steps, solve_batch
+from softhull.engine.solvers.dual.batch import (
+    Problems,
+    Residuals,
+    Solutions,
+    most_steps,
+    solve_batch,
+)
 from softhull.engine.solvers.dual.derivation import (
     coefficients_of,
     has_moderate_bounds,
@@ -47,7 +54,15 @@ class Begun(NamedTuple):
     steps: int
 
 
-class _Solved(NamedTuple):
+class Leg(NamedTuple):
+    """One formulation on a path."""
+
+    formulation: Formulation
+    start: Model | None = None
+    sums: Floats | None = None  # K times the start's coefficients, with a row for each function
+
+
+class SolvedBatch(NamedTuple):
     problems: Problems
     solutions: Solutions
     factor: Floats
@@ -56,6 +71,11 @@ class _Solved(NamedTuple):
     def sums(self, parts: Subproblems) -> Floats:
         """A classifier's decision values on its own rows, less the intercept."""
         return self.factor.repeat(parts.sizes) * (self.problems.target - self.solutions.residual)
+
+    def converged(self, matrix: KernelMatrix) -> Mask:
+        """Whether each problem has converged, and has shown no negative curvature."""
+        convex = self.solutions.figures["curvature"] >= curvature.least_allowed(matrix)
+        return np.asarray(self.solutions.converged & convex)
 
 
 class Batches:
@@ -72,7 +92,7 @@ class Batches:
         if settings.out_of_time() or not all(c.formulation.is_just_its_loss() for c in candidates):
             return []
         source = GramSource(matrix)
-        shape = _loss_of_one_row(candidates[0].formulation)
+        shape = loss_of_one_row(candidates[0].formulation)
         if shape.two_sided and isinstance(self._data, LabelledData):
             return []  # A classifier's batches have one variable for each row.
         small = self._small(source, shape, settings) & ~candidates[0].found.done
@@ -100,53 +120,27 @@ class Batches:
     def _solve(
         self, chunk: Chunk, candidates: Sequence[Candidate], by_side: bool, settings: Settings
     ) -> None:
-        """Each candidate starts from its own earlier model, or else from the one before it."""
         started = time.perf_counter()
         grams = chunk.grams()
         parts = self._data.subproblems.batch(chunk.numbers, by_side)
-        last: _Solved | None = None
-        cost: PerProblem = 1.0
-        for k, candidate in enumerate(candidates):
-            formulation = candidate.formulation
-            problems = self._problems(formulation, parts)
-            if (k and settings.out_of_time()) or not has_moderate_bounds(problems):
-                return
-            start = None
-            previous = None
-            if candidate.start:
-                earlier = earlier_coefficients(candidate.start, self._data, parts)
-                cost = earlier.cost
-                start = variables_for(earlier.coef, parts.starts, len(problems.rows))
-            elif last:
-                start = last.solutions.beta
-                start = start if last.solutions.converged.all() else np.nan_to_num(start)
-                if np.array_equal(last.problems.target, problems.target):
-                    previous = last.solutions
-            solutions = solve_batch(
-                grams, problems, settings, start, formulation.cost / cost, previous
-            )
-            last = _scaled(formulation, problems, solutions)
-            cost = formulation.cost
-            self._conclude(candidate, grams, parts, last, settings, started)
+        path = [Leg(candidate.formulation, candidate.start) for candidate in candidates]
+        solutions = along_path(path, grams, self._matrix, self._data, parts, settings)
+        for candidate, solved in zip(candidates, solutions, strict=False):
+            self._conclude(candidate, grams, parts, solved, settings, started)
             started = time.perf_counter()
-
-    def _problems(self, formulation: Formulation, parts: Subproblems) -> Problems:
-        loss = formulation.loss(parts.y, parts.weight)
-        return problems_of(loss, self._matrix, parts.rows, parts.starts, parts.offset)
 
     def _conclude(
         self,
         candidate: Candidate,
         grams: Grams,
         parts: Subproblems,
-        solved: _Solved,
+        solved: SolvedBatch,
         settings: Settings,
         started: float,
     ) -> None:
         formulation = candidate.formulation
         found = solved.solutions.figures
-        convex = found["curvature"] >= curvature.least_allowed(self._matrix)
-        converged = solved.solutions.converged & convex
+        converged = solved.converged(self._matrix)
         shift = _shifts(formulation.offset, parts, solved)
         calibrator = candidate.found.calibrator
         if calibrator:
@@ -174,7 +168,7 @@ class Batches:
         )
 
     def _terms(
-        self, formulation: Formulation, parts: Subproblems, solved: _Solved, converged: Mask
+        self, formulation: Formulation, parts: Subproblems, solved: SolvedBatch, converged: Mask
     ) -> tuple[Terms, Floats]:
         """The converged problems' coefficients, and the sum of each one's sizes."""
         starts = parts.starts
@@ -199,7 +193,7 @@ class Batches:
         formulation: Formulation,
         grams: Grams,
         parts: Subproblems,
-        solved: _Solved,
+        solved: SolvedBatch,
         converged: Mask,
         settings: Settings,
     ) -> Floats:
@@ -208,30 +202,74 @@ class Batches:
         loose = calibration.loosened(settings, len(self._data.rows), Solver.calibration_tol)
 
         def refit(held: Mask, warm: bool) -> Refit:
-            problems = self._problems(formulation, parts._replace(weight=parts.weight * ~held))
+            rest = parts._replace(weight=parts.weight * ~held)
+            problems = _problems(formulation, self._matrix, rest)
             solutions = solve_batch(grams, problems, loose, solved.solutions.beta)
             converged[~solutions.converged] = False
-            without = _scaled(formulation, problems, solutions)
+            without = scaled(formulation, problems, solutions)
             return Refit(without.sums(parts) + without.intercept.repeat(parts.sizes), finished=True)
 
         return calibration.held_out_values(self._data.fold[parts.rows], refit, True, settings)
 
 
+def along_path(
+    path: Sequence[Leg],
+    grams: Grams,
+    matrix: KernelMatrix,
+    data: TrainingData,
+    parts: Subproblems,
+    settings: Settings,
+) -> Iterator[SolvedBatch]:
+    """Solve for each formulation, from its own earlier model or else from the one before it.
+
+    It ends early if the time is up, or at bounds that are too large for a batch.
+    """
+    last: SolvedBatch | None = None
+    cost: PerProblem = 1.0
+    for formulation, model, sums in path:
+        problems = _problems(formulation, matrix, parts)
+        if (last and settings.out_of_time()) or not has_moderate_bounds(problems):
+            return
+        start = None
+        known = None
+        if model:
+            earlier = earlier_coefficients(model, data, parts)
+            cost = earlier.cost
+            start = variables_for(earlier.coef, parts.starts, len(problems.rows))
+            if sums is not None:
+                functions = parts.numbers.repeat(np.diff(problems.starts))
+                known = Residuals(problems.target - sums[functions, problems.rows], True)
+        elif last:
+            start = last.solutions.beta
+            start = start if last.solutions.converged.all() else np.nan_to_num(start)
+            if np.array_equal(last.problems.target, problems.target):
+                known = Residuals(last.solutions.residual, last.solutions.converged)
+        solutions = solve_batch(grams, problems, settings, start, formulation.cost / cost, known)
+        last = scaled(formulation, problems, solutions)
+        cost = formulation.cost
+        yield last
+
+
+def _problems(formulation: Formulation, matrix: KernelMatrix, parts: Subproblems) -> Problems:
+    loss = formulation.loss(parts.y, parts.weight)
+    return problems_of(loss, matrix, parts.rows, parts.starts, parts.offset)
+
+
 @lru_cache(maxsize=16)
-def _loss_of_one_row(formulation: Formulation) -> Loss:
+def loss_of_one_row(formulation: Formulation) -> Loss:
     """This tells how the dual variables are laid out."""
     return formulation.loss(np.ones(1), np.ones(1))
 
 
-def _scaled(formulation: Formulation, problems: Problems, solutions: Solutions) -> _Solved:
+def scaled(formulation: Formulation, problems: Problems, solutions: Solutions) -> SolvedBatch:
     found = solutions.figures
     first, second = found["multipliers"].T
     mass = problems.sums[0] - problems.sums[1]
     factor, intercept = formulation.scaling(first, second, found["squared_norm"], mass)
-    return _Solved(problems, solutions, factor * np.ones(len(first)), np.asarray(intercept))
+    return SolvedBatch(problems, solutions, factor * np.ones(len(first)), np.asarray(intercept))
 
 
-def _shifts(offset: str, parts: Subproblems, solved: _Solved) -> Floats:
+def _shifts(offset: str, parts: Subproblems, solved: SolvedBatch) -> Floats:
     """What the rule for the offset adds to each intercept."""
     shifts = np.zeros(len(parts.sizes))
     if offset == "margin":
