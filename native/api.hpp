@@ -122,6 +122,8 @@ struct Routines {
                          const double* coef, int threads, double* out);
   // Pair steps on the ascending variables `chosen`, whose padded Gram matrix is given.
   StepReport (*smo)(const GramRows<T>&, const Variables&, Indices chosen, StepLimits);
+  // See relaxation.hpp.
+  Index (*relax)(const GramRows<T>&, const Variables&, double goal);
 };
 
 // Rows of a dense matrix.

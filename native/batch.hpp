@@ -106,6 +106,10 @@ class SmallSolver {
 
   Figures solve() {
     bool verified = start();
+    if (suits_relaxation()) {
+      relax();
+      verified = false;
+    }
     for (int round = 0; round < most_rounds; round++) {
       judge();
       const double goal = aim();
@@ -125,6 +129,9 @@ class SmallSolver {
   }
 
  private:
+  // Both are tuned: the least variables and the most coupling for a start by over-relaxation.
+  static constexpr Index relaxed_from = 32;
+  static constexpr double most_coupling = 0.8;
   static constexpr int most_rounds = 16;  // A problem takes three to six.
   static constexpr double epsilon = std::numeric_limits<double>::epsilon();
   static constexpr double stored_epsilon = std::numeric_limits<T>::epsilon();
@@ -187,6 +194,43 @@ class SmallSolver {
       refresh();
     }
     return false;
+  }
+
+  // Whether the start is cold, and the rows are nearly orthogonal. That shows in how much the
+  // difference of two rows overlaps with all the others: for n random rows of d features, the
+  // `coupling` is about n / d.
+  bool suits_relaxation() {
+    const bool cold = std::all_of(x_.beta, x_.beta + n_, [](double b) { return b == 0; });
+    if (!cold || n_ < relaxed_from || groups() > 1 || mass()) {
+      return false;
+    }
+    double coupling = 0;
+    for (const Index a : {Index(0), n_ - 2}) {
+      const T* first = gram_.row(a);
+      const T* second = gram_.row(a + 1);
+      double sum = 0;
+      double squares = 0;
+      for (Index v = a ? 0 : 2; v < (a ? a : n_); v++) {
+        const double difference = double(first[v]) - second[v];
+        sum += difference;
+        squares += difference * difference;
+      }
+      const double curvature = double(first[a]) + second[a + 1] - 2. * first[a + 1];
+      coupling += (squares - sum * sum / (n_ - 2)) / (curvature * curvature);
+    }
+    return coupling < most_coupling;
+  }
+
+  void relax() {
+    for (Index v = 0; v < n_; v++) {
+      gram_.slot(v);
+    }
+    judge();
+    const Index moves = routines().relax(gram_.rows, x_, f_.tolerance / 4);
+    f_.steps += (moves + n_ - 1) / n_;
+    f_.work += 0.1 * moves * step_work(n_);
+    bring_to_sum(0, n_, 0);
+    follow();
   }
 
   // Shares the defect among the free variables, or else the nonzero ones, or else fills them in

@@ -4,13 +4,15 @@
 // Otherwise the linker could keep an AVX-512 copy of a function for the baseline to call.
 #include "cholesky.hpp"
 #include "products.hpp"
+#include "relaxation.hpp"
 #include "smo.hpp"
 #include "sweeps.hpp"
 
 namespace softhull {
 
 template <class T>
-static constexpr Routines<T> routines{block<T>, product<T>, products<T>, stored_product<T>, smo<T>};
+static constexpr Routines<T> routines{block<T>,          product<T>, products<T>,
+                                      stored_product<T>, smo<T>,     relax<T>};
 
 const Isa ISA{routines<float>,
               routines<double>,

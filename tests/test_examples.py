@@ -62,6 +62,7 @@ def test_the_reference_has_every_public_name():
         ("text", r"docstrings: (\d+)%", 80, 100),
         ("embeddings", r"labels: (\d+)%\nCertified: True", 88, 100),
         ("fingerprints", r"new families: ([\d.]+)", 0.7, 0.95),
+        ("permutations", r"p = ([\d.]+)", 0.001, 0.05),
         ("novelty", r"tuned: rejects ([\d.]+)%", 3.5, 8),
         ("hulls", r"margin: ([\d.]+) wide, and the hulls are \1 apart", 1, 4),
     ],

@@ -112,7 +112,9 @@ def _squared_error(rows: HeldRows) -> Floats:
 def _r2(rows: HeldRows) -> Floats:
     y = rows.y.astype(np.float64)
     variance = rows.means((y - rows.means(y).repeat(rows.sizes)) ** 2)
-    return 1 - _squared_error(rows) / variance
+    # Where the targets hardly vary, the score hangs on how their mean is rounded.
+    varies = variance > 1e-16 * rows.means(y**2)
+    return np.where(varies, 1 - _squared_error(rows) / variance, np.nan)
 
 
 _OF_CLASSES: dict[object, Callable[[HeldRows], Floats]] = {

@@ -63,11 +63,13 @@ class Together:
         self._settings = rules.limited(plain.svm._settings(), plain.size)
         self._only_labels = _reads_only_labels(plain.svm, rules)
         self.wholes: list[Model | None] = [None] * len(models)  # fits of all rows, to start from
+        self.keeps_kernel_values = False
+        self.kernel_values: Floats | None = None  # of all rows, if the folds share them
 
     @property
     def bytes(self) -> float:
-        """Of a matrix of all rows."""
-        return 8.0 * self._plain.size**2
+        """Of a matrix of all rows, in both precisions."""
+        return 12.0 * self._plain.size**2
 
     def run(self, numbers: Sequence[int], record: Record) -> None:
         splits = self._data.splits
@@ -77,10 +79,12 @@ class Together:
                 numbers = self._start_from_all_rows(numbers, record)
         groups = self._by_kernel(numbers)
         if groups and self._suits_batches(len(numbers) / len(groups)):
-            stacks = [groups[some] for some in spans(len(groups), 8 * _STACKED_VALUES / self.bytes)]
+            stacks = [
+                groups[some] for some in spans(len(groups), 12 * _STACKED_VALUES / self.bytes)
+            ]
             job = partial(self._run_stack, record=record)
             within_cache(
-                job, stacks, max(self.bytes, 8 * _STACKED_VALUES), self._settings.cache_bytes
+                job, stacks, max(self.bytes, 12 * _STACKED_VALUES), self._settings.cache_bytes
             )
 
     def _start_from_all_rows(self, numbers: list[int], record: Record) -> list[int]:
@@ -161,10 +165,14 @@ class Together:
             return
         started = time.perf_counter()
         try:
-            stack = GramStack([self._plain.matrix(self._data.splits[own[0]]) for own in groups])
+            kernels = [self._plain.matrix(self._data.splits[own[0]]) for own in groups]
         except (ValueError, IndexError):  # which each fit will report by itself
             return
+        stack = GramStack(kernels, reused=self._plain.has_one_kernel)
         stack.values(np.arange(len(groups)), self._begins_in_float32)  # while all threads are free
+        if self.keeps_kernel_values and self._plain.has_one_kernel:
+            values = stack.values(np.arange(1), single=False)[0, :, : self._plain.size]
+            self.kernel_values = np.ascontiguousarray(values, np.float64)
         numbers = [number for own in groups for number in own]
         matrices = np.arange(len(groups)).repeat([len(own) for own in groups])
         path = [self._leg(position, stack) for position in range(len(self._models))]

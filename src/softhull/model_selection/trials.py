@@ -290,8 +290,18 @@ class Trials:
                 together.run(untried, record)
             self._wholes |= dict(zip(members, together.wholes, strict=True))
 
-        if jobs:
-            within_cache(run, jobs, jobs[0][0].bytes, self._cache_bytes())
+        if not jobs:
+            return
+        last, members, _ = jobs[-1]
+        candidate = self._candidates[members[0]]
+        count = count_rows(self.data.X)
+        costly = shared.is_worthwhile(candidate.svm, self.data.X, count, self.data.fit_params)
+        last.keeps_kernel_values = (
+            costly and candidate.estimator is candidate.svm and not self.rules.once
+        )
+        within_cache(run, jobs, last.bytes, self._cache_bytes())
+        if last.kernel_values is not None:
+            self._last_matrix = candidate.chain, last.kernel_values
 
     def _cache_bytes(self) -> float:
         svm = self._candidates[0].svm

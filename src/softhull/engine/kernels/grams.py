@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from softhull import _core, _threads
-from softhull._arrays import Floats, Indices, Reals, spans
+from softhull._arrays import Floats, Indices, Reals
 from softhull.engine.kernels.computed import ComputedMatrix, LinearMatrix
 from softhull.engine.kernels.matrix import KernelMatrix, gram_width
 
 _FLOAT32_FROM = 3e8  # multiply-adds for the whole matrix. Fewer take milliseconds in float64.
-_NARROWED = 2**18  # values at a time, from float64 to float32
 
 
 class Grams(NamedTuple):
@@ -58,15 +57,17 @@ class GramSource:
 class GramStack:
     """The whole matrices of several kernels over equally many rows, in float32 or float64.
 
-    Each is computed when it is first asked for.
+    Each is computed when it is first asked for. One that is `reused` by many fits is sure to be
+    needed in float64, and so is computed just once, in that.
     """
 
-    def __init__(self, matrices: Sequence[KernelMatrix]) -> None:
+    def __init__(self, matrices: Sequence[KernelMatrix], reused: bool) -> None:
+        self._reused = reused
         self._matrices = matrices
         self._magnitude = np.array([matrix.magnitude for matrix in matrices])
         self._values: dict[bool, Reals] = {}
-        self._filled = set[tuple[bool, int]]()
-        self._lock = threading.Lock()
+        self._filled = {True: set[int](), False: set[int]()}
+        self._lock = threading.RLock()
         # Whatever is lost in the rounding of any of them is lost in that of this one too.
         self.largest = max(matrices, key=lambda matrix: matrix.diagonal.max())
 
@@ -77,25 +78,19 @@ class GramStack:
             if single not in self._values:
                 shape = len(self._matrices), size, gram_width(size)
                 self._values[single] = np.empty(shape, np.float32 if single else np.float64)
-            for k in set(wanted.tolist()):
-                if (single, k) not in self._filled:
-                    _fill(self._matrices[k], self._values[single][k])
-                    self._filled.add((single, k))
+            out = self._values[single]
+            everything = np.arange(size)
+            for k in set(wanted.tolist()) - self._filled[single]:
+                source = self._matrices[k].as_float32() if single else self._matrices[k]
+                if single and (self._reused or source.dtype != out.dtype):
+                    out[k] = self.values(np.array([k]), single=False)[k]
+                else:
+                    source.fill(everything, everything, out[k])
+                    out[k, :, size:] = 0
+                self._filled[single].add(k)
         return self._values[single]
 
     def grams(self, matrices: Indices, single: bool) -> Grams:
         """For problems on these of the matrices."""
         values = self.values(matrices, single).reshape(-1)
         return Grams(values, values, None, self._magnitude, None, matrices)
-
-
-def _fill(matrix: KernelMatrix, out: Reals) -> None:
-    size = matrix.size
-    everything = np.arange(size)
-    source = matrix if out.dtype == matrix.dtype else matrix.as_float32()
-    if source.dtype == out.dtype:
-        source.fill(everything, everything, out)
-    else:
-        for strip in spans(size, _NARROWED / size):
-            out[strip, :size] = source.block(everything, everything[strip])
-    out[:, size:] = 0

@@ -88,9 +88,11 @@ class Refitted(NamedTuple):
         sums = np.empty_like(table)
         for single in set(self.single.tolist()):
             own = self.single == single
-            grams = refits.stack.values(refits.matrices_of_problems[own], single), refits.matrices
-            terms = starts, parts.rows, np.where(own.repeat(parts.sizes), coef, 0)
-            _core.held_out_sums(*grams, *terms, held_starts, held, sums)
+            grams = refits.stack.values(refits.matrices_of_problems[own], single)
+            terms = np.where(own.repeat(parts.sizes), coef, 0)
+            _core.held_out_sums(
+                grams, refits.matrices, starts, parts.rows, terms, held_starts, held, sums
+            )
             table += sums
 
         def for_held_rows(of_problems: Floats) -> Floats:
