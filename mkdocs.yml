@@ -50,6 +50,7 @@ nav:
       - quantiles.md
       - reduced.md
       - search.md
+      - studies.md
       - certificate.md
       - geometry.md
       - formats.md

@@ -56,6 +56,11 @@ def search(workload: str, data: Split, rows: int | None = None) -> Action:
     return partial(softhull.SearchCV(model_of(workload), grid).fit, data.X[:rows], data.y[:rows])
 
 
+def search_linear(workload: str, data: Split) -> Action:
+    grid = {"C": np.logspace(-3, -1, 6)}
+    return partial(softhull.SearchCV(softhull.LinearSVC(), grid).fit, data.X, data.y)
+
+
 def read_numbers(workload: str, data: Split) -> Action:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
@@ -130,16 +135,17 @@ SWITCHES = [
         "accuracy without the scorer's checks",
         "model_selection.answers._are_plain_labels",
         never,
-        "spambase_small",
-        search,
+        "searchlight",
+        search_linear,
     ),
     Switch(
         "one Gram matrix for all folds",
         "model_selection.shared._WORTHWHILE",
         math.inf,
-        "voxels",
-        search,
+        "usps",
+        partial(search, rows=3000),
     ),
+    Switch("small folds together", "model_selection.plain.Plain.of", never, "searchlight", search),
     Switch(
         "Arrow's parser of numbers", "tables.cells.Cells._parsed", never, "magic_nu", read_numbers
     ),

@@ -101,7 +101,7 @@ def test_wide_data_shares_one_matrix(gamma, form, monkeypatch):
     monkeypatch.setattr(shared, "_stored", lambda *a: calls.append(a) or matrix(*a))
     X, y = data_for(SVC(), 200, width=150, classes=3)
     fit = {"sample_weight": 1 + np.arange(200) % 2}
-    model = SVC(gamma=gamma, class_weight="balanced")
+    model = SVC(gamma=gamma, class_weight="balanced", multi_class="ovr")  # so not solved together
     assert_same(model, {"C": [0.3, 1, 10]}, form(X), y, fit)
     assert len(calls) == (5 if gamma == "scale" else 1)
     calls.clear()

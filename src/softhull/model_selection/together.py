@@ -41,6 +41,7 @@ Item = TypeVar("Item")
 Record = Callable[[int, int, Outcome], None]  # is given a position on the path, and a fold
 
 _MANY_FITS = 20  # on one kernel, which repay its whole matrix in float64 whatever its size
+_LARGEST_COLD_FIT = 2**13  # variables of all its problems. Beyond, it makes good batches by itself.
 _FEW_LEFT_OUT = 0.02  # of the rows. A fit without so few lies near the fit of all.
 # A batch is closed at so many variables or squared sizes of problems, and a stack of matrices at so
 # many values. Each then takes a few hundredths of a second, which lets Ctrl-C in.
@@ -143,6 +144,8 @@ class Together:
 
     def _suits_batches(self, fits_on_a_kernel: float) -> bool:
         if self.bytes > self._settings.cache_bytes:
+            return False
+        if self._variables().sum() > _LARGEST_COLD_FIT and not all(self.wholes):
             return False
         if self._plain.size <= EXACT_UP_TO:
             return True

@@ -21,7 +21,18 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from softhull import SVC, SVR, LinearSVC, NuSVC, OneClassSVM, ReducedSet, SearchCV, _core, certify
+from softhull import (
+    SVC,
+    SVR,
+    LinearSVC,
+    NuSVC,
+    OneClassSVM,
+    ReducedSet,
+    SearchCV,
+    _core,
+    certify,
+    model_selection,
+)
 from softhull.engine.devices import cluster as finding
 from softhull.engine.devices import shards
 from softhull.engine.devices.tasks import DaskWorkers
@@ -220,6 +231,24 @@ def test_search_spreads_its_chains(form, client, monkeypatch):
         np.testing.assert_allclose(
             *(s.cv_results_["mean_test_score"] for s in (found, local)), atol=1e-6
         )
+
+
+def test_the_studies_run_on_the_workers(client, monkeypatch):
+    X, y = data_for(SVC(), 80)
+
+    def studies(device):
+        model = make_pipeline(StandardScaler(), SVC(device=device))
+        return [
+            model_selection.permutation_test_score(model, X, y, cv=2, n_permutations=3)[1],
+            model_selection.subset_scores(model, X, y, [[0], [1, 2]], cv=2),
+            model_selection.cross_val_predict(model, X, y, cv=2),
+            model_selection.cross_val_score(SearchCV(model, {"svc__C": [1, 9]}, cv=2), X, y, cv=2),
+        ]
+
+    expected = studies("cpu")
+    monkeypatch.delattr(_core, "smo")
+    monkeypatch.delattr(_core, "solve_batch")
+    np.testing.assert_equal(studies("dask"), expected)
 
 
 def test_a_failed_candidate_is_reported(client):
