@@ -28,7 +28,8 @@ endif()
 # Under the stable ABI nanobind 3.1 counts on <cstdio>, which libc++ does not bring in for it.
 add_compile_options("$<$<CXX_COMPILER_ID:Clang,AppleClang>:SHELL:-include cstdio>")
 
-nanobind_add_module(_core STABLE_ABI NOMINSIZE native/module.cpp native/batch_bindings.cpp native/linear_bindings.cpp native/pool.cpp)
+nanobind_add_module(_core STABLE_ABI NOMINSIZE native/module.cpp native/batch_bindings.cpp
+                    native/explanation_bindings.cpp native/linear_bindings.cpp native/pool.cpp)
 target_compile_options(_core PRIVATE -Wall -Wextra -fno-trapping-math)
 target_link_libraries(_core PRIVATE Threads::Threads)
 

@@ -134,6 +134,29 @@ struct View {
   Index stride;
 };
 
+// Gauss and Legendre's rules on [0, 1], in rising sizes, laid end to end.
+struct GaussRules {
+  const double* nodes;
+  const double* weights;
+  const Index* starts;
+  Index count;
+};
+
+constexpr int most_explained_degree = 20;  // Beyond it, the terms of the formula cancel too far.
+constexpr Index explained_padding = 8;     // The support vectors come in multiples of so many.
+
+// An expansion whose Shapley values are sought; see shapley.hpp.
+struct Explained {
+  Formula formula;
+  View vectors;  // a row for each feature, and a column for each support vector
+  View coef;     // a row for each function
+  // For each support vector, the sum in the kernel's formula at a row of zeros. For a ratio, it is
+  // the denominator.
+  const double* at_zero;
+  const Index* player;  // of each feature. Those of one player lie together.
+  GaussRules rules;
+};
+
 // The rows of a linear model, in the user's own types: dense if `starts` is null, else CSR.
 struct Design {
   const void* values;
@@ -217,6 +240,9 @@ struct Isa {
   bool (*cholesky)(double* a, Index rows, Index width, Index begin, Index end, int threads);
   void (*cholesky_solve)(const double* factor, Index size, double* b);
   LinearRoutines linear;
+  // See slopes.hpp and shapley.hpp.
+  void (*slopes)(const char* accumulation, View x, View z, View weight, int threads, double* out);
+  void (*shapley)(const Explained&, const double* row, const double* other, double* out);
 };
 
 extern const Isa isa_baseline;

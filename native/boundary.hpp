@@ -25,6 +25,7 @@ using FormulaTuple = std::tuple<std::string, std::string, int>;
 const Isa& isa();  // the one in use
 void define_linear_models(nb::module_& m);
 void define_batches(nb::module_& m);
+void define_explanations(nb::module_& m);
 
 // Releases the GIL, unless the work (in nanoseconds, roughly) is less than winning it back.
 class Unlocked {

@@ -13,6 +13,8 @@ namespace {
 // In each accumulation, `term` is zero wherever x or z is, so that sparse rows can skip those
 // features. Under the shape exp2 the biases then cancel most of the sum for neighbours far from
 // the origin. `exponent` is one feature's share of the same total, free of that cancellation.
+// `weighted_slope` is a weight times the derivative in x of the textbook's term: (x - z)^2, |x -
+// z|, min(x, z) or (x - z)^2 / (x + z). At a kink it takes the mean of both sides.
 struct InnerProduct {
   static constexpr bool is_distance = false;
 
@@ -24,6 +26,11 @@ struct InnerProduct {
   template <class V, class T>
   static INLINE V exponent(V x, T z) {
     return (x - z) * T(-0.5) * (x - z);
+  }
+
+  template <class V>
+  static INLINE V weighted_slope(V x, V z, V weight) {
+    return 2 * (x - z) * weight;
   }
 };
 
@@ -41,6 +48,11 @@ struct Manhattan {
   static INLINE V exponent(V x, T z) {
     return absolute(x - z) * T(-0.5);
   }
+
+  template <class V>
+  static INLINE V weighted_slope(V x, V z, V weight) {
+    return (x > z ? weight : V{}) - (x < z ? weight : V{});
+  }
 };
 
 // Where x, z >= 0, Manhattan's term is simply the lesser of the two.
@@ -50,6 +62,11 @@ struct Minimum : Manhattan {
   template <class V, class T>
   static INLINE V term(V x, T z) {
     return smaller(x, z - V{});
+  }
+
+  template <class V>
+  static INLINE V weighted_slope(V x, V z, V weight) {
+    return (weight - Manhattan::weighted_slope(x, z, weight)) / 2;
   }
 };
 
@@ -69,6 +86,12 @@ struct ChiSquared {
   template <class V, class T>
   static INLINE V exponent(V x, T z) {
     return (x - z) / (x * T(-2) - (2 * z + tiny<T>)) * (x - z);
+  }
+
+  template <class V>
+  static INLINE V weighted_slope(V x, V z, V weight) {
+    const V share = (x - z) / (x + z + tiny<double>);
+    return share * (2 - share) * weight;
   }
 };
 

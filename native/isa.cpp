@@ -5,6 +5,8 @@
 #include "cholesky.hpp"
 #include "products.hpp"
 #include "relaxation.hpp"
+#include "shapley.hpp"
+#include "slopes.hpp"
 #include "smo.hpp"
 #include "sweeps.hpp"
 
@@ -20,6 +22,8 @@ const Isa ISA{routines<float>,
               cholesky,
               cholesky_solve,
               {project, combine, add_outer_rows, squared_norms, count_columns, select_columns,
-               dual_sweeps, joint_sweeps, primal_sweeps, lasso_sweeps}};
+               dual_sweeps, joint_sweeps, primal_sweeps, lasso_sweeps},
+              slopes,
+              shapley};
 
 }  // namespace softhull

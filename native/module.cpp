@@ -449,6 +449,7 @@ NB_MODULE(_core, m) {
   define_cholesky(m);
   define_linear_models(m);
   define_batches(m);
+  define_explanations(m);
   define_survey(m);
   define(m, "tally", tally_into);
   define(m, "select", select_into);

@@ -84,6 +84,22 @@ INLINE V absolute(V x) {
   }
 }
 
+INLINE double lane_sum(Vector<double> x) {
+  double sum = 0;
+  UNROLL for (int l = 0; l < lanes<double>; l++) {
+    sum += x[l];
+  }
+  return sum;
+}
+
+INLINE double lane_max(Vector<double> x) {
+  double most = x[0];
+  UNROLL for (int l = 1; l < lanes<double>; l++) {
+    most = larger(x[l], most);
+  }
+  return most;
+}
+
 INLINE Index pieces(Index count, Index each) {
   return (count + each - 1) / each;
 }

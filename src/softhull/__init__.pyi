@@ -1,6 +1,8 @@
 from . import geometry as geometry
 from . import model_selection as model_selection
 from . import plot as plot
+from .automatic.estimators import AutoSVC as AutoSVC
+from .automatic.estimators import AutoSVR as AutoSVR
 from .engine.certificate import Certificate as Certificate
 from .estimators.adoption import from_sklearn as from_sklearn
 from .estimators.audit import certify as certify
@@ -17,6 +19,7 @@ from .estimators.patching import unpatch_sklearn as unpatch_sklearn
 from .estimators.reduced import ReducedSet as ReducedSet
 from .estimators.regressors import SVR as SVR
 from .estimators.regressors import NuSVR as NuSVR
+from .explanation.explaining import explain as explain
 from .exporting import to_onnx as to_onnx
 from .libsvm_files import read_libsvm_model as read_libsvm_model
 from .libsvm_files import write_libsvm_model as write_libsvm_model

@@ -12,6 +12,8 @@ _Reals = NDArray[np.floating[Any]]
 _Formula = tuple[str, str, int]  # the names of an accumulation and a shape, and the degree
 
 GRAM_PADDING: int
+EXPLAINED_PADDING: int
+MOST_EXPLAINED_DEGREE: int
 
 class Points64:
     """Dense points, or CSR ones if `columns` and `starts` are given."""
@@ -185,6 +187,35 @@ def held_out_sums(
 
     Fit f has the held rows from held_starts[f] on, and its function s has the terms from
     starts[f * len(out) + s] on.
+    """
+
+def slopes(
+    accumulation: str,
+    rows: _Doubles,
+    vectors: _Doubles,
+    weight: _Doubles,
+    threads: int,
+    out: _Doubles,
+    /,
+) -> None:
+    """out[i, k] = sum_j weight[i, j] times the term's slope at rows[i, k] and vectors[k, j]"""
+
+def shapley(
+    formula: tuple[str, str, int],
+    vectors: _Doubles,
+    coef: _Doubles,
+    at_zero: _Doubles,
+    player: _Indices,
+    rules: tuple[_Doubles, _Doubles, _Indices],
+    rows: _Doubles,
+    background: _Doubles,
+    threads: int,
+    out: _Doubles,
+    /,
+) -> None:
+    """Set out[i, b, p, f] for the players p in which rows[i] and background[b] differ.
+
+    See `Explained` in native/api.hpp.
     """
 
 def extremes(

@@ -63,6 +63,12 @@ def forward_solved(matrix: Floats, columns: Floats) -> Floats:
     ]
 
 
+def inverse(matrix: Floats) -> Floats:
+    """Of a positive definite matrix."""
+    root = forward_solved(matrix, np.eye(len(matrix)))
+    return product(root, root)
+
+
 def solved_columns(factor: Floats, columns: Floats) -> Floats:
     """The X of U'U X = columns."""
     return np.array([solved(factor, column) for column in columns.T]).T

@@ -100,6 +100,11 @@ def output_container(transformer: BaseEstimator) -> object:
     return getattr(transformer, "_sklearn_output_config", {}).get("transform")
 
 
+def columns_of_part(fitted: BaseEstimator, name: str) -> list[int]:
+    """The positions of those that a ColumnTransformer gives to one of its parts."""
+    return list(fitted._transformer_to_input_indices[name])
+
+
 def target_dimensions(fitted: TransformedTargetRegressor) -> int:
     """Those of the y that it was fitted on, which its predictions have too."""
     return int(fitted._training_dim)

@@ -37,7 +37,8 @@ def to_onnx(model: Any) -> "ModelProto":
     parts = pipelines.split(model)
     svm = inner_svm(parts.last)
     for name, step in parts.steps:
-        if isinstance(svm, Estimator) and not transformers.is_known(step):
+        known = transformers.is_known(step) or isinstance(step, pipelines.SelfPreparing)
+        if isinstance(svm, Estimator) and not known:
             return _by_skl2onnx(model, name, step)
     predictor = _predictor(model, "to_onnx")
     try:

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from softhull import _sklearn
+from softhull._pickling import is_public
 from softhull.encoding import transformers
 from softhull.encoding.steps import width_after
 from softhull.estimators import pipelines
@@ -27,6 +28,7 @@ from softhull.formats.schema import State, require
 
 _WITH_KERNEL = SVC, NuSVC, BudgetSVC, SVR, NuSVR, OneClassSVM, SVDD
 KINDS = {kind.__name__: kind for kind in (*_WITH_KERNEL, LinearSVC, LinearSVR)}
+_AUTOMATIC = "AutoSVC", "AutoSVR"  # whose module is slow to load
 
 
 def save(model: Any, path: Location) -> None:
@@ -42,7 +44,7 @@ def save(model: Any, path: Location) -> None:
     """
     table = None
     if type(model).__name__ == "TableModel":
-        table = model._description.stored()
+        table = model._stored()
         model = model.estimator_
     container.write(_node(model) | {"table": table}, path)
 
@@ -68,6 +70,9 @@ def _node(model: BaseEstimator, name: str | None = None) -> State:
     if name is None and type(model) is ReducedSet:
         inner = _node(model._fitted_svm())
         return {"estimator": kind, "state": {"n_vectors": model.n_vectors, "svm": inner}}
+    if name is None and kind in _AUTOMATIC and is_public(type(model)):
+        state = model._stored_in_a_file() | {"estimator_": _node(model.estimator_)}
+        return {"estimator": kind, "state": state}
     if name is None:
         return {"estimator": kind, "state": _stored(model)}
     if model is None or isinstance(model, str):
@@ -135,6 +140,8 @@ def _check_widths(model: BaseEstimator) -> None:
     parts = pipelines.split(model)
     takers = [*(step.transformer for step in parts.steps), parts.last]
     for giver, taker in itertools.pairwise(takers):
+        if isinstance(giver, pipelines.SelfPreparing):  # which has checked its own
+            continue
         width = width_after(transformers.step_of(giver), giver.n_features_in_)
         require(width == taker.n_features_in_, "the width of a step")
     try:
@@ -176,6 +183,13 @@ def _restored(kind: object, stored: State, last: bool) -> BaseEstimator:
         except TypeError as error:
             raise ValueError(f"The model is inconsistent: {error}") from None
         return model
+    if last and kind in _AUTOMATIC:
+        from softhull.automatic import estimators
+
+        node = stored.get("estimator_", {})
+        require(_is_step(("", node)) and node["estimator"] in (*KINDS, "ReducedSet"), "the SVM")
+        inner = _restored(node["estimator"], node["state"], last=True)
+        return getattr(estimators, str(kind))._from_a_file(stored | {"estimator_": inner})
     if last:
         return _estimator(kind, stored)
     require(kind == "passthrough" or kind in transformers.KINDS, "the kind of a step")

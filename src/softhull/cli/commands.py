@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from softhull.cli import evaluation, libsvm_export, outputs, predictions, printing, writing
 from softhull.cli.guard import tell
+from softhull.cli.reasons import Reasons
 from softhull.cli.training import dataset, dependence, study, summary, testing
 from softhull.cli.training.recipe import Recipe
 from softhull.encoding.spelling import key
@@ -80,6 +81,7 @@ def train(a: Arguments) -> None:
     if not (a.output or a.force):
         outputs.check_default_name(output, data.target)
     data = dependence.respected(data, a.seed, a.random_split)
+    data = data.with_calendars() if recipe.is_automatic(data) else data
     data = testing.with_test_file(data, a.test) if a.test else data
     device = a.device or ("dask" if a.scheduler else "cpu")
     given |= {} if device == "cpu" else {"device": device}
@@ -148,6 +150,7 @@ def predict(a: Arguments) -> None:
         )
 
     stream = predictions.Stream(model, model._reader(_spelling(a)), a.force)
+    reasons = Reasons(model) if a.explain else None
     contrary = 0
 
     def batches() -> Iterator[writing.Columns]:
@@ -155,6 +158,7 @@ def predict(a: Arguments) -> None:
         for sheet, X in stream.batches(a.data, keep, a.quiet or not a.output):
             made = predictions.results(svm, X, a.scores, a.probabilities)
             contrary += predictions.against_the_odds(made)
+            made |= reasons.columns(X) if reasons else {}
             copied = predictions.kept(sheet, keep).items()
             yield {
                 f"input_{name}" if name in made else name: cells for name, cells in copied
@@ -262,6 +266,11 @@ def _write_libsvm(model: BaseEstimator | TableModel, path: Path, ranges: Path) -
     parts = pipelines.split(model.estimator_ if isinstance(model, TableModel) else model)
     if parts.steps or parts.of_targets:
         raise ValueError("LIBSVM's model file cannot hold a pipeline's scalers. Use ONNX.")
+    if isinstance(model, TableModel) and (model._steps or any(f.calendar for f in features)):
+        raise ValueError(
+            "LIBSVM's files cannot hold what this model has learned about its columns. Use ONNX or "
+            "C, or train with --kernel rbf."
+        )
     legend = libsvm_export.write_libsvm(parts.last, features, path, ranges)
     facts: dict[str, object] = {}
     notes = []

@@ -111,6 +111,7 @@ def predict(
     output: o.TableOutput = None,
     scores: o.Scores = False,
     probabilities: o.Probabilities = False,
+    explain: o.Explain = False,
     keep: o.Keep = None,
     force: o.GoOn = False,
     encoding: o.Encoding = None,

@@ -147,10 +147,15 @@ TaskOption = Annotated[
 Model = Annotated[
     ModelName | None,
     _option(
-        _MODEL, "Default: svc, svr or oneclasssvm; linear for text or width.", case_sensitive=False
+        _MODEL,
+        "Default: chosen with the columns' maps, unless a flag below fixes it.",
+        case_sensitive=False,
     ),
 ]
-Kernel = Annotated[KernelName | None, _option(_MODEL, "Default: rbf.", case_sensitive=False)]
+Kernel = Annotated[
+    KernelName | None,
+    _option(_MODEL, "Default: chosen, or rbf if a flag fixes the model.", case_sensitive=False),
+]
 Cost = Annotated[
     float | None, _option(_MODEL, "The cost of errors.", "--C", "-C", "-c", callback=_POSITIVE)
 ]
@@ -211,6 +216,7 @@ Scores = Annotated[bool, _option(None, "Add the decision values.", "--scores")]
 Probabilities = Annotated[
     bool, _option(None, "Add each class's probability.", "--probabilities", "--probability")
 ]
+Explain = Annotated[bool, _option(None, "Add each row's three strongest reasons.", "--explain")]
 Keep = Annotated[
     list[str] | None, _option(None, "Copy an input column. Repeatable.", metavar="COLUMN")
 ]

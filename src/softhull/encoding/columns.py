@@ -3,7 +3,7 @@
 The `Encoder` learns how to fill, scale and expand the columns, and is fitted again in each fold.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self, cast
 
@@ -12,9 +12,10 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from softhull._arrays import Floats, Indices, Mask, Matrix, dense
-from softhull.encoding import matrices, words
+from softhull.encoding import calendar, matrices, words
 from softhull.encoding.features import UNSEEN, Counts, Feature, Features
 from softhull.encoding.matrices import Part
+from softhull.encoding.piecewise import PiecewiseLinear
 
 UNUSUAL_GAPS = 0.01  # the share of a column under which a detector takes a gap for a fault
 
@@ -28,6 +29,8 @@ class Numbers(NamedTuple):
     centre: Floats
     scale: Floats
     marked: Mask
+    calendar: Mask
+    trend: Mask
 
 
 class Encoding:
@@ -40,9 +43,10 @@ class Encoding:
         self.numbers = numbers
         self.others = others
         widths = np.zeros(len(numeric) + len(others), np.int64)
-        widths[numeric] = 1 + numbers.marked
+        widths[numeric] = 1 + numbers.marked + calendar.WIDTH * numbers.calendar
         widths[list(others)] = [feature.width for feature in others.values()]
         self.width = int(widths.sum())
+        self._widths = widths
         self._starts = np.cumsum(widths) - widths
         text = any(feature.kind == "text" for feature in others.values())
         self._sparse = text or sum(f.width - 1 for f in others.values()) > _DENSE_UP_TO
@@ -59,10 +63,24 @@ class Encoding:
             centre=np.array([feature.centre for feature in own]),
             scale=np.array([feature.scale for feature in own]),
             marked=np.array([feature.marked for feature in own], bool),
+            calendar=np.array([feature.calendar for feature in own], bool),
+            trend=np.array([feature.trend for feature in own], bool),
         )
         encoding = cls(features.numeric, numbers, features.others)
         encoding.features = features
         return encoding
+
+    def named(self, names: Iterable[object]) -> Sequence[Feature]:
+        """Its features. If it was made for a matrix of numbers, they get these names."""
+        fields = zip(*(field.tolist() for field in self.numbers), strict=True)
+        numbers = (dict(zip(Numbers._fields, own, strict=True)) for own in fields)
+        both = zip(names, numbers, strict=True)
+        return self.features or [Feature(str(name), "number", **own) for name, own in both]
+
+    @property
+    def owners(self) -> Indices:
+        """For each output, the position of the column that it comes from."""
+        return np.arange(len(self._widths)).repeat(self._widths)
 
     def __call__(self, matrix: Matrix, counts: Counts) -> Matrix:
         """An unseen category is all zeros, unless there is a pool."""
@@ -82,24 +100,34 @@ class Encoding:
         return matrices.assembled(parts, self._sparse or sp.issparse(matrix))
 
     def _scaled(self, matrix: Matrix) -> list[Part]:
-        """The numeric features, and then their indicators of gaps."""
-        fill, centre, scale, marked = self.numbers
+        """The numeric features, and then their indicators of gaps and their calendars."""
+        fill, centre, scale, marked, dated, trend = self.numbers
+        scale = np.where(trend, scale, np.inf)
         starts = self._starts[self.numeric]
         values, columns = matrices.entries(matrix)
         gaps = np.isnan(values)
         filled = np.where(gaps, fill[columns], values)
+        whole = matrices.with_values(matrix, filled)
+        calendars = [
+            Part(
+                calendar.outputs(matrices.column(whole, k)),
+                starts[k] + 1 + marked[k] + np.arange(calendar.WIDTH),
+            )
+            for k in np.flatnonzero(dated).tolist()
+        ]
         if isinstance(matrix, np.ndarray):
             return [
                 Part((filled - centre) / scale, starts),
                 Part(1.0 * gaps[:, marked], starts[marked] + 1),
+                *calendars,
             ]
-        whole = matrices.with_values(matrix, filled)
         centred = np.flatnonzero(centre)
         others = np.flatnonzero(centre == 0)
         return [
             Part((dense(whole[:, centred]) - centre[centred]) / scale[centred], starts[centred]),
             Part(matrices.with_values(matrix, filled / scale[columns])[:, others], starts[others]),
             Part(matrices.with_values(matrix, gaps)[:, marked], starts[marked] + 1),
+            *calendars,
         ]
 
 
@@ -112,15 +140,20 @@ def _indicators(feature: Feature, positions: Indices) -> Matrix:
 class Encoder(TransformerMixin, BaseEstimator):
     """Numbers are standardised, or if not `centred` scaled to a greatest size of 1.
 
-    A gap gets the median. But if it is `detecting`, an unusual gap gets a number far outside.
+    Numbers that are `alike`, such as pixels or wavelengths, all get the same scale. A gap gets the
+    median. But if it is `detecting`, an unusual gap gets a number far outside.
     """
 
-    def __init__(self, features: Features, centred: bool = True, detecting: bool = False) -> None:
+    def __init__(
+        self, features: Features, centred: bool = True, detecting: bool = False, alike: bool = False
+    ) -> None:
         self.features = features
         self.centred = centred
         self.detecting = detecting
+        self.alike = alike
 
-    def fit(self, X: Matrix, y: object = None) -> Self:
+    def fit(self, X: Matrix, y: object = None, **unused: object) -> Self:
+        """The keywords are those of `LearnedEncoder`."""
         others = {}
         self._positions: dict[int, Indices] = {}
         self._counts: Counts = {}
@@ -160,19 +193,30 @@ class Encoder(TransformerMixin, BaseEstimator):
                 binary = matrices.sums(matrix, (values != 0) & (values != 1)) == 0
                 centre = np.where(full & ~binary, mean, 0)
                 scale = np.where(~binary & (low < high), np.sqrt(squares / rows), 1)
+                if self.alike and (low < high).any():
+                    scale[:] = np.sqrt(np.mean(squares[low < high]) / rows)
             else:
                 centre = np.zeros(width)
                 size = np.maximum(np.abs(low), np.abs(high))
+                size = np.full(width, size.max(initial=0)) if self.alike else size
                 scale = np.where(size > 0, size, 1)
         for k in self.features.numeric[~((scale > 0) & (scale < np.inf) & np.isfinite(centre))]:
-            name = self.features[k].name
+            name = self.features[k].name or int(k)
             raise ValueError(f"Column {name!r} has numbers too large or small to scale.")
         empty = matrices.sums(matrix, gaps) / rows
         if self.detecting:
             # Standardised rows lie about sqrt(width) from their centre, and this is well beyond.
             outside = high + scale * (10 + 3 * np.sqrt(len(self.features)))
             fill = np.where(empty < UNUSUAL_GAPS, outside, fill)
-        return Numbers(fill, centre, scale, empty > 0)
+        own = [self.features[k] for k in self.features.numeric.tolist()]
+        dated = np.array([feature.calendar for feature in own], bool)
+        trend = np.array([feature.trend for feature in own], bool)
+        return Numbers(fill, centre, scale, empty > 0, dated, trend)
+
+    @property
+    def maps_(self) -> PiecewiseLinear | None:
+        """What follows the encoding in `transform`."""
+        return None
 
     @property
     def features_(self) -> list[Feature]:

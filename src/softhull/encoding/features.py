@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 import numpy as np
 
 from softhull._arrays import Indices, Sparse
+from softhull.encoding import calendar
 from softhull.encoding.spelling import category_key
 
 NUMERIC = "number", "date", "time"
@@ -39,6 +40,8 @@ class Feature:
     centre: float = 0.0
     scale: float = 1.0
     marked: bool = False  # whether an indicator of gaps follows the number
+    calendar: bool = False  # whether a date's weekday, season and time of day follow those
+    trend: bool = True  # whether the number itself counts. If not, it is always encoded as 0.
     pooled: bool = False  # whether an indicator of all other categories follows them
     idf: tuple[float, ...] = ()
 
@@ -66,11 +69,14 @@ class Feature:
 
     @property
     def width(self) -> int:
-        return 1 + self.marked if self.kind in NUMERIC else len(self.categories) + self.pooled
+        if self.kind in NUMERIC:
+            return 1 + self.marked + calendar.WIDTH * self.calendar
+        return len(self.categories) + self.pooled
 
     def outputs(self) -> list[str]:
         if self.kind in NUMERIC:
-            return [self.name, f"{self.name} is missing"] if self.marked else [self.name]
+            more = ["is missing"] * self.marked + list(calendar.NAMES) * self.calendar
+            return [self.name, *(f"{self.name} {words}" for words in more)]
         if self.kind == "text":
             return [f"{self.name} has '{word}'" for word in self.categories]
         names = (*self.categories, "another") if self.pooled else self.categories
@@ -92,6 +98,12 @@ class Features(list[Feature]):
 
     def __sklearn_clone__(self) -> Self:
         return self
+
+    def with_calendars(self) -> Self:
+        """In which each date gives its weekday and season too."""
+        dated = type(self)(replace(f, calendar=True) if f.kind == "date" else f for f in self)
+        dated.counts = self.counts
+        return dated
 
 
 def refuse_text(features: Sequence[Feature], form: str) -> None:

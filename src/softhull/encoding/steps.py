@@ -1,11 +1,13 @@
 """The steps that take a row of numbers to the model. The exports walk a list of them once."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from softhull._arrays import Floats
+from softhull._arrays import Floats, Indices, Matrix, dense
 from softhull.encoding.columns import Encoding
+from softhull.encoding.piecewise import PiecewiseLinear
 
 
 class Affine(NamedTuple):
@@ -51,11 +53,32 @@ class UnitLength(NamedTuple):
         return True
 
 
-NumericStep: TypeAlias = Affine | Projection | UnitLength
+NumericStep: TypeAlias = Affine | PiecewiseLinear | Projection | UnitLength
 Step: TypeAlias = Encoding | NumericStep  # An encoding of columns can only come first.
 
 
 def width_after(step: Step, width: int) -> int:
     if isinstance(step, Encoding):
         return step.width
+    if isinstance(step, PiecewiseLinear):
+        return len(step.columns)
     return int(step.axes.shape[1]) if isinstance(step, Projection) else width
+
+
+def applied(steps: Sequence[NumericStep], X: Matrix) -> Matrix:
+    for step in steps:
+        X = step(X) if isinstance(step, PiecewiseLinear) else step(dense(X))
+    return X
+
+
+def owners_after(steps: Sequence[Step], width: int) -> Indices | None:
+    """For each result, the column that it comes from. None if a step mixes columns."""
+    owners = np.arange(width)
+    for step in steps:
+        if isinstance(step, Encoding):
+            owners = owners[step.owners]
+        elif isinstance(step, PiecewiseLinear):
+            owners = owners[step.columns]
+        elif not isinstance(step, Affine):
+            return None
+    return owners

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from softhull._arrays import shape_of
+from softhull._sklearn import take
 from softhull.engine.certificate import Certificate
 from softhull.engine.devices.base import CPU
 from softhull.engine.models.model import Model
@@ -47,6 +48,11 @@ def certify(model: BaseEstimator, X: Any, y: Any = None, sample_weight: Any = No
         classifier the offset "margin". For ReducedSet it is restricted to the model's vectors.
     """
     y = pipelines.targets_as_fitted(model, y)
+    rows = pipelines.rows_as_fitted(model)
+    if rows is not None:
+        X, y, sample_weight = (
+            each if each is None else take(each, rows) for each in (X, y, sample_weight)
+        )
     model, X = pipelines.unwrapped(model, X)
     svm = inner_svm(model)
     twin = _twin(svm)

@@ -18,8 +18,9 @@ from softhull._sklearn import Interval, StrOptions
 from softhull.engine.devices import device_for
 from softhull.engine.devices.base import Device
 from softhull.engine.kernels import NAMED, kernel_type
-from softhull.engine.kernels.base import Kernel
+from softhull.engine.kernels.base import BuiltInKernel, Kernel
 from softhull.engine.kernels.sparse import widened
+from softhull.engine.models import gradients
 from softhull.engine.models.model import Model, NotFinite, within_memory
 from softhull.engine.models.standard import support_vectors_of
 from softhull.engine.settings import Settings
@@ -104,6 +105,19 @@ class BaseSVM(Estimator):
             raise AttributeError("coef_ is only available after a fit with the linear kernel.")
         stored_values(normals).flags.writeable = False
         return normals
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """How much the decision values change with each feature, as shares of the sum.
+
+        Each is the root mean square of the gradient at the support vectors, times the feature's
+        deviation among them. They are computed at each call.
+        """
+        if "_fitted" not in self.__dict__ or not isinstance(self._model.kernel, BuiltInKernel):
+            raise AttributeError("feature_importances_ needs a fit with a built-in kernel.")
+        model = self._model
+        with computing(self.n_jobs):
+            return gradients.as_importances(gradients.sensitivities(model, model.expansion.vectors))
 
     @property
     def _gamma(self) -> float:

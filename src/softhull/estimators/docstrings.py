@@ -98,6 +98,32 @@ nu_, C_ : float, or an array with one for each decision function
         The values with which NuSVC and SVC give this model.
     classes_, class_weight_, probA_, probB_
         As in scikit-learn. A class without weight is left out.""",
+    "{automatic parameters and attributes}": """\
+cv : int, splitter or iterable of splits, default=None
+        The folds on which candidates are compared. None takes as many of five shuffled folds as
+        hold out 600 rows. Those, and a number of folds, keep the `groups` of `fit` whole.
+    scoring : str or callable, default=None
+        As for SearchCV. None is accuracy under the class weights, or the regression's mean loss.
+    max_time : float, default=None
+        Seconds for the whole fit. With too few, it returns a finished model of fewer rows, and
+        warns. With None, a model with a kernel is exact up to 100,000 rows.
+    random_state : int, RandomState or None, default=0
+    n_jobs : int, default=None
+        Threads, as for the other estimators.
+    verbose : bool, default=False
+        Whether to show a progress bar, on standard error.
+
+    Attributes
+    ----------
+    estimator_ : the fitted SVM, which takes the result of `transform`
+    certificate_ : Certificate
+        The SVM's.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        How much the decision values change with each of X's own columns, as shares of the sum.
+    training_rows_ : ndarray of int, or None
+        The rows that the SVM was fitted on, if not all.
+    n_features_in_, feature_names_in_
+        Of X. A frame's columns are found by name at prediction, in any order.""",
     "{attributes}": """\
 certificate_ : Certificate
         The evidence that the fit is optimal: converged, primal, dual, gap and violation.
@@ -105,6 +131,8 @@ certificate_ : Certificate
         As in scikit-learn. `support_` indexes the rows that were passed to `fit`.
     gamma_ : float
         The value of gamma that was used.
+    feature_importances_ : ndarray of shape (n_features,)
+        How much the decision values change with each feature, as shares of the sum.
     n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
         As in scikit-learn.""",
 }

@@ -56,7 +56,16 @@ def standard_model(estimator: BaseEstimator) -> Model:
         )
     if not hasattr(type(estimator), "_standard_name"):
         raise TypeError(f"Expected one of softhull's estimators, not {type(estimator).__name__}.")
+    refuse_most_probable(estimator._model)
     return standard_form(estimator._model)
+
+
+def refuse_most_probable(model: Model) -> None:
+    if isinstance(model.readout, Classes) and model.readout.calibration.decides:
+        raise ValueError(
+            "This model predicts the most probable class, and that format goes by the side of the "
+            "boundary. Use ONNX, the C export or softhull.save."
+        )
 
 
 def to_sklearn(estimator: BaseEstimator) -> BaseEstimator:

@@ -37,7 +37,7 @@ def encoded(estimator: BaseEstimator, y: Any, weight: Floats) -> tuple[Labels, I
     if len(classes) < 2:
         raise ValueError("The number of classes has to be greater than one; got 1 class.")
     totals = np.bincount(labels, weight).astype(np.float64)
-    return classes, labels, _factors(estimator.class_weight, classes.tolist(), totals)
+    return classes, labels, class_factors(estimator.class_weight, classes.tolist(), totals)
 
 
 def label_matrix(y: Any, count: int) -> Mask | Sparse | None:
@@ -82,10 +82,12 @@ def multilabel_data(
 def side_factors(estimator: BaseEstimator, totals: Floats, weight: Floats) -> Floats:
     """For labels with these total weights, a row each with the factors of its classes 0 and 1."""
     both = np.column_stack([np.maximum(weight.sum() - totals, 0), totals])
-    return np.array([_factors(estimator.class_weight, [0, 1], pair) for pair in both])
+    return np.array([class_factors(estimator.class_weight, [0, 1], pair) for pair in both])
 
 
-def _factors(class_weight: ClassWeight, labels: list[object], totals: Floats) -> Floats:
+def class_factors(
+    class_weight: ClassWeight, labels: list[object], totals: Floats, all_classes: bool = True
+) -> Floats:
     """A label's key is the label itself or, for text such as "404", also that number."""
     factors = np.ones(len(labels))
     if isinstance(class_weight, str):  # which can only be "balanced"
@@ -100,7 +102,9 @@ def _factors(class_weight: ClassWeight, labels: list[object], totals: Floats) ->
 
     keys = [key(label) for label in labels]
     missing = [label for label, k in zip(labels, keys, strict=True) if k not in class_weight]
-    if missing and class_weight.keys() - set(keys):  # A key without a class is then a slip.
+    if (
+        all_classes and missing and class_weight.keys() - set(keys)
+    ):  # A key without a class is then a slip.
         raise ValueError(f"The classes, {missing}, are not in class_weight")
     factors = np.array([class_weight.get(k, 1.0) for k in keys], np.float64)
     if not (np.isfinite(factors) & (factors >= 0)).all():

@@ -118,6 +118,7 @@ class BaseLinear(Estimator):
             raise ValueError(
                 f"scikit-learn's {self._standard_name} has no matrix as y. Use softhull.save."
             )
+        export.refuse_most_probable(self._model)
         theirs = export.alike(SVMS[self._standard_name], self)
         if self.intercept_scaling == "auto":
             theirs.intercept_scaling = getattr(self, "intercept_scaling_", 1.0)

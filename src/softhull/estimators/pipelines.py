@@ -1,5 +1,6 @@
 """The SVM at the end of a fitted Pipeline, search or scaled target, and the steps around it."""
 
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,21 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from softhull._arrays import Indices
 from softhull._sklearn import BaseSearchCV
+from softhull.encoding.steps import Step
+
+
+class SelfPreparing(BaseEstimator, ABC):
+    """An estimator that is its own first step: `transform` gives the rows of its `estimator_`."""
+
+    estimator_: BaseEstimator
+    training_rows_: Indices | None  # on which that was fitted, if not all
+
+    @property
+    @abstractmethod
+    def _steps(self) -> list[Step]:
+        """What `transform` does with the columns that it has read."""
 
 
 class NamedStep(NamedTuple):
@@ -43,6 +58,9 @@ def split(model: BaseEstimator) -> Parts:
         check_is_fitted(model)
         inner = split(model.regressor_)
         return inner._replace(of_targets=[model.transformer_, *inner.of_targets])
+    if isinstance(model, SelfPreparing):
+        check_is_fitted(model)
+        return Parts([NamedStep(type(model).__name__, model)], model.estimator_, [])
     named = _active_steps(model) if isinstance(model, Pipeline) else []
     if not named:
         return Parts([], model, [])
@@ -72,6 +90,13 @@ def unwrapped(model: BaseEstimator, X: Any) -> tuple[BaseEstimator, Any]:
             )
         X = step.transform(X)
     return parts.last, X
+
+
+def rows_as_fitted(model: BaseEstimator) -> Indices | None:
+    """Those of the rows given to `fit` that the last step saw, if not all."""
+    steps = split(model).steps
+    last = steps[-1].transformer if steps else None
+    return last.training_rows_ if isinstance(last, SelfPreparing) else None
 
 
 def targets_as_fitted(model: BaseEstimator, y: Any) -> Any:

@@ -7,6 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from softhull.encoding import transformers
+from softhull.encoding.columns import Encoding
+from softhull.encoding.steps import Step
 from softhull.engine.models.expansions import Weights
 from softhull.engine.models.model import Model
 from softhull.engine.models.readouts import Classes, Region
@@ -25,16 +27,25 @@ def predictor_of(fitted: BaseEstimator, what: str) -> Predictor:
             f"{what} takes one of softhull's estimators, not {type(svm).__name__}. "
             "skl2onnx.to_onnx exports wrappers around them."
         )
+    steps = list[Step]()
     for name, transformer in parts.steps:
-        if not transformers.is_known(transformer):
+        if isinstance(transformer, pipelines.SelfPreparing) and steps:
+            raise TypeError(f"{what} cannot hold steps before an {name}, which needs none.")
+        if isinstance(transformer, pipelines.SelfPreparing):
+            steps += transformer._steps
+        elif transformers.is_known(transformer):
+            steps.append(transformers.step_of(transformer))
+        else:
             raise transformers.refusal(name, transformer, what)
     model = model_for_own_targets(svm, parts.of_targets, what)
     first = parts.steps[0].transformer if parts.steps else svm
     names = getattr(first, "feature_names_in_", None)
+    if steps and isinstance(steps[0], Encoding) and steps[0].features:  # which may be only some
+        names = np.array([feature.name for feature in steps[0].features], object)
     return Predictor(
-        steps=[transformers.step_of(transformer) for _, transformer in parts.steps],
+        steps=steps,
         model=model,
-        width=getattr(first, "n_features_in_", 0),
+        width=getattr(first, "n_features_in_", 0) if names is None else len(names),
         names=None if names is None else names.tolist(),
         break_ties=getattr(svm, "break_ties", False),
         by_pair=getattr(svm, "decision_function_shape", "") == "ovo",

@@ -69,7 +69,7 @@ class ReducedSet(PickledByPublicName, MetaEstimatorMixin, BaseEstimator):
     certificate_ : Certificate
         Of the problem that is restricted to these vectors. If that is solved, its reason is
         "restricted", and never "optimal".
-    classes_, gamma_, epsilon_, n_iter_, n_features_in_, feature_names_in_
+    classes_, gamma_, epsilon_, n_iter_, n_features_in_, feature_names_in_, feature_importances_
         As the estimator's.
     """
 
@@ -89,6 +89,7 @@ class ReducedSet(PickledByPublicName, MetaEstimatorMixin, BaseEstimator):
     n_features_in_ = _shown("n_features_in_")
     feature_names_in_ = _shown("feature_names_in_")
     coef_ = _shown("coef_")
+    feature_importances_ = _shown("feature_importances_")
 
     def __init__(self, estimator: SVC | NuSVC | SVR | NuSVR, n_vectors: int = 500) -> None:
         self.estimator = estimator

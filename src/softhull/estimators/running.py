@@ -26,6 +26,11 @@ class Supervision(NamedTuple):
     fits: list[Fit]
     warnings: list[str]  # which are then the supervisor's to give
 
+    @classmethod
+    def as_they_are(cls) -> "Supervision":
+        """With no limits of its own, on the threads that are allowed now."""
+        return cls(lambda settings, rows: settings, _threads.count(), [], [])
+
 
 supervision = ContextVar[Supervision | None]("supervision", default=None)
 

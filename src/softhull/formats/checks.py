@@ -62,6 +62,12 @@ def _check_softmax(fitted: State, of_classes: bool) -> None:
     require(softmax is False or (softmax is True and possible), "_softmax")
 
 
+def _check_most_probable(fitted: State, of_classes: bool) -> None:
+    if "_most_probable" in fitted:
+        possible = of_classes and np.size(fitted.get("probA_", ())) > 0
+        require(fitted["_most_probable"] is True and possible, "_most_probable")
+
+
 def check_linear(fitted: State, classifies: bool) -> None:
     array = partial(_array, fitted)
     width = _width(fitted)
@@ -85,6 +91,7 @@ def check_linear(fitted: State, classifies: bool) -> None:
     if "_cancellation" in fitted:
         _number(fitted, "_cancellation", float, 0, math.inf)
     _check_softmax(fitted, count > 2 and not matrix)
+    _check_most_probable(fitted, classifies and not matrix)
     _number(fitted, "n_iter_", int, 0)
     _number(fitted, "intercept_scaling_", Real, math.ulp(0))
     require(_parts(fitted) in (1, count), "certificate_")
@@ -118,6 +125,7 @@ def check_with_kernel(fitted: State, kind: Kind) -> None:
     classes = np.size(fitted.get("classes_", ()))
     require((classes > 0) == (kind == "classes") == ("classes_" in fitted), "classes_")
     sums, lines, groups = _layout(kind, fitted, classes)
+    _check_most_probable(fitted, groups == classes > 1)
     count = np.size(fitted.get("support_", 0))
     array("intercept_", (sums,))
     array("_costs", (sums,), None)

@@ -22,6 +22,7 @@ from softhull.formats.schema import FORMAT, State, require
 # objects are pickled by their public names, but a class, a function or a result of the geometry is
 # pickled by the module that defined it. A module that is listed here may move.
 OLD_MODULES = {
+    "softhull.automatic.estimators": "softhull",
     "softhull.engine.certificate": "softhull",
     "softhull.estimators.adoption": "softhull",
     "softhull.estimators.audit": "softhull",
@@ -31,6 +32,7 @@ OLD_MODULES = {
     "softhull.estimators.patching": "softhull",
     "softhull.estimators.reduced": "softhull",
     "softhull.estimators.regressors": "softhull",
+    "softhull.explanation.explaining": "softhull.explanation.explaining",
     "softhull.exporting": "softhull",
     "softhull.geometry.description": "softhull.geometry.description",
     "softhull.geometry.hull": "softhull.geometry.hull",
@@ -142,6 +144,12 @@ def search(stored: State) -> State:
     """The pickled state of a SearchCV. Formats 1 and 2 lack the number and `tune_rest`."""
     _format_of(stored, unnumbered=2)
     return {"tune_rest": False, **stored, "_format": FORMAT}
+
+
+def automatic(stored: State) -> State:
+    """The state of an AutoSVC or AutoSVR, which format 3 was the first to have."""
+    _format_of(stored)
+    return dict(stored)
 
 
 def table(stored: Any) -> State:

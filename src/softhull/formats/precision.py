@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from softhull._arrays import SINGLE_EPSILON, Floats, Matrix, stored_values
+from softhull.encoding.columns import Encoding
+from softhull.encoding.piecewise import PiecewiseLinear
 from softhull.encoding.steps import Affine, Projection, Step
 from softhull.engine.models.model import Model, NotFinite
 from softhull.engine.models.readouts import Classes
@@ -41,7 +43,17 @@ def _loses_digits(steps: Sequence[Step]) -> bool:
             size = np.sqrt(np.maximum(size, np.abs(step.centre)) ** 2 @ step.axes**2)
             if (size > _MOST_CANCELLATION * step.deviation).any():
                 return True
-        else:  # An encoding takes float64 columns, and a length is relative.
+        elif isinstance(step, Encoding) and not step.features:
+            size = np.abs(step.numbers.centre / step.numbers.scale)[step.owners]
+            if (size > _MOST_CANCELLATION).any():
+                return True
+        elif isinstance(step, PiecewiseLinear):
+            # The kernel changes much over a height of 1.
+            before = size[step.columns, None] if isinstance(size, np.ndarray) else size
+            size = ((before + np.abs(step.knots[:, 1:])) * step.slopes).max(axis=1)
+            if (size > _MOST_CANCELLATION).any():
+                return True
+        else:  # Named columns come as float64, and a length is relative.
             size = 0.0
     return False
 

@@ -45,6 +45,7 @@ PRIVATE_ENTRIES = frozenset(
         "_normals",
         "_outputs",
         "_softmax",
+        "_most_probable",
         "_precedence",
         "_open_width",
         "_libsvm_probability",
@@ -68,6 +69,7 @@ LINEAR_MODEL = frozenset(
         "_matrix",
         "_cancellation",
         "_softmax",
+        "_most_probable",
     }
 )
 

@@ -75,6 +75,8 @@ def kernel_entries(model: Model) -> State:
         entries["classes_"] = readout.classes
         entries["probA_"] = readout.calibration.prob_a
         entries["probB_"] = readout.calibration.prob_b
+    if isinstance(readout, Classes) and readout.calibration.decides:
+        entries["_most_probable"] = True
     if isinstance(readout, AgainstRest):
         entries["_outputs"] = readout.matrix or "classes"
         entries["_softmax"] = readout.calibration.softmax
@@ -123,7 +125,8 @@ def _readout(entries: State, kind: Kind) -> Readout:
 def _calibration(entries: State) -> Calibration:
     if "probA_" not in entries:
         return Calibration()
-    return Calibration(entries["probA_"], entries["probB_"], entries.get("_softmax", False))
+    sigmoids = entries["probA_"], entries["probB_"]
+    return Calibration(*sigmoids, entries.get("_softmax", False), "_most_probable" in entries)
 
 
 def linear_entries(model: Model) -> State:
@@ -143,6 +146,7 @@ def linear_entries(model: Model) -> State:
         "probA_": calibration.prob_a if calibrated else None,
         "probB_": calibration.prob_b if calibrated else None,
         "_softmax": calibration.softmax,
+        "_most_probable": calibration.decides or None,
         "_matrix": None if single else "dense",
         "_cancellation": weights.cancellation,
         "_duals": weights.duals,

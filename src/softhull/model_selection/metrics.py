@@ -40,6 +40,12 @@ def reads_only_predictions(scorer: Scorer, estimator: BaseEstimator) -> bool:
     return all(metric and metric.methods == ("predict",) for metric in found)
 
 
+def needs_probabilities(scorer: Scorer) -> bool:
+    """Whether it may ask for them."""
+    metric = metric_of(scorer)
+    return not (metric and {"predict", "decision_function"}.intersection(metric.methods))
+
+
 class HeldRows(NamedTuple):
     """The held-out rows of many folds, end to end."""
 

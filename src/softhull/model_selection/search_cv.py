@@ -59,7 +59,7 @@ from softhull.model_selection import automatic, metrics, one_class, pooling, pre
 from softhull.model_selection.cluster import RemoteTrials, SharedRows
 from softhull.model_selection.folds import Data
 from softhull.model_selection.rules import Outcome, Rules
-from softhull.model_selection.splits import splits_of
+from softhull.model_selection.splits import numbered_groups, splits_of
 from softhull.model_selection.trials import Trials
 from softhull.model_selection.watching import Watcher
 from softhull.model_selection.wrappers import final_step, fit_prefix, svms_in
@@ -266,7 +266,7 @@ class SearchCV(PickledByPublicName, Search):
         X, y = indexable(on_host(X), in_memory(y))
         params = {name: on_host(value) for name, value in params.items()}
         groups = params.get("groups")
-        groups = None if groups is None else _numbered(groups, count_rows(X))
+        groups = None if groups is None else numbered_groups(groups, count_rows(X))
         by_groups = groups is not None and (self.cv is None or isinstance(self.cv, Integral))
         if by_groups:
             del params["groups"]
@@ -351,13 +351,6 @@ class SearchCV(PickledByPublicName, Search):
 
 
 converter.register(SearchCV)
-
-
-def _numbered(groups: Any, count: int) -> Indices:
-    groups = np.asarray(in_memory(groups))
-    if groups.shape != (count,):
-        raise ValueError(f"groups has shape {groups.shape}, but X has {count} rows.")
-    return np.asarray(np.unique(groups, return_inverse=True)[1], np.int64)
 
 
 def _keeping_groups_whole(splitter: BaseCrossValidator, groups: Indices) -> BaseCrossValidator:

@@ -8,6 +8,7 @@ from sklearn.model_selection import BaseCrossValidator, LeaveOneOut
 
 from softhull._arrays import Indices, Mask, count_rows
 from softhull._sklearn import Arguments
+from softhull.engine.devices.lazy import in_memory
 
 
 class Split(NamedTuple):
@@ -58,3 +59,10 @@ def splits_of(splitter: BaseCrossValidator, X: Any, y: Any, arguments: Arguments
     if not splits:
         raise ValueError("No fits were performed: cv gave no splits.")
     return splits
+
+
+def numbered_groups(groups: Any, count: int) -> Indices:
+    groups = np.asarray(in_memory(groups))
+    if groups.shape != (count,):
+        raise ValueError(f"groups has shape {groups.shape}, but X has {count} rows.")
+    return np.asarray(np.unique(groups, return_inverse=True)[1], np.int64)

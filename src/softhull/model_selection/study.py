@@ -18,12 +18,12 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from softhull import _threads
 from softhull._arrays import Floats, count_rows
 from softhull._sklearn import Arguments, Routed, Scorer, scorers_in
 from softhull.engine.devices import device_for
 from softhull.engine.devices.lazy import in_memory, on_host
 from softhull.estimators.common import Estimator
+from softhull.estimators.pipelines import SelfPreparing
 from softhull.estimators.reduced import ReducedSet
 from softhull.estimators.running import (
     Supervision,
@@ -50,7 +50,7 @@ _BLOCK_INDICES = 2**21
 
 def is_ours(estimator: object) -> bool:
     """Whether it is one of softhull's estimators or searches, alone or at the end of a Pipeline."""
-    return isinstance(final_step(estimator)[0], Estimator | ReducedSet | SearchCV)
+    return isinstance(final_step(estimator)[0], Estimator | ReducedSet | SearchCV | SelfPreparing)
 
 
 class Study:
@@ -154,7 +154,7 @@ class Study:
     def around_own_loop(self, splits: list[Split]) -> Iterator[Iterator[Split]]:
         """For a caller that fits an estimator on each of the splits that it is given in turn."""
         with self._running(len(splits)) as counter:
-            watched = Supervision(lambda settings, rows: settings, _threads.count(), [], [])
+            watched = Supervision.as_they_are()
 
             def in_turn() -> Iterator[Split]:
                 for split in splits:

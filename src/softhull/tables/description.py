@@ -1,11 +1,16 @@
 """What a TableModel knows of its training table. docs/formats.md explains each entry."""
 
 import math
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import msgspec
+import numpy as np
+import scipy.sparse as sp
 
+from softhull._arrays import Matrix, stored_values
 from softhull.encoding.features import KINDS, NUMERIC, Feature
+from softhull.encoding.piecewise import PiecewiseLinear
 from softhull.formats import migrations
 from softhull.formats.schema import FORMAT, State, require
 
@@ -40,6 +45,23 @@ class Description(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     missing: list[str]
     target_position: int | None
 
+    @classmethod
+    def of_columns(cls, features: Sequence[Feature], target: str | None, marks: str = "") -> Self:
+        """For a model that was not trained on a file."""
+        return cls(
+            features=list(features),
+            target=target,
+            baseline=None,
+            notes={},
+            rows=None,
+            scores={},
+            assessment=None,
+            header=True,
+            marks=marks,
+            missing=[],
+            target_position=None,
+        )
+
     def stored(self) -> State:
         """As a model file and a pickle hold it."""
         entries: State = msgspec.to_builtins(msgspec.structs.replace(self, features=[]))
@@ -52,7 +74,8 @@ class Description(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     def restored(cls, stored: object) -> Self:
         """From what any release stored, which is checked in full."""
         entries = migrations.table(stored)
-        del entries["_format"]
+        for name in "_format", *Learned._fields:
+            entries.pop(name, None)
         try:
             # A pickle may hold NumPy's numbers.
             plain = msgspec.to_builtins(entries, enc_hook=lambda number: number.item())
@@ -69,6 +92,40 @@ class Description(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         return found
 
 
+class Learned(NamedTuple):
+    """The arrays that are stored beside a description's entries."""
+
+    maps: PiecewiseLinear | None = None  # which follow the encoding
+    background: Matrix | None = None  # means of groups of rows, as the SVM sees them
+
+    @property
+    def steps(self) -> list[PiecewiseLinear]:
+        return [self.maps] if self.maps else []
+
+    def stored(self) -> State:
+        entries = {"maps": self.maps and self.maps._asdict(), "background": self.background}
+        return {name: value for name, value in entries.items() if value is not None}
+
+    @classmethod
+    def restored(cls, stored: State) -> Self:
+        maps: Any = stored.get("maps")
+        if maps is not None:
+            require(isinstance(maps, dict) and tuple(maps) == PiecewiseLinear._fields, "the maps")
+            maps = PiecewiseLinear(**maps)
+            require(maps.is_usable(), "the maps")
+        rows: Any = stored.get("background")
+        if rows is not None:
+            is_matrix = isinstance(rows, np.ndarray) or sp.issparse(rows)
+            require(is_matrix and rows.ndim == 2 and rows.dtype == np.float64, "the background")
+            require(rows.shape[0] and np.isfinite(stored_values(rows)).all(), "the background")
+        return cls(maps, rows)
+
+    def check_widths(self, encoded: int, taken: int) -> None:
+        """Against those of the encoding and the SVM."""
+        require(not self.maps or self.maps.columns[-1] < encoded, "the maps")
+        require(self.background is None or self.background.shape[1] == taken, "the background")
+
+
 def _is_sound(feature: Feature) -> bool:
     """Whether its fields agree with one another."""
     if feature.kind == "text":
@@ -78,6 +135,7 @@ def _is_sound(feature: Feature) -> bool:
     return (
         feature.kind in KINDS
         and bool(feature.categories) != (feature.kind in NUMERIC)
+        and (feature.kind == "date" or (feature.trend and not feature.calendar))
         and math.isfinite(feature.centre)
         and 0 < feature.scale < math.inf
         and 0 <= feature.empty <= 1

@@ -8,12 +8,12 @@ from typing import Any, Self, cast
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
-from softhull._arrays import Floats, Labels, Matrix, dense
+from softhull._arrays import Floats, Labels, Matrix
 from softhull._pickling import PickledByPublicName
 from softhull.encoding import matrices
 from softhull.encoding.columns import Encoding
 from softhull.encoding.features import Feature, Features
-from softhull.encoding.steps import NumericStep, width_after
+from softhull.encoding.steps import NumericStep, applied, width_after
 from softhull.engine.certificate import Certificate
 from softhull.engine.models.readouts import AgainstRest
 from softhull.estimators import pipelines
@@ -24,7 +24,7 @@ from softhull.formats.schema import State, require
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.coding import Coded, coded
 from softhull.tables.columns import from_frame
-from softhull.tables.description import Description
+from softhull.tables.description import Description, Learned
 from softhull.tables.sheet import LABEL, MOST_COLUMNS, Sheet, Spelling
 
 
@@ -51,19 +51,25 @@ class TableModel(PickledByPublicName):
         self,
         estimator: BaseEstimator,
         description: Description | State,
+        learned: Learned = Learned(),
         steps: Sequence[NumericStep] = (),
     ) -> None:
+        """The `steps` are those of a saved Pipeline that the command was given."""
         if not isinstance(description, Description):  # as files and pickles have it
-            description = Description.restored(description)
+            stored = description
+            description = Description.restored(stored)
+            learned = Learned.restored(stored)
         _check(estimator, description)
         self.estimator_ = estimator
         self._description = description
         self._features = Features(description.features)
         self._numbers = {feature.name for feature in self._features if feature.kind == "number"}
         self._encoding = Encoding.of(self._features)
-        self._steps = steps  # which follow the encoding, if the command was given a Pipeline
+        self._learned = learned
+        self._steps = [*learned.steps, *steps]
         width = self._encoding.width
-        for step in steps:
+        learned.check_widths(width, estimator.n_features_in_)
+        for step in self._steps:
             width = width_after(step, width)
         require(width == estimator.n_features_in_, "the table's features")
         self.target_ = description.target
@@ -88,21 +94,14 @@ class TableModel(PickledByPublicName):
         vars(inner_svm(estimator)).pop("feature_names_in_", None)  # since it is given arrays
         named = predictor.names is not None
         names = predictor.names or range(1, predictor.width + 1)
-        description = Description(
-            features=[Feature(str(name), "number", fill=math.nan) for name in names],
-            target=None if named else LABEL,
-            baseline=None,
-            notes={},
-            rows=None,
-            scores={},
-            assessment=None,
-            header=True,
-            marks="",
-            missing=[],
-            target_position=None,
-        )
-        steps = cast(Sequence[NumericStep], predictor.steps)
-        model = cls(estimator, description, steps)
+        features: Sequence[Feature] = [
+            Feature(str(name), "number", fill=math.nan) for name in names
+        ]
+        steps = list(predictor.steps)
+        if steps and isinstance(steps[0], Encoding):
+            features = cast(Encoding, steps.pop(0)).named(names)
+        description = Description.of_columns(features, target=None if named else LABEL)
+        model = cls(estimator, description, steps=cast(list[NumericStep], steps))
         model._from_one = not named
         return model
 
@@ -110,8 +109,11 @@ class TableModel(PickledByPublicName):
         inner = predictor_of(self.estimator_, "A table's model")
         return inner._replace(steps=[self._encoding, *self._steps], width=len(self._features))
 
+    def _stored(self) -> State:
+        return self._description.stored() | self._learned.stored()
+
     def __getstate__(self) -> tuple[BaseEstimator, State]:
-        return self.estimator_, self._description.stored()
+        return self.estimator_, self._stored()
 
     def __setstate__(self, stored: tuple[BaseEstimator, State]) -> None:
         TableModel.__init__(self, *stored)
@@ -162,10 +164,7 @@ class TableModel(PickledByPublicName):
         return found
 
     def _encoded(self, rows: Coded) -> Matrix:
-        X = self._encoding(rows.matrix, rows.counts)
-        for step in self._steps:
-            X = step(dense(X))
-        return X
+        return applied(self._steps, self._encoding(rows.matrix, rows.counts))
 
     def predict(self, frame: Any) -> Labels:
         """A label or a number for each row. For novelty detection, 1 is normal and -1 is novel."""

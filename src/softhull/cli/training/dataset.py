@@ -13,6 +13,7 @@ from softhull.cli.training import targets, totals
 from softhull.cli.training.targets import Label
 from softhull.encoding import matrices
 from softhull.encoding.features import Features
+from softhull.encoding.matrices import Part
 from softhull.tables import files, roles
 from softhull.tables.cells import Cells, Reader
 from softhull.tables.coding import coded
@@ -69,6 +70,31 @@ class Dataset:
         if self.task == "regression":
             return np.asarray(self.y, np.float64)
         return np.unique(self.y, return_inverse=True)[1]
+
+    def with_calendars(self) -> Self:
+        """Each date gives its weekday and season. One that orders the rows gives nothing else."""
+        features = self.features.with_calendars()
+        notes = dict(self.notes)
+        for feature in features:
+            if feature.calendar and feature.name in notes:
+                notes[feature.name] = notes[feature.name].replace(
+                    "number of days", "number of days with its weekday and season"
+                )
+        name = self.order.column if self.order else None
+        unused = name and name not in self.forced and all(f.name != name for f in features)
+        clock = (
+            roles.decide(self.cells[name], self.reader, None).feature if name and unused else None
+        )
+        if not (clock and clock.kind == "date"):
+            return replace(self, features=features, notes=notes)
+        clock = replace(clock, calendar=True, trend=False)
+        column = coded(Features([clock]), self.sheet, self.cells, self.reader).matrix
+        parts = [Part(self.X, np.arange(len(features))), Part(column, np.array([len(features)]))]
+        X = matrices.assembled(parts, sparse=not isinstance(self.X, np.ndarray))
+        features = Features([*features, clock])
+        features.counts = self.features.counts
+        notes[clock.name] = "it orders the rows, so only its weekday and season are used"
+        return replace(self, features=features, X=X, notes=notes)
 
     def setting_aside(self, names: Sequence[str], why: str) -> Self:
         kept = [k for k, feature in enumerate(self.features) if feature.name not in names]

@@ -6,7 +6,9 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from softhull._arrays import Floats, Indices, Labels, Matrix
-from softhull.cli.training.study import Clock, Study, fitted, plain
+from softhull.automatic.wishes import Clock
+from softhull.cli.training.fitting import Fitter, plain
+from softhull.cli.training.study import Study
 from softhull.engine.models import pairs
 from softhull.engine.models.model import Model
 from softhull.estimators.reduced import inner_svm
@@ -22,13 +24,14 @@ class Suspects(NamedTuple):
 def suspects(study: Study, clock: Clock, most: int = 15) -> Suspects:
     """The rows that a model fitted without them contradicts most firmly."""
     data = study.data
+    fitter = Fitter(data, study.recipe, study.split)
     parts = list[tuple[Indices, Labels, Floats]]()
     for kept, held in study.split.checks:
         if parts and clock.is_up():
             break
         model = study.trial
         if held is not study.split.held:
-            model = fitted(plain(model), data, kept, clock.share(0.5))
+            model = fitter.fitted(plain(model), kept, Clock(clock.share(0.5)))
         parts.append((held, *_doubts(model, data.X[held], data.targets(held))))
     rows, predicted, doubt = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(-doubt, kind="stable")[: min(most, int(np.count_nonzero(doubt > 0)))]

@@ -1,90 +1,93 @@
-"""Which columns a model depends on, and in which direction."""
+"""Which columns a model depends on, and in which direction, by its Shapley values."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
-from softhull._arrays import Floats, Labels, dense
-from softhull.cli.training.study import Clock, Study
+from softhull._arrays import Floats, Indices, dense, spans
+from softhull.automatic.wishes import Clock
+from softhull.cli.training.study import Study, summary_of
+from softhull.encoding import steps
 from softhull.encoding.features import Feature
+from softhull.engine.models import pairs, shapley
+from softhull.engine.models.readouts import Pairs
 from softhull.estimators.linear_base import BaseLinear
+from softhull.estimators.reduced import inner_svm
+from softhull.explanation.explaining import Explainer
+from softhull.tables.description import Learned
 
-_MOST_ROWS = 2000  # to shuffle
-_MOST_CELLS = 1e8  # to encode in all, which limits the shuffles and then the columns
-_CLEAR = 0.3  # the correlation of a column's change with the output's that counts as a direction
+_MOST_ROWS = 200  # to explain
+_LEAST_ROWS = 20
+_MOST_VALUES = 2e7  # of the result
+_MOST_TERMS = 2e8  # values of the support vectors, times the rows
+_LEAST_SHARE = 0.02  # of the greatest importance, below which a column is not shown
+_CLEAR = 0.5  # the correlation of a column with its Shapley values that counts as a direction
 _HIGHER = {"number": "higher", "date": "later", "time": "later in the day"}
 
 
 class Importance(NamedTuple):
     name: str
-    loss: float
-    error: float  # its standard error, over the rows
+    size: float  # the mean size of its Shapley values
     direction: str
 
 
 class Importances(NamedTuple):
-    clear: list[Importance]  # those beyond noise, the largest first
-    tried: int  # columns
-    out_of_time: bool
+    clear: list[Importance]  # the largest first
+    rows: int  # that were explained
+    refusal: str = ""  # why there are none
 
 
-def importances(study: Study, clock: Clock) -> Importances:
-    """The fall in the held-out score when one column is shuffled.
-
-    Novelty detection has no score, so it gives the share of verdicts that change.
-    """
+def importances(study: Study, clock: Clock, most: int) -> Importances:
+    """On held-out rows, for the model that has not seen them."""
     data = study.data
-    random = np.random.default_rng(study.recipe.seed)
+    encoder = study.trial[0]
+    svm = inner_svm(study.trial[1])
+    model = svm._model
+    refusal = shapley.refusal(model)
+    if refusal:
+        return Importances([], 0, refusal)
     width = len(data.features)
-    rows = random.permutation(study.split.held)[
-        : max(100, min(_MOST_ROWS, int(_MOST_CELLS / width**2)))
+    owners = steps.owners_after([encoder.encoding_, *Learned(encoder.maps_).steps], width)
+    assert owners is not None
+    explainer = Explainer(svm, model, owners, width)
+    background = summary_of(study.trial, data, study.split.kept)
+    functions = len(model.intercept)
+    terms = model.expansion.vectors.shape[0] * min(len(owners), 500) * (1 + functions / 20)
+    count = min(_MOST_ROWS, _MOST_VALUES / (width * functions), _MOST_TERMS / max(terms, 1))
+    rows = np.random.default_rng(study.recipe.seed).permutation(study.split.held)
+    rows = rows[: max(int(count), _LEAST_ROWS)]
+    found = list[Floats]()
+    for part in spans(len(rows), _LEAST_ROWS):
+        if not (found and clock.is_up()):
+            found.append(explainer.values(encoder.transform(data.X[rows[part]]), background))
+    values = _by_leaning(study, np.concatenate(found))
+    sizes = np.abs(values).max(axis=2).mean(axis=0)
+    order: Indices = np.argsort(-sizes, kind="stable")[:most]
+    order = order[sizes[order] > _LEAST_SHARE * sizes.max()]
+    cells = dense(data.X[rows[: len(values)]][:, order])
+    clear = [
+        Importance(
+            data.features[k].name,
+            float(sizes[k]),
+            _direction(study, data.features[k], own, values[:, k]),
+        )
+        for k, own in zip(order.tolist(), cells.T, strict=True)
     ]
-    X = dense(data.X[rows])
-    outputs, predicted = _outputs(study, X)
-    y = predicted if data.task == "novelty" else data.y[rows]
-
-    def errors(predicted: Labels) -> Floats:
-        if data.task == "regression":
-            return np.asarray(np.subtract(predicted, y) ** 2 / (np.var(np.asarray(y, float)) or 1))
-        return np.asarray(1.0 * (predicted != y))
-
-    repeats = int(np.clip(min(10_000 / len(X), _MOST_CELLS / X.size / width), 1, 20))
-    columns = _by_promise(study, X, outputs)[: max(20, int(_MOST_CELLS / X.size / repeats))]
-    found: list[Importance] = []
-    for k in columns:
-        if found and clock.is_up():
-            break
-        shuffled = np.tile(X, (repeats, 1))
-        before = shuffled[:, k].copy()
-        shuffled[:, k] = np.concatenate([random.permutation(X[:, k]) for _ in range(repeats)])
-        moved, guessed = _outputs(study, shuffled)
-        loss = errors(guessed.reshape(repeats, -1)).mean(axis=0) - errors(predicted)
-        change = moved - np.tile(outputs, (repeats, 1))
-        direction = _direction(study, data.features[k], before, shuffled[:, k], change)
-        error = float(loss.std()) / len(loss) ** 0.5
-        found.append(Importance(data.features[k].name, float(loss.mean()), error, direction))
-    clear = sorted((one for one in found if one.loss > 2 * one.error), key=lambda one: -one.loss)
-    return Importances(clear, len(found), len(found) < len(columns))
+    return Importances(clear, len(values))
 
 
-def _outputs(study: Study, X: Floats) -> tuple[Floats, Labels]:
-    """A column for each thing that the model can lean towards, and the predictions."""
-    if study.data.task == "regression":
-        predicted = study.trial.predict(X)
-        return predicted[:, None], predicted
-    values = study.trial.decision_function(X)
+def _by_leaning(study: Study, values: Floats) -> Floats:
+    """With a last axis for each thing that the model can lean towards."""
+    readout = inner_svm(study.trial[1])._model.readout
     if study.data.task == "novelty":
-        return -values[:, None], values < 0
-    chosen = values.argmax(axis=1) if values.ndim == 2 else 1 * (values > 0)
-    return values if values.ndim == 2 else values[:, None], study.trial.classes_[chosen]
-
-
-def _by_promise(study: Study, X: Floats, outputs: Floats) -> list[int]:
-    """By their correlation with the outputs, in case time ends. Other than numbers count as 0.7."""
-    promise = np.full(X.shape[1], 0.7)
-    numeric = study.data.features.numeric
-    promise[numeric] = np.abs(_correlations(X[:, numeric], outputs)).max(axis=1)
-    return list(np.argsort(-promise, kind="stable").tolist())
+        return -values
+    if not (isinstance(readout, Pairs) and len(readout.classes) > 2):
+        return values
+    classes = len(readout.classes)
+    by_pair = values.reshape(-1, values.shape[2]).T
+    totals = pairs.by_class(by_pair, -by_pair, classes)
+    return np.asarray(totals.T.reshape(*values.shape[:2], classes) / (classes - 1))
 
 
 def _correlations(first: Floats, second: Floats) -> Floats:
@@ -95,18 +98,16 @@ def _correlations(first: Floats, second: Floats) -> Floats:
         return np.asarray(np.nan_to_num(a.T @ b / lengths))
 
 
-def _direction(
-    study: Study, feature: Feature, before: Floats, after: Floats, change: Floats
-) -> str:
-    if feature.kind == "text" or feature.may_be_names:
+def _direction(study: Study, feature: Feature, cells: Floats, values: Floats) -> str:
+    if feature.kind == "text" or feature.may_be_names or not feature.trend:
         return ""
     causes = [_HIGHER.get(feature.kind, "")]
-    moves = (after - before)[:, None]
+    levels = rankdata(cells, nan_policy="omit")[:, None]  # so that a few far values do not decide
     if feature.kind == "category":
-        common = np.argsort(-np.bincount(before[before >= 0].astype(int), minlength=1))[:12]
+        common = np.argsort(-np.bincount(cells[cells >= 0].astype(int), minlength=1))[:12]
         causes = [feature.categories[c] or "a gap" for c in common]
-        moves = 1.0 * (after[:, None] == common) - (before[:, None] == common)
-    found = _correlations(moves, change)
+        levels = 1.0 * (cells[:, None] == common)
+    found = _correlations(levels, values)
     strength = np.abs(found) if found.shape[1] == 1 else found
     cause, output = np.unravel_index((strength + 1e-9 * found).argmax(), found.shape)
     if strength[cause, output] < _CLEAR:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from softhull.automatic.wishes import Wishes
 from softhull.cli.training.dataset import Dataset
 from softhull.cli.training.scores import METRICS
 from softhull.cli.training.targets import Label
@@ -41,6 +42,7 @@ _MODELS_FOR = {
 }
 _WIDE = 500  # columns; with more of them than rows too, the classes can be parted by a plane
 _NOVELTY_NU = 0.05
+_OF_ANY_MODEL = {"class_weight", "probability", "n_jobs", "device"}
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,24 @@ class Recipe:
             raise ValueError(f"--model {self.model} is for {implied}, not for --task {asked}.")
         return implied
 
+    def is_automatic(self, data: Dataset) -> bool:
+        """Whether no flag fixes any part of the model, so that AutoSVC or AutoSVR chooses it."""
+        free = not (self.model or self.vectors) and self.given.keys() <= _OF_ANY_MODEL
+        return free and data.task != "novelty"
+
+    def wishes(self, data: Dataset, scoring: str | None) -> Wishes:
+        given = self._estimator(
+            _MODELS_FOR[data.task].usual, data
+        ).get_params()  # which checks them
+        return Wishes(
+            class_weight=given.get("class_weight"),
+            probability=given.get("probability", False),
+            scoring=scoring,
+            seed=self.seed,
+            n_jobs=given["n_jobs"],
+            device=given["device"],
+        )
+
     def main_metric(self, data: Dataset) -> str:
         known = list(METRICS[data.task])
         if not self.metric:
@@ -76,7 +96,7 @@ class Recipe:
         return self.metric
 
     def estimators(self, data: Dataset) -> list[BaseEstimator]:
-        """By default a linear one for text or width, and both kinds for text among much else."""
+        """Where flags fix a part of the model. It is linear for text or width, if it can be."""
         models = _MODELS_FOR[data.task]
         linear = models.linear
         kinds = [models.with_nu if "nu" in self.given else models.usual]

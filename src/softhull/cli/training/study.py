@@ -1,16 +1,19 @@
 """Tuning on most of the rows, scoring on the rest, and the final fit on all."""
 
-import math
-import time
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from softhull._arrays import Indices
+from softhull._arrays import Indices, Matrix
+from softhull.automatic.choice import Folding, choose
+from softhull.automatic.growth import parameters_of
+from softhull.automatic.rows import Pair
+from softhull.automatic.wishes import Clock
 from softhull.cli.training import cautions, scores, splits
 from softhull.cli.training.dataset import Dataset
+from softhull.cli.training.fitting import Fitter, plain
 from softhull.cli.training.recipe import TUNABLE, Recipe
 from softhull.cli.training.scores import Answers, Scores
 from softhull.cli.training.splits import Split
@@ -18,11 +21,12 @@ from softhull.cli.training.targets import Label
 from softhull.encoding import matrices
 from softhull.encoding.columns import Encoder
 from softhull.engine.kernels.base import Kernel
-from softhull.estimators.reduced import ReducedSet, inner_svm
-from softhull.estimators.running import keeping_whole
+from softhull.estimators.reduced import ReducedSet
+from softhull.estimators.running import computing, progress_bar
+from softhull.explanation import background
 from softhull.model_selection.search_cv import SearchCV
 from softhull.tables import expectations
-from softhull.tables.description import Description
+from softhull.tables.description import Description, Learned
 from softhull.tables.model import TableModel
 
 
@@ -38,24 +42,65 @@ class Study:
     model: TableModel
 
 
-class Clock:
-    def __init__(self, seconds: float | None) -> None:
-        self._end = time.monotonic() + (seconds or math.inf)
-
-    def share(self, part: float) -> float | None:
-        """Of the time left, as a value for max_time."""
-        left = self._end - time.monotonic()
-        return None if math.isinf(left) else max(part * left, 0.05)
-
-    def is_up(self) -> bool:
-        return time.monotonic() > self._end
-
-
 def run(data: Dataset, recipe: Recipe, verbose: bool) -> Study:
     clock = Clock(recipe.max_time)
+    automatic = recipe.is_automatic(data)
     svms = recipe.estimators(data)
     recipe.main_metric(data)  # A wrong one is refused before the work.
     split = splits.plan(data, recipe.seed)
+    fitter = Fitter(data, recipe, split)
+    search: SearchCV | None
+    with computing(svms[0].n_jobs):
+        if automatic:
+            pipeline, search = _chosen(fitter, Clock(clock.share(0.3)), verbose)
+        else:
+            pipeline, search = _best_of(svms, fitter, clock, verbose)
+        trial = None
+        if not data.test:
+            encoder = pipeline[0] if automatic else None  # which was fitted on just these rows
+            trial = fitter.fitted(
+                fitter.for_scoring(pipeline), split.kept, Clock(clock.share(0.4)), encoder
+            )
+        parameters_of(pipeline[1]).set_params(verbose=verbose)
+        final = fitter.fitted(pipeline, np.arange(data.rows), clock)
+    trial = trial or final
+
+    answers = _answers(trial, data, split.held, data.labels)
+    found = _scores(data, recipe, split, answers)
+    warnings = cautions.of_table(data)
+    warnings += cautions.of_scores(found, bool(recipe.given.get("class_weight")))
+    if data.task == "novelty":
+        warnings += cautions.of_detector(found, final[1].nu, bool(data.order) and not data.test)
+    description = _description(data, final[0], found, warnings)
+    learned = Learned(final[0].maps_, summary_of(final, data, np.arange(data.rows)))
+    model = TableModel(final[1], description, learned)
+    return Study(data, recipe, split, search, trial, final, answers, model)
+
+
+def summary_of(model: Pipeline, data: Dataset, rows: Indices) -> Matrix:
+    """The background against which the model of these rows is explained."""
+    return background.summary(
+        model[0].transform(data.X[rows[background.summarised_rows(len(rows))]])
+    )
+
+
+def _chosen(fitter: Fitter, clock: Clock, verbose: bool) -> tuple[Pipeline, SearchCV]:
+    """As AutoSVC and AutoSVR choose. In an order of time, the latest folds count."""
+    data, recipe, split = fitter
+    scoring, folds = _scoring_and_folds(data, recipe, split)
+    pairs = [Pair(*pair) for pair in (folds[::-1] if data.order else folds)]
+    wishes = recipe.wishes(data, "neg_mean_squared_error" if scoring == "r2" else scoring)
+    with progress_bar("Searching", verbose) as progress:
+        folding = Folding(pairs, just_enough=True)
+        encoder, svm, search = choose(fitter.rows(split.kept), folding, wishes, clock, progress)
+    return Pipeline([("encode", encoder), ("svm", svm)]), search
+
+
+def _best_of(
+    svms: list[BaseEstimator], fitter: Fitter, clock: Clock, verbose: bool
+) -> tuple[Pipeline, SearchCV | None]:
+    """Where flags fix a part of the model, the search finds the rest."""
+    data, recipe, split = fitter
     pipelines = [
         Pipeline([("encode", _encoder(data, svm._kernel_type())), ("svm", svm)]) for svm in svms
     ]
@@ -70,18 +115,7 @@ def run(data: Dataset, recipe: Recipe, verbose: bool) -> Study:
                 search = its_search
     if recipe.vectors:  # The exact SVM is tuned in its place, which shares its work.
         pipeline.set_params(svm=ReducedSet(pipeline[1], recipe.vectors))
-    trial = pipeline if data.test else fitted(plain(pipeline), data, split.kept, clock.share(0.4))
-    with keeping_whole(split.together):
-        final = fitted(pipeline, data, slice(data.rows), clock.share(1), verbose)
-
-    answers = _answers(trial, data, split.held, data.labels)
-    found = _scores(data, recipe, split, answers)
-    warnings = cautions.of_table(data)
-    warnings += cautions.of_scores(found, bool(recipe.given.get("class_weight")))
-    if data.task == "novelty":
-        warnings += cautions.of_detector(found, final[1].nu, bool(data.order) and not data.test)
-    model = TableModel(final[1], _description(data, final[0], found, warnings))
-    return Study(data, recipe, split, search, trial, final, answers, model)
+    return pipeline, search
 
 
 def _description(
@@ -123,9 +157,20 @@ def _tuned(
     verbose: bool,
 ) -> SearchCV:
     """The search, whose best parameters the pipeline is given."""
+    scoring, folds = _scoring_and_folds(data, recipe, split)
+    jobs = pipeline.get_params()["svm__n_jobs"]
+    search = SearchCV(plain(pipeline), None, folds, scoring, refit=False, max_time=seconds)
+    search.set_params(n_jobs=jobs, verbose=verbose)
+    search._fixed = frozenset(TUNABLE) - set(recipe.tuned(pipeline[1]))
+    pipeline.set_params(**search.fit(data.X[split.kept], data.targets(split.kept)).best_params_)
+    return search
+
+
+def _scoring_and_folds(
+    data: Dataset, recipe: Recipe, split: Split
+) -> tuple[str | None, list[splits.Pair]]:
     metric = recipe.main_metric(data)
     folds = split.tuning
-    X = data.X[split.kept]
     y = data.targets(split.kept)
     scoring = None if metric == "accuracy" else scores.METRICS[data.task][metric] or None
     # R² is relative to each fold's own variance, which few rows, a group or a period may lack.
@@ -137,12 +182,7 @@ def _tuned(
         raise ValueError(
             "No fold has rows of both classes, so AUC cannot tune. Try another --metric."
         )
-    jobs = pipeline.get_params()["svm__n_jobs"]
-    search = SearchCV(plain(pipeline), None, folds, scoring, refit=False, max_time=seconds)
-    search.set_params(n_jobs=jobs, verbose=verbose)
-    search._fixed = frozenset(TUNABLE) - set(recipe.tuned(pipeline[1]))
-    pipeline.set_params(**search.fit(X, y).best_params_)
-    return search
+    return scoring, folds
 
 
 def _answers(model: Pipeline, data: Dataset, rows: Indices, labels: list[Label]) -> Answers:
@@ -166,31 +206,3 @@ def _encoder(data: Dataset, kernel: type[Kernel]) -> Encoder:
             "cannot take. Set it aside with --ignore, or use --kernel laplacian."
         )
     return Encoder(data.features, centred=not kernel.of_counts, detecting=data.task == "novelty")
-
-
-def _svm(pipeline: Pipeline) -> BaseEstimator:
-    """The estimator that has the parameters."""
-    return pipeline[1].estimator if isinstance(pipeline[1], ReducedSet) else pipeline[1]
-
-
-def plain(pipeline: Pipeline) -> Pipeline:
-    """An unfitted copy, without the cost of probabilities."""
-    copy = clone(pipeline)
-    svm = _svm(copy)
-    if hasattr(svm, "probability"):
-        svm.probability = False
-    return copy
-
-
-def fitted(
-    pipeline: Pipeline,
-    data: Dataset,
-    rows: Indices | slice,
-    max_time: float | None,
-    verbose: bool = False,
-) -> Pipeline:
-    _svm(pipeline).set_params(max_time=max_time, verbose=verbose)
-    pipeline.fit(data.X[rows], data.targets(rows))
-    for svm in _svm(pipeline), inner_svm(pipeline[1]):
-        svm.set_params(max_time=None, verbose=False)
-    return pipeline

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from softhull import _core
-from softhull._arrays import Floats, Numeric, map_blocks, stored_values
+from softhull._arrays import Floats, Matrix, Numeric, map_blocks, stored_values
 from softhull.engine.kernels import dispersion
 from softhull.engine.kernels.frame import Frame
 from softhull.engine.kernels.matrix import Definite
@@ -102,6 +102,13 @@ class BuiltInKernel(Kernel, ABC):
             return 1.0
         variance = dispersion.variance(X, share)
         return 1 / (int(X.shape[1]) * variance) if variance else 1.0
+
+    def gradients(self, X: Floats, Z: Matrix, weight: Floats, values: Floats) -> Floats:
+        """For each row x_i, the gradient in x of sum_j weight[i, j] K(x, z_j).
+
+        `values` is K(X, Z). At a kink it takes the mean of both sides.
+        """
+        raise NotImplementedError(f"The {self.name} kernel states no gradient.")
 
     @property
     def has_slope(self) -> bool:

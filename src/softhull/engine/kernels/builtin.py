@@ -8,8 +8,8 @@ from types import ModuleType
 import numpy as np
 
 from softhull import _linalg
-from softhull._arrays import Floats, Numeric
-from softhull.engine.kernels import dispersion
+from softhull._arrays import Floats, Matrix, Numeric
+from softhull.engine.kernels import dispersion, slopes
 from softhull.engine.kernels.base import REMOTE, Array, BuiltInKernel
 from softhull.engine.kernels.frame import Frame
 from softhull.engine.kernels.matrix import Definite
@@ -27,6 +27,9 @@ class Linear(BuiltInKernel):
 
     def diagonal(self, size: Floats) -> Floats:
         return size
+
+    def gradients(self, X: Floats, Z: Matrix, weight: Floats, values: Floats) -> Floats:
+        return slopes.combined(weight, Z)
 
 
 class _OfInnerProduct(BuiltInKernel):
@@ -63,6 +66,11 @@ class Polynomial(_OfInnerProduct):
     def apply_shape(self, xp: ModuleType, total: Array, biases: tuple[Array, Array]) -> Array:
         return total**self.degree
 
+    def gradients(self, X: Floats, Z: Matrix, weight: Floats, values: Floats) -> Floats:
+        base = self.gamma * slopes.inner_products(X, Z) + self.coef0
+        rate = self.degree * self.gamma * base ** max(self.degree - 1, 0)
+        return slopes.combined(weight * rate, Z)
+
     @property
     def has_slope(self) -> bool:
         return self.definite == "proven" and self.degree > 0
@@ -91,6 +99,9 @@ class Sigmoid(_OfInnerProduct):
 
     def apply_shape(self, xp: ModuleType, total: Array, biases: tuple[Array, Array]) -> Array:
         return xp.tanh(total)
+
+    def gradients(self, X: Floats, Z: Matrix, weight: Floats, values: Floats) -> Floats:
+        return slopes.combined(weight * self.gamma * (1 - values**2), Z)
 
 
 class DistanceKernel(BuiltInKernel):
@@ -127,6 +138,9 @@ class DistanceKernel(BuiltInKernel):
 
     def apply_shape(self, xp: ModuleType, total: Array, biases: tuple[Array, Array]) -> Array:
         return xp.exp2(total.clip(max=0))
+
+    def gradients(self, X: Floats, Z: Matrix, weight: Floats, values: Floats) -> Floats:
+        return -self.gamma * slopes.of_terms(self.accumulation, X, Z, weight * values)
 
     def mean_distance(self, X: Numeric, share: Floats) -> float:
         """From the mean row, or 1 if all rows are the same."""
@@ -205,6 +219,9 @@ class Intersection(BuiltInKernel):
     def term(self, xp: ModuleType, x: Array, z: Array) -> Array:
         return xp.minimum(x, z)
 
+    def gradients(self, X: Floats, Z: Matrix, weight: Floats, values: Floats) -> Floats:
+        return slopes.of_terms(self.accumulation, X, Z, weight)
+
 
 class Tanimoto(BuiltInKernel):
     """x.z / (x.x + z.z - x.z)
@@ -234,6 +251,13 @@ class Tanimoto(BuiltInKernel):
 
     def apply_shape(self, xp: ModuleType, total: Array, biases: tuple[Array, Array]) -> Array:
         return xp.where(total < 0, (biases[0] + biases[1] - total) / total, 1)
+
+    def gradients(self, X: Floats, Z: Matrix, weight: Floats, values: Floats) -> Floats:
+        # The denominator D is (x.x + z.z) / (1 + K), and the gradient is ((1 + K) z - 2 K x) / D.
+        sizes = np.einsum("ij,ij->i", X, X)[:, None] + slopes.squared_norms(Z)
+        share = weight * (1 + values) / np.where(sizes > 0, sizes, np.inf)
+        towards_vectors = slopes.combined(share * (1 + values), Z)
+        return np.asarray(towards_vectors - 2 * (share * values).sum(axis=1, keepdims=True) * X)
 
 
 BUILT_IN = {

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from softhull import _core, _threads
-from softhull._arrays import Floats, Indices, Reals, spans
-from softhull.engine.kernels.base import PreparedPoints
+from softhull._arrays import Floats, Indices, Matrix, Reals, spans
+from softhull.engine.kernels.base import BuiltInKernel, PreparedPoints
 from softhull.engine.kernels.matrix import KernelMatrix, LowRankMatrix
 from softhull.engine.kernels.triangle import times_triangle, upper_strips
 
@@ -124,3 +124,16 @@ class LinearMatrix(ComputedMatrix, LowRankMatrix):
 
     def as_float32(self) -> KernelMatrix:
         return self
+
+
+def kernel_values(kernel: BuiltInKernel, X: Matrix, Z: Matrix) -> Floats:
+    """K(X, Z), with a row for each of X's."""
+    frame = kernel.frame(Z, movable=False)
+    vectors = PreparedPoints(kernel, frame.place(Z))
+    rows = vectors if X is Z else PreparedPoints(kernel, frame.place(X))
+    across = np.arange(Z.shape[0])
+    out = np.empty((X.shape[0], len(across)))
+    CrossMatrix(vectors, rows, single=False).fill(
+        across, across if X is Z else np.arange(len(out)), out
+    )
+    return out

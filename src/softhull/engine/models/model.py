@@ -72,6 +72,13 @@ class Model:
         """Only what a later fit needs, with each training row known by its number."""
         return replace(self, expansion=self.expansion.as_warm_start(numbers), certificate=IMPORTED)
 
+    def deciding_by_probability(self) -> Self:
+        """A calibrated classifier's, changed to predict the most probable class."""
+        readout = self.readout
+        assert isinstance(readout, Classes)
+        calibration = readout.calibration._replace(decides=True)
+        return replace(self, readout=replace(readout, calibration=calibration))
+
     def values(self, X: Rows, device: Device = CPU) -> Floats:
         """One value for each row, or with several functions a column for each."""
         return self.apply(X, Readout().scores, device)
@@ -85,6 +92,8 @@ class Model:
         readout = self.readout
         if isinstance(readout, Pairs) and len(readout.classes) == 1:  # as a LIBSVM file may have
             return readout.classes.repeat(count_rows(X))
+        if isinstance(readout, Classes) and readout.calibration.decides:
+            return np.asarray(readout.classes[self.probabilities(X, device).argmax(axis=1)])
         if isinstance(readout, Pairs) and len(readout.classes) > 2 and not break_ties:
             batch = self.expansion.evaluator(device).voting_batch(len(readout.classes))
             return readout.name(in_batches(partial(self._elected, readout, device), X, batch))

@@ -24,6 +24,7 @@ class Calibration(NamedTuple):
     prob_a: Floats = np.empty(0)
     prob_b: Floats = np.empty(0)
     softmax: bool = False
+    decides: bool = False  # whether the predicted class is the most probable one
 
     def logits(self, values: Floats) -> Floats:
         return -self.prob_a[:, None] * values - self.prob_b[:, None]

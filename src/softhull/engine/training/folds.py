@@ -1,4 +1,4 @@
-"""The folds in which rows are held out for calibration."""
+"""The folds in which rows are held out."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,7 +20,9 @@ def joined(first: Indices | None, second: Indices | None) -> Indices | None:
     return np.asarray(connected_components(links, directed=False)[1][first], np.int64)
 
 
-def stratified(labels: Indices, units: Indices | None, random: np.random.RandomState) -> Indices:
+def stratified(
+    labels: Indices, units: Indices | None, random: np.random.RandomState, count: int | None = None
+) -> Indices:
     """A fold for each row. Rows with the same number in `units` share theirs.
 
     Each class's units are dealt in turn, the largest first. A class that lies in one fold is never
@@ -29,7 +31,7 @@ def stratified(labels: Indices, units: Indices | None, random: np.random.RandomS
     classes = int(labels.max()) + 1
     # Fewer folds serve for many classes, where the errors of many functions average out. But a fit
     # without a third of a few rows has markedly smaller decision values than that of all rows.
-    count = 5 if classes == 2 or len(labels) < _FEW_OF_CLASS * classes else 3
+    count = count or (5 if classes == 2 or len(labels) < _FEW_OF_CLASS * classes else 3)
     if units is None:
         label_of_unit = labels
         sizes = np.ones(len(labels), np.int64)

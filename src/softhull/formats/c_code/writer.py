@@ -10,8 +10,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from softhull._arrays import Matrix, Sparse, dense
+from softhull.encoding import calendar
 from softhull.encoding.columns import Encoding
 from softhull.encoding.features import Feature, refuse_text
+from softhull.encoding.piecewise import PiecewiseLinear
 from softhull.encoding.steps import Affine, NumericStep, Projection, width_after
 from softhull.engine.kernels.base import BuiltInKernel
 from softhull.engine.models.expansions import Ball, Expansion
@@ -62,6 +64,7 @@ def source(predictor: Predictor, stem: str) -> tuple[str, str]:
         has_fill=[not math.isnan(feature.fill) for feature in features],
         fills=np.nan_to_num([feature.fill for feature in features]),
         # The steps
+        calendar=calendar if any(feature.calendar for feature in features) else None,
         stages=stages,
         width=predictor.model_width,
         needs_float64=needs_float64(model, predictor.steps)
@@ -97,25 +100,31 @@ class _Stage(NamedTuple):
     kind: str
     width: int
     width_after: int
+    buffer: int  # the number of the array that holds its input
+
+    @property
+    def in_place(self) -> bool:
+        return not isinstance(self.step, PiecewiseLinear | Projection)
 
 
 def _stages(predictor: Predictor) -> list[_Stage]:
-    stages = []
+    stages = list[_Stage]()
     width = predictor.width
     for step in predictor.steps:
         after = width_after(step, width)
         if not isinstance(step, Encoding):
-            stages.append(_Stage(step, type(step).__name__, width, after))
+            buffer = sum(not stage.in_place for stage in stages)
+            stages.append(_Stage(step, type(step).__name__, width, after, buffer))
         width = after
     return stages
 
 
 def _features(predictor: Predictor) -> Sequence[Feature]:
     """Without an encoding, every column is a number that is taken as it is."""
+    names = predictor.names or range(1, predictor.width + 1)
     for step in predictor.steps:
         if isinstance(step, Encoding):
-            return step.features
-    names = predictor.names or range(1, predictor.width + 1)
+            return step.named(names)
     return [Feature(str(name), "number", fill=math.nan) for name in names]
 
 
@@ -133,7 +142,8 @@ def _check_size(predictor: Predictor, stages: list[_Stage], vectors: int) -> int
     width = predictor.model_width
     projections = [stage for stage in stages if isinstance(stage.step, Projection)]
     values = vectors * width + sum(stage.width * stage.width_after for stage in projections)
-    on_stack = width + sum(stage.width for stage in projections) + len(predictor.model.intercept)
+    buffers = sum(stage.width for stage in stages if not stage.in_place)
+    on_stack = width + buffers + len(predictor.model.intercept)
     if isinstance(readout, Pairs) and len(readout.calibration.prob_a):
         on_stack += len(readout.classes) ** 2
     if values > MOST_VALUES or on_stack > MOST_ON_STACK:

@@ -1,7 +1,7 @@
 """From decision values to a graph's labels, scores and probabilities."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from softhull._arrays import Labels
 from softhull.engine.models import pairs
 from softhull.engine.models.model import Model
 from softhull.engine.models.probabilities import LEAST_PROBABILITY, LEAST_SHARE
-from softhull.engine.models.readouts import AgainstRest, Pairs, Region
+from softhull.engine.models.readouts import AgainstRest, Classes, Pairs, Region
 from softhull.formats.onnx_graph.builder import Graph, Tensor
 
 
@@ -36,11 +36,29 @@ def outputs(model: Model, decisions: Tensor, style: Style) -> dict[str, Output]:
         novel = graph.node("Or", decisions < 0, graph.node("IsNaN", decisions.astype(np.float32)))
         label = graph.where(novel, graph.constant(-1), graph.constant(1))
         return {"label": Output(label, [1], np.int64), "scores": Output(decisions, [1])}
-    if isinstance(readout, AgainstRest):
-        return _against_rest(readout, decisions, len(model.intercept), style)
-    if isinstance(readout, Pairs):
-        return _by_votes(readout, decisions, style)
-    return {"variable": Output(decisions, [len(model.intercept)])}
+    if not isinstance(readout, Classes):
+        return {"variable": Output(decisions, [len(model.intercept)])}
+
+    def of_classes(style: Style) -> dict[str, Output]:
+        if isinstance(readout, Pairs):
+            return _by_votes(readout, decisions, style)
+        return _against_rest(cast(AgainstRest, readout), decisions, len(model.intercept), style)
+
+    found = of_classes(style)
+    if readout.calibration.decides:
+        chances = of_classes(Style()) if style.raw_scores else found
+        found["label"] = _leading(readout.classes, chances["probabilities"].tensor)
+    return found
+
+
+def _leading(classes: Labels, scores: Tensor) -> Output:
+    """The class with the greatest score, or the first of those."""
+    graph = scores.graph
+    labels = _as_onnx_labels(classes)
+    winner = graph.node("ArgMax", scores, axis=1, keepdims=0)
+    return Output(
+        graph.node("Gather", graph.constant(labels, labels.dtype), winner), [], labels.dtype.type
+    )
 
 
 def _by_votes(readout: Pairs, decisions: Tensor, style: Style) -> dict[str, Output]:
@@ -62,9 +80,7 @@ def _by_votes(readout: Pairs, decisions: Tensor, style: Style) -> dict[str, Outp
     class_scores = by_class(wins, 1) + confidence / ((abs(confidence) + 1) * 3)
     order = np.arange(count) if readout.precedence is None else readout.precedence
     tally = class_scores if style.break_ties and count > 2 else votes
-    winner = graph.node("ArgMax", tally.take(order), axis=1, keepdims=0)
-    labels = _as_onnx_labels(readout.classes[order])
-    label = graph.node("Gather", graph.constant(labels, labels.dtype), winner)
+    label = _leading(readout.classes[order], tally.take(order))
     if len(readout.calibration.prob_a) and not style.raw_scores:
         scores = Output(_probabilities(readout, for_first), [count])
     elif count == 2 and style.wrapped and not style.raw_scores:
@@ -77,7 +93,7 @@ def _by_votes(readout: Pairs, decisions: Tensor, style: Style) -> dict[str, Outp
             if style.by_pair
             else Output(class_scores, [count])
         )
-    return {"label": Output(label, [], labels.dtype.type), "probabilities": scores}
+    return {"label": label, "probabilities": scores}
 
 
 def _against_rest(
@@ -90,10 +106,7 @@ def _against_rest(
     if readout.matrix:
         label = Output((decisions > 0).astype(np.int64), [count], np.int64)
     else:
-        labels = _as_onnx_labels(readout.classes)
-        winner = graph.node("ArgMax", scores, axis=1, keepdims=0)
-        chosen = graph.node("Gather", graph.constant(labels, labels.dtype), winner)
-        label = Output(chosen, [], labels.dtype.type)
+        label = _leading(readout.classes, scores)
     if readout.calibration.softmax and not style.raw_scores:
         shares = graph.node(
             "Softmax", decisions * -readout.calibration.prob_a - readout.calibration.prob_b, axis=1

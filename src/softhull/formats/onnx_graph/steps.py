@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 from onnx import NodeProto, ValueInfoProto, helper
 
+from softhull.encoding import calendar
 from softhull.encoding.columns import Encoding
 from softhull.encoding.features import Feature, refuse_text
+from softhull.encoding.piecewise import PiecewiseLinear
 from softhull.encoding.steps import Affine, NumericStep, Projection
 from softhull.formats.onnx_graph.builder import Graph, Tensor
 from softhull.formats.predictor import Predictor
@@ -27,8 +29,10 @@ def preparation(
         return [], inputs
     X = Tensor(graph, "X")
     for step in predictor.steps:
-        if isinstance(step, Encoding):
+        if isinstance(step, Encoding) and step.features:
             X, inputs = _encoded(graph, step.features, outputs)
+        elif isinstance(step, Encoding):
+            X = _numbers(X.astype(np.float64), step)
         else:
             X = _mapped(X.astype(np.float64), step)
     X.astype(dtype)
@@ -48,6 +52,13 @@ def _mapped(X: Tensor, step: NumericStep) -> Tensor:
         return graph.node("Clip", X, *step.bounds) if step.bounds else X
     if isinstance(step, Projection):
         return (X - step.centre) @ step.axes
+    if isinstance(step, PiecewiseLinear):  # Each piece adds its slope times the part that X covers.
+        column = X.take(step.columns[:, None])
+        covered = graph.node(
+            "Max", graph.minimum(column, step.knots[:, 1:]) - step.knots[:, :-1], 0
+        )
+        rises = (covered * step.slopes).sum(step.slopes.shape[1])
+        return rises.reshaped(len(step.columns)) + step.heights[:, 0]
     sizes = X * X if step.order == 2 else abs(X)
     length = graph.node("ReduceSum" if step.order <= 2 else "ReduceMax", sizes, graph.constant([1]))
     length = graph.node("Sqrt", length) if step.order == 2 else length
@@ -93,5 +104,31 @@ def _number(column: Tensor, feature: Feature) -> list[Tensor]:
     gaps = graph.node("IsNaN", column)
     for code in feature.codes:
         gaps = graph.node("Or", gaps, graph.node("Equal", column, code))
-    scaled = (graph.where(gaps, feature.fill, column) - feature.centre) / feature.scale
-    return [scaled, gaps] if feature.marked else [scaled]
+    filled = graph.where(gaps, feature.fill, column)
+    scaled = (filled - feature.centre) / feature.scale
+    parts = [scaled * float(feature.trend)] + [gaps] * feature.marked
+    return [*parts, *_calendar(filled)] if feature.calendar else parts
+
+
+def _calendar(days: Tensor) -> list[Tensor]:
+    """As `calendar.outputs`."""
+    graph = days.graph
+    whole = graph.node("Floor", days)
+    shifted = whole + calendar.FIRST_WEEKDAY
+    weekday = shifted - graph.node("Floor", shifted / 7) * 7
+    times = days.beside([days, days - whole, days - whole])
+    return [
+        abs(weekday - np.arange(7)) < 0.5,
+        graph.node("Sin", times * calendar.RATES + calendar.PHASES),
+    ]
+
+
+def _numbers(X: Tensor, encoding: Encoding) -> Tensor:
+    """For a matrix of numbers with no names."""
+    graph = X.graph
+    numbers = encoding.numbers
+    gaps = graph.node("IsNaN", X)
+    scaled = (graph.where(gaps, numbers.fill, X) - numbers.centre) / numbers.scale
+    owners = encoding.owners
+    is_mark = np.diff(owners, prepend=-1) == 0
+    return scaled.beside([gaps.astype(np.float64)]).take(owners + len(numbers.fill) * is_mark)

@@ -1,6 +1,7 @@
 """The frames of the report's slider: two soft hulls at many values of nu."""
 
 import numpy as np
+from sklearn.base import clone
 
 from softhull._arrays import Floats, Indices, Matrix
 from softhull.cli.training.study import Study
@@ -38,7 +39,12 @@ def slider(study: Study, pair: tuple[int, int]) -> dict[str, object]:
     if not usable:
         raise ValueError(f"There is {usable}.")
     nus = np.linspace(usable.low, usable.high, _FRAMES + 1)[1:]
-    own = float(np.ravel(svm.nu_)[pairs.index(*pair, len(svm.classes_))])
+    if svm.multi_class == "ovr" and len(svm.classes_) > 2:  # It has no function for this pair.
+        own = float(
+            clone(svm).set_params(class_weight=None, probability=False).fit(X, side, weight).nu_
+        )
+    else:
+        own = float(np.ravel(svm.nu_)[pairs.index(*pair, len(svm.classes_))])
     start = int(np.abs(nus - own).argmin())
     if own in usable:
         nus[start] = own

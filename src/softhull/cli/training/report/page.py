@@ -3,10 +3,11 @@
 import jinja2
 import numpy as np
 
+from softhull.automatic.wishes import Clock
 from softhull.cli.training import evidence, importance, scores, summary
-from softhull.cli.training.report import figures, hulls
+from softhull.cli.training.report import figures, hulls, maps
 from softhull.cli.training.scores import Scores
-from softhull.cli.training.study import Clock, Study
+from softhull.cli.training.study import Study
 from softhull.cli.training.summary import Facts, TableFacts
 from softhull.tables.sheet import text_of
 
@@ -33,8 +34,8 @@ def render(study: Study, source: str, remarks: list[str]) -> str:
     if study.search and candidates > 1:
         parts |= {"search": figures.search(study.search), "candidates": candidates}
     if learnt:
-        found = importance.importances(study, clock)
-        parts |= {"importances": found, "bars": found.clear[:_MOST_BARS]}
+        found = importance.importances(study, clock, _MOST_BARS)
+        parts |= {"importances": found, "maps": maps.learned(study, _MOST_BARS)}
         parts["heaviest"] = importance.heaviest(study)[:_MOST_CLASSES]
         parts["suspects"] = _suspects(study, clock, [one.name for one in found.clear])
     templates = jinja2.Environment(

@@ -1,0 +1,1 @@
+"""AutoSVC and AutoSVR: from a table to a tuned model. Internal."""
