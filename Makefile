@@ -2,14 +2,18 @@ PYTHON ?= python3
 VENV := .venv
 SOURCES := pyproject.toml CMakeLists.txt $(wildcard native/*)
 
-.PHONY: demo test test-commands test-devices test-examples lint bench gpu fuzz audit docs wheels test-versions test-windows test-triton test-threadpoolctl sanitize clean
+.PHONY: demo test test-tuning test-commands test-devices test-examples lint bench gpu fuzz audit docs wheels test-versions test-windows test-triton test-threadpoolctl sanitize clean
 
 demo: $(VENV)/with-nothing
 	$(VENV)/bin/python examples/demo.py build/demo
 	$(VENV)/bin/python examples/digits.py
 
 test: $(VENV)/with-test
-	$(VENV)/bin/python -m pytest -q -n 2 --ignore tests/cli --ignore tests/tables --ignore tests/engine/devices --ignore tests/test_examples.py $(ARGS)
+	$(VENV)/bin/python -m pytest -q -n 2 --ignore tests/automatic --ignore tests/model_selection --ignore tests/cli --ignore tests/tables --ignore tests/engine/devices --ignore tests/test_examples.py $(ARGS)
+
+# The searches, the studies and the automatic estimators make thousands of fits.
+test-tuning: $(VENV)/with-test
+	$(VENV)/bin/python -m pytest -q -n 2 tests/automatic tests/model_selection $(ARGS)
 
 # These train whole studies or read many files, and many start a process or a browser.
 test-commands: $(VENV)/with-test

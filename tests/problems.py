@@ -78,6 +78,27 @@ def customers(count=150, seed=0):
     return {name: [str(cell) for cell in cells] for name, cells in table.items()}
 
 
+def orders(count=600, seed=0):
+    """A frame with a typed column of each kind, and a target that is higher at weekends."""
+    import pandas as pd
+
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "day": pd.Timestamp("1968-01-01")
+            + pd.to_timedelta(random.integers(1400, size=count), "D"),
+            "shop": pd.Categorical(random.choice([30, 10, 20], count)),
+            "member": random.random(count) < 0.4,
+            "price": np.where(random.random(count) < 0.1, np.nan, random.lognormal(3, 1, count)),
+            "noise": random.normal(size=count),
+            "name": [f"order {k}" for k in range(count)],
+            "same": 1,
+        }
+    )
+    y = 30 * (X["day"].dt.day_of_week > 4) + 20 * (X["shop"] == 20) + 15 * X["member"]
+    return X, (y + 10 * np.log(X["price"].fillna(1)) + random.normal(size=count)).to_numpy()
+
+
 def as_csv(table, separator=","):
     out = io.StringIO()
     writer = csv.writer(out, delimiter=separator, lineterminator="\n")

@@ -11,8 +11,8 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from softhull import SVC, SVDD, SVR, NuSVC, SearchCV, plot
-from softhull.geometry import SoftHull, describe, nu_path
+from softhull import SVC, SVDD, SVR, NuSVC, SearchCV, explain, plot
+from softhull.geometry import SoftHull, describe, nu_path, nu_range
 from softhull.geometry.projection import on_plane
 
 matplotlib.use("agg")
@@ -143,3 +143,64 @@ def test_the_tube_holds_just_the_rows_that_do_not_support(scaled):
     coef = np.bincount(svm.support_, svm.dual_coef_[0], 80)[1:-1]
     assert inside[coef == 0].all() and (coef == 0).sum() > 10
     assert not inside[np.isclose(coef, 1.6) | np.isclose(coef, -0.4)].any()
+
+
+@pytest.mark.parametrize("width", [2, 3])
+def test_the_hulls_of_any_nu_are_apart_touch_or_overlap(width):
+    X, y = data_for(SVC(), 80, width)
+    y[:12] = 1 - y[:12]
+    model = SVC(kernel="linear", class_weight={0: 1.2}).fit(X, y)
+    low = nu_range(X, y, kernel="linear", class_weight={0: 1.2}).low
+    for nu, word in [(1.1 * low, "apart"), (low, "touch"), (0.5 * low, "overlap")]:
+        ax = plot.hulls(model, X, y, nu=nu, ax=Figure().subplots())
+        first, second = (SoftHull(patch.get_xy(), 1) for patch in ax.patches[:2])
+        assert ax.get_title().endswith(word)
+        assert (first.nearest(second).distance > 1e-4) == (word == "apart")
+        assert any(line.get_label() == "boundary" for line in ax.lines) == (word == "apart")
+        if width == 2:
+            weight = np.where(y == 0, 1.2, 1)
+            expected = SoftHull(X[y == 0], 2 * 1.2 / (nu * weight.sum())).vertices()
+            assert_allclose(ax.patches[0].get_xy()[:-1], expected, atol=1e-4)
+    with pytest.raises(ValueError, match="infeasible"):
+        plot.hulls(model, X, y, nu=1.0)
+
+
+def test_hulls_about_one_centre_overlap_at_every_nu(ax):
+    X = np.array([[0, 0], [1, 1], [0, 1], [1, 0]] * 2)
+    y = [0, 0, 1, 1] * 2
+    assert (
+        plot.hulls(SVC(kernel="linear").fit(X, y), X, y, nu=0.4, ax=ax)
+        .get_title()
+        .endswith("overlap")
+    )
+
+
+def test_a_row_s_reasons_lead_from_the_base_value_to_its_own(ax):
+    X, y = data_for(SVR(), 60, 6)
+    X = pd.DataFrame(X, columns=[*"abcd", "$e$", "_f"])
+    model = SVR().fit(X, y)
+    found = explain(model, X)
+    plot.contributions(found, 3, most=3, ax=ax)
+    bottom, *_, top = ax.patches
+    assert bottom.get_x() == pytest.approx(found.base_values[3])
+    assert top.get_x() + top.get_width() == pytest.approx(model.predict(X)[3])
+    labels = [text.get_text() for text in ax.get_yticklabels()]
+    assert labels[0] == "3 other columns" and len(labels) == 4
+    assert X.columns[np.abs(found.values[3]).argmax()] in labels[-1]
+
+
+def test_the_reasons_of_all_rows_and_of_many_classes():
+    X, y = data_for(SVC(), 60, classes=3)
+    found = explain(SVC(multi_class="ovr").fit(X, y), X)
+    bars = plot.contributions(found, ax=Figure().subplots()).patches
+    assert sum(bar.get_width() for bar in bars) == pytest.approx(
+        np.abs(found.values).mean(axis=0).sum()
+    )
+    dots = plot.contributions(found, output="2", ax=Figure().subplots()).collections
+    top = np.abs(found.values[:, :, 2]).mean(axis=0).argmax()
+    assert_allclose(dots[-1].get_offsets()[:, 0], found.values[:, top, 2])
+    winner = (found.base_values[0] + found.values[0].sum(axis=0)).argmax()
+    assert plot.contributions(found, 0, ax=Figure().subplots()).get_title() == str(winner)
+    for wrong in {"row": 60}, {"output": "7"}, {"most": 0}:
+        with pytest.raises(ValueError, match=f"{next(iter(wrong))} must be"):
+            plot.contributions(found, **wrong)

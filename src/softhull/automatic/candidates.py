@@ -63,9 +63,8 @@ def _plain(rows: Rows, wishes: Wishes, has_text: bool) -> list[Candidate]:
         both = [_with_kernel(RBF.name, rows, wishes), _linear(rows, wishes)]
         linear_first = has_text or len(features) > len(rows)
         found += [Candidate(encoder, svm) for svm in (both[::-1] if linear_first else both)]
-    if (
-        one_kind and mostly_zeros and (values >= 0).all() and not (values % 1).any()
-    ):  # counts or bits
+    are_counts = (values >= 0).all() and not (values % 1).any()
+    if one_kind and mostly_zeros and are_counts:
         encoder = Encoder(features, centred=False, alike=True)
         found.insert(0, Candidate(encoder, _with_kernel(Tanimoto.name, rows, wishes)))
     return found

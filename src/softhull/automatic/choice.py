@@ -174,7 +174,9 @@ class _Chooser:
         if rows.classifies:
             return min(1 / metric.ridge, _MOST_COST) / weight
         unit = deviation(rows)
-        svm.set_params(epsilon=_TUBE * metric.error * unit)
+        # A tube would move a quantile outwards, wherever the spread is small beside it.
+        tube = _TUBE if self._wishes.quantile == 0.5 else 0.0
+        svm.set_params(epsilon=tube * metric.error * unit)
         return min(metric.error / metric.ridge, _MOST_COST) * unit / weight or 1.0
 
     def _searched(

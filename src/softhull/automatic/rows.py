@@ -73,7 +73,7 @@ def distinct(given: Rows, most: int, seed: int) -> Distinct:
     targets = np.asarray(given.y, np.float64) if labels is None else labels
     hashes = copies.hashes(given.X)[kept]
     order = np.lexsort((targets[kept], hashes))
-    same_row = copies.of_rows(given.X, targets, kept)
+    same_row = copies.of_rows(given.X, targets[kept], kept)
     kept = kept[order]
     weight = weight[kept]
     units = None if given.units is None else given.units[kept]

@@ -43,8 +43,8 @@ from softhull.engine.devices.base import Device
 from softhull.engine.devices.lazy import in_memory, on_host
 from softhull.estimators import converter
 from softhull.estimators.base import BaseSVM
-from softhull.estimators.common import Estimator
 from softhull.estimators.inputs import Constraints
+from softhull.estimators.pipelines import SelfPreparing
 from softhull.estimators.running import (
     computing,
     jobs_allowed,
@@ -160,7 +160,7 @@ class SearchCV(PickledByPublicName, Search):
         root = self._callback_context(subtasks=1 + (self.refit is not False))
         root.call_on_fit_task_begin(**begin)
         # A missing device gives one clear error here, in place of many failed fits.
-        device = device_for(self._first_svm().device, 1)
+        device = device_for(self._device(), 1)
         with device.session():
             trials = self._search(data, rules, root, device)
         _report(trials, certified=not self._finds_parameters())
@@ -220,11 +220,13 @@ class SearchCV(PickledByPublicName, Search):
             for name, values in grid.items():
                 yield from ((name, value) for value in values)
 
-    def _first_svm(self) -> Estimator:
-        """In the estimator, or else among the values of the grid."""
+    def _device(self) -> object:
+        """That of the first SVM in the estimator, or else among the values of the grid."""
         for part in itertools.chain([self.estimator], (value for _, value in self._grid_values())):
             for svm in svms_in(part).values():
-                return svm
+                return svm.device
+        if isinstance(final_step(self.estimator)[0], SelfPreparing):
+            return "cpu"
         kind = type(final_step(self.estimator)[0])
         raise TypeError(
             "SearchCV takes one of softhull's estimators, alone or inside wrappers; not "
@@ -256,7 +258,8 @@ class SearchCV(PickledByPublicName, Search):
         found = set()
         for params in ParameterGrid(self.param_grid) if varies else [{}]:
             candidate = clone(self.estimator).set_params(**clone(params, safe=False))
-            for svm in svms_in(final_step(candidate)[0]).values():
+            last = final_step(candidate)[0]
+            for svm in list(svms_in(last).values()) or [last]:
                 quantile = getattr(svm, "quantile", 0.5)
                 if isinstance(quantile, Real) and 0 < float(quantile) < 1:  # Others fail to fit.
                     found.add(float(quantile))

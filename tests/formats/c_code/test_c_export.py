@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import as_csv, counts_for, customers, data_for
+from problems import as_csv, counts_for, customers, data_for, orders
 from reference import KERNELS
 from sklearn import preprocessing as pre
 from sklearn.base import is_classifier
@@ -203,3 +203,26 @@ def test_projections_and_a_scaled_target(svm, command):
     steps = pre.StandardScaler(), PCA(6), pre.Normalizer(), PCA(3, whiten=True), pre.MinMaxScaler()
     model = TransformedTargetRegressor(make_pipeline(*steps, svm), transformer=pre.StandardScaler())
     assert_same(command, model, X, 750 + 20 * y)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_an_automatic_model_of_a_matrix_with_gaps(classes, command):
+    X, y = data_for(SVC(), 900, classes=classes)
+    X[::9, 0] = np.nan
+    model = softhull.AutoSVC(probability=True, class_weight={0: 5})
+    assert_same(command, model, X, y)
+    assert model._preparation.learned.maps
+
+
+def test_an_automatic_model_of_a_frame(command):
+    X, y = orders()
+    X["day"] += pd.to_timedelta(np.arange(600) % 24, "h")
+    model = softhull.AutoSVR().fit(X, y)
+    softhull.save(model, "m")
+    compiled = Compiled(command)
+    category = compiled.function("category", ctypes.c_double)
+    rows = X[compiled.texts("columns", 5)].assign(
+        day=(X["day"] - pd.Timestamp(0)) / pd.Timedelta(days=1),
+        shop=[category(1, str(shop).encode()) for shop in X["shop"]],
+    )
+    assert_allclose(compiled.predict(rows.to_numpy(float), ctypes.c_double), model.predict(X))
