@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 SOURCES := pyproject.toml CMakeLists.txt $(wildcard native/*)
 
-.PHONY: demo test test-tuning test-commands test-devices test-examples lint bench gpu fuzz audit docs wheels test-versions test-windows test-triton test-threadpoolctl sanitize clean
+.PHONY: demo test test-tuning test-commands test-devices test-examples lint bench figures gpu fuzz audit docs wheels test-versions test-windows test-triton test-threadpoolctl sanitize clean
 
 demo: $(VENV)/with-nothing
 	$(VENV)/bin/python examples/demo.py build/demo
@@ -33,8 +33,22 @@ lint: $(VENV)/with-lint
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 	$(VENV)/bin/clang-format --dry-run --Werror native/*
+
 bench: $(VENV)/with-benchmark
 	$(VENV)/bin/python benchmarks/run.py $(ARGS)
+
+# Measures every table of docs/performance.md on the data sets in the folder DATA, and writes it.
+MEASURE = $(VENV)/bin/python benchmarks/$(1).py --data $(DATA)
+figures: $(VENV)/with-benchmark
+	$(call MEASURE,run)
+	$(call MEASURE,run) jobs untuned linear linear_untuned
+	$(call MEASURE,details) --only threads
+	$(call MEASURE,search) --only grid --rows 2000
+	$(call MEASURE,studies)
+	$(call MEASURE,boosting)
+	$(call MEASURE,explanation)
+	$(call MEASURE,reduced)
+	$(VENV)/bin/python benchmarks/page.py
 
 gpu: $(VENV)/with-test $(VENV)/with-gpu
 	$(VENV)/bin/python -m pytest -q tests/engine/devices/test_torch.py tests/engine/devices/test_triton.py

@@ -17,6 +17,7 @@ from unittest import mock
 
 import numpy as np
 from contestant import best_time, kernel_pass
+from results import record
 from sklearn import datasets, svm
 from sklearn.model_selection import GridSearchCV
 from workloads import WORKLOADS
@@ -27,6 +28,7 @@ from softhull.engine.kernels.builtin import RBF
 
 # The calls of the core that use all threads.
 PARALLEL = ("block", "product", "stored_block", "stored_product")
+THREADED = "a9a", "ijcnn1", "cod_rna", "covtype", "housing_svr"
 
 
 def fitting(
@@ -86,34 +88,14 @@ def serial_share(fit: Callable[[], object]) -> float:
 
 
 def threads(folder: Path) -> None:
-    print("| Workload | Two threads | Serial share | Limit on 16 | Limit on 64 |")
-    for name in (
-        "a9a",
-        "ijcnn1",
-        "cod_rna",
-        "covtype",
-        "housing_svr",
-        "cod_rna_all",
-        "mnist",
-        "letter",
-        "embeddings_rbf",
-    ):
-        one, two = (fitting(name, folder, n_jobs=n) for n in (1, 2))
-        alone, together = alternately(one, two)
-        share = serial_share(one)
-        limits = [f"{1 / (share + (1 - share) / cores):.1f}x" for cores in (16, 64)]
-        rest = (
-            f"{share:.0%} | {' | '.join(limits)}"
-            if name not in ("mnist", "letter", "embeddings_rbf")
-            else " | | "
-        )
-        print(f"| {name} | {alone / together:.2f}x | {rest} |", flush=True)
-
-
-def mid_size(folder: Path) -> None:
-    for name in ("a9a", "ijcnn1", "cod_rna", "covtype", "housing_svr"):
-        alone, together = alternately(*(fitting(name, folder, 4000, n_jobs=n) for n in (1, 2)))
-        print(f"4,000 rows of {name}: two threads are {alone / together:.2f}x one", flush=True)
+    for name in THREADED:
+        figures = {}
+        for key, rows in (("two threads", None), ("on 4,000 rows", 4000)):
+            fits = [fitting(name, folder, rows, n_jobs=n) for n in (1, 2)]
+            alone, together = alternately(*fits, turns=2)
+            figures[key] = alone / together
+        figures["serial share"] = serial_share(fitting(name, folder, n_jobs=1))
+        record("threads", name, figures)
 
 
 def crowding(folder: Path) -> None:
@@ -176,7 +158,7 @@ def interrupts(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    every = arithmetic, threads, mid_size, crowding, small, interrupts
+    every = arithmetic, threads, crowding, small, interrupts
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=parts, help="run just this part")

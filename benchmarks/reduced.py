@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 from contestant import best_time
 from matplotlib.figure import Figure
+from results import record
 from sklearn import svm
 from sklearn.kernel_approximation import Nystroem
 from sklearn.pipeline import make_pipeline
 from workloads import WORKLOADS
 
 import softhull
-from softhull.formats.c_code import writer
+from softhull.exporting import to_c
 
 OURS, THEIRS = (10, 20, 40, 80, 160, 320, 640), (30, 100, 300, 1000)
 LOOP = """
@@ -45,30 +46,32 @@ def nystroem(workload, count):
 def one_row_in_c(model, X):
     X = np.ascontiguousarray(X[:1000].toarray() if hasattr(X, "toarray") else X[:1000])
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "m.c").write_text(writer.source(model, "m")[0] + LOOP)
+        Path(folder, "m.c").write_text(to_c(model, "m")[0] + LOOP)
         line = "cc -std=c99 -O2 -shared -fPIC m.c -o m.so -lm"
         subprocess.run(line.split(), cwd=folder, check=True)
         each = ctypes.CDLL(f"{folder}/m.so").each
         return best_time(lambda: each(np.ctypeslib.as_ctypes(X), ctypes.c_long(len(X)))) / len(X)
 
 
-def run(name, data, ax):
+def run(name, data, ax=None):
+    """With axes to draw on, it also tries other sizes, and the peer."""
     workload = WORKLOADS[name]
     exact = getattr(softhull, workload.estimator)(**workload.params)
     seconds, score = fitted(exact, data)
     tenth = softhull.ReducedSet(exact, len(exact.support_) // 10)
     own = fitted(tenth, data)
     slow, fast = np.min(
-        [[best_time(lambda m=m: m.predict(data.X_test)) for m in (exact, tenth)] for _ in range(3)],
+        [
+            [best_time(lambda m=m: m.predict(data.X_test), 0.3) for m in (exact, tenth)]
+            for _ in range(3)
+        ],
         0,
     )
-    alone = best_time(lambda: tenth.predict(data.X_test[:1]))
-    print(
-        f"{name}: {len(exact.support_):,} vectors score {score:.4f} after {seconds:.2f} s, and a "
-        f"tenth {own[1]:.4f} after {own[0]:.2f} s; it predicts {slow / fast:.1f}x as fast\n"
-        f"  microseconds for a row: C {1e6 * one_row_in_c(tenth, data.X_test):.1f}, predict alone "
-        f"{1e6 * alone:.0f}, predict among all {1e6 * fast / len(data.y_test):.2f}"
-    )
+    figures = {"vectors": len(exact.support_), "exact score": score, "score": own[1]}
+    figures |= {"exact seconds": seconds, "seconds": own[0], "predict speed": slow / fast}
+    record("reduced", name, figures | {"C microseconds": 1e6 * one_row_in_c(tenth, data.X_test)})
+    if ax is None:
+        return
     ours = {count: fitted(softhull.ReducedSet(exact, count), data) for count in OURS}
     ours = dict(sorted((ours | {tenth.n_vectors: own}).items()))
     theirs = {count: fitted(nystroem(workload, count), data) for count in THEIRS}
@@ -93,7 +96,7 @@ if __name__ == "__main__":
     for name, ax in zip(
         given.names, figure.subplots(1, len(given.names), squeeze=False)[0], strict=True
     ):
-        run(name, WORKLOADS[name].load(given.data), ax)
+        run(name, WORKLOADS[name].load(given.data), ax if given.plot else None)
     if given.plot:
         figure.axes[0].legend(frameon=False)
         figure.savefig(given.plot, dpi=120)

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from contestant import CONTESTANTS
+from results import store
 from workloads import GENERATED, GROUPS, STANDARD, WORKLOADS
 
 Results = dict[str, dict[str, float]]  # by contestant
@@ -114,6 +115,7 @@ def main() -> int:
                     for key, (_, style) in COLUMNS.items()
                 )
             print(f"{name:20}{contestant:11}{r}", flush=True)
+        store("workloads", name, results)
         if arguments.json:
             arguments.json.write_text(json.dumps(table, indent=1))
 

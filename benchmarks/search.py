@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from contestant import best_time
+from results import record
 from sklearn import svm
 from sklearn.metrics.pairwise import linear_kernel
 from sklearn.model_selection import GridSearchCV
@@ -27,21 +28,15 @@ def timed(search: Any, data: Split) -> tuple[float, Any]:
 
 
 def grid(name: str, data: Split, peers: bool) -> None:
+    """Without peers, GridSearchCV is around softhull's own SVM."""
     ours = getattr(softhull, MODELS[name])()
     seconds, search = timed(softhull.SearchCV(ours, GRID), data)
-    rivals = {f"softhull, n_jobs={n}": GridSearchCV(ours, GRID, n_jobs=n) for n in (None, -1)}
-    if peers:
-        model = getattr(svm, MODELS[name])(cache_size=2000)
-        rivals["scikit-learn, n_jobs=-1"] = GridSearchCV(model, GRID, n_jobs=-1)
-    print(f"{name}: SearchCV {seconds:.2f} s")
-    for title, rival in rivals.items():
-        theirs, rival = timed(rival, data)
-        scores = [each.cv_results_["mean_test_score"] for each in (search, rival)]
-        print(
-            f"  GridSearchCV of {title}: {theirs:.2f} s, {theirs / seconds:.1f}x; "
-            f"mean scores within {np.abs(scores[0] - scores[1]).max():.4f}",
-            flush=True,
-        )
+    model = getattr(svm, MODELS[name])(cache_size=2000) if peers else ours
+    theirs, rival = timed(GridSearchCV(model, GRID, n_jobs=-1), data)
+    scores = [each.cv_results_["mean_test_score"] for each in (search, rival)]
+    figures = {"rows": len(data.y), "softhull": seconds, "peer": theirs}
+    figures["apart"] = float(np.abs(scores[0] - scores[1]).max())
+    record("search" if peers else "search around softhull", name, figures)
 
 
 def voxels() -> None:

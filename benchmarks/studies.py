@@ -5,7 +5,6 @@ the fits, and its time is scaled up. Times are on one thread, unless a column sa
 """
 
 import argparse
-import json
 import time
 import tracemalloc
 import warnings
@@ -17,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from results import record
 from sklearn import model_selection as theirs
 from sklearn import svm
 from sklearn.base import clone
@@ -177,20 +177,14 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"any of: {', '.join(STUDIES)}")
     parser.add_argument("--data", type=Path, help="the folder of .npz files")
     parser.add_argument("--growth", action="store_true", help="try ten times the fits instead")
-    parser.add_argument("--json", type=Path, help="write the results here too")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
-    results = {}
     for name in given.names or (("permutations", "searchlight") if given.growth else STUDIES):
         study = STUDIES[name]
-        results[name] = growth(study) if given.growth else race(study, given.data)
-        print(
-            f"{name:24}",
-            *(f"{key} {value:<8.3g}" for key, value in results[name].items()),
-            flush=True,
-        )
-    if given.json:
-        given.json.write_text(json.dumps(results, indent=1), "utf-8")
+        if given.growth:
+            record("growth", name, growth(study))
+        else:
+            record("studies", name, race(study, given.data))
 
 
 if __name__ == "__main__":

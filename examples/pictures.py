@@ -10,7 +10,7 @@ from sklearn.datasets import load_breast_cancer, make_moons
 from sklearn.preprocessing import scale
 
 from softhull import NuSVC, plot
-from softhull.geometry import SoftHull, nu_path
+from softhull.geometry import SoftHull, nu_path, nu_range
 
 folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1] / "docs" / "images"
 folder.mkdir(parents=True, exist_ok=True)
@@ -37,8 +37,23 @@ X = np.vstack(
     [random.normal([0, 0], [1.3, 1.0], (70, 2)), random.normal([2.9, 1.1], [0.8, 0.9], (45, 2))]
 )
 y = np.repeat(["class A", "class B"], [70, 45])
-plot.hulls(NuSVC(nu=0.45, kernel="linear").fit(X, y), X, y)
+model = NuSVC(nu=0.45, kernel="linear").fit(X, y)
+plot.hulls(model, X, y)
 save("hulls")
+
+# With nu = 2 / rows, any row may have all the weight, and the hulls are the ordinary convex ones.
+whole = 2 / len(y)
+apart = X + np.outer(y == "class B", [3, 1])
+plot.hulls(NuSVC(kernel="linear", nu=whole).fit(apart, y), apart, y, offsets=False)
+save("hard")
+plot.hulls(model, X, y, nu=whole)
+save("overlap")
+
+low = nu_range(X, y, kernel="linear").low
+_, axes = plt.subplots(1, 3, figsize=(11, 3.6), layout="constrained")
+for ax, nu in zip(axes, [low / 2, low, 2 * low], strict=True):
+    plot.hulls(model, X, y, nu=nu, offsets=False, ax=ax).get_legend().remove()
+save("shrinking")
 
 cancer = load_breast_cancer()
 X, y = scale(cancer.data), cancer.target_names[cancer.target]

@@ -588,8 +588,7 @@ class SmallSolver {
   void recompute_by_normal() {
     const Rows<double>& z = exact_->points;
     const Design design{z.values, z.columns, z.starts, z.count, z.width, z.stored, false, false};
-    double* normal = static_cast<double*>(
-        scratch(Scratch::normal, z.width * sizeof(double)));  // zeros between uses
+    double* normal = static_cast<double*>(scratch(Scratch::zero_normal, z.width * sizeof(double)));
     list_support();
     isa_.linear.combine(design, {chosen_.data(), Index(chosen_.size())}, coef_.data(), false,
                         normal);

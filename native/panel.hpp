@@ -212,7 +212,8 @@ class Panel {
     const Rows<T>& x = entries_.targets;
     const Index most = 1 + smaller(x.width, stored_in(x, rows_, count));
     values_ = static_cast<T*>(scratch(Scratch::panel, most * size * sizeof(T)));
-    slots_ = static_cast<std::int32_t*>(scratch(Scratch::slots, x.width * sizeof(std::int32_t)));
+    slots_ =
+        static_cast<std::int32_t*>(scratch(Scratch::zero_slots, x.width * sizeof(std::int32_t)));
     std::int32_t used = 0;
     each_stored([&](int, Index k, T) {
       const bool fresh = slots_[k] == 0;

@@ -15,7 +15,8 @@ static void parallel_for(Index count, int threads, double work, const Task& task
       [](const void* context, Index i) { (*static_cast<const Task*>(context))(i); }, &task);
 }
 
-enum class Scratch { panel, slots, sums, sources, rows, shrunk_rows, normal, count };
+// The last two buffers hold zeros between uses, so whoever writes to them must clear them again.
+enum class Scratch { panel, sums, sources, rows, shrunk_rows, zero_slots, zero_normal, count };
 
 // This thread's buffer, aligned to 64 bytes. It starts as zeros whenever it has to grow.
 void* scratch(Scratch which, Index bytes);

@@ -95,7 +95,7 @@ class ShapleyGame {
   ShapleyGame(const Explained& model, const double* row, const double* other)
       : model_(model), row_(row), other_(other) {
     const Index width = model.vectors.count;
-    equal_ = static_cast<Index*>(scratch(Scratch::slots, (3 * width + 1) * sizeof(Index)));
+    equal_ = static_cast<Index*>(scratch(Scratch::sources, (3 * width + 1) * sizeof(Index)));
     differing_ = equal_ + width;
     starts_ = differing_ + width;
     Index count = 0;

@@ -1,5 +1,5 @@
-// Coordinate descent for the linear models. docs/linear.md states the problems and derives the
-// steps.
+// Coordinate descent for the linear models. docs/linear.md states the problems, and
+// docs/algorithm.md has the methods.
 #pragma once
 #include "design.hpp"
 

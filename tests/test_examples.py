@@ -63,6 +63,7 @@ def test_the_reference_has_every_public_name():
         ("embeddings", r"labels: (\d+)%\nCertified: True", 88, 100),
         ("fingerprints", r"new families: ([\d.]+)", 0.7, 0.95),
         ("permutations", r"p = ([\d.]+)", 0.001, 0.05),
+        ("reasons", r"add up to ([\d.]+), and the model gives \1", 0.1, 3),
         ("novelty", r"tuned: rejects ([\d.]+)%", 3.5, 8),
         ("hulls", r"margin: ([\d.]+) wide, and the hulls are \1 apart", 1, 4),
     ],
@@ -88,3 +89,18 @@ def test_the_benchmark(tmp_path):
     run(ROOT / "benchmarks/run.py", "waves_one_class", *skipped, "--json", tmp_path / "out.json")
     result = json.loads((tmp_path / "out.json").read_text("utf-8"))["waves_one_class"]["softhull"]
     assert result["gap"] < 1e-3 and result["score"] == pytest.approx(0.9, abs=0.02)
+
+
+def test_the_figures_come_from_the_measurements(monkeypatch):
+    import page
+
+    own = {"rows": 5000, "softhull": 2.0, "peer": 25.0, "apart": 0.0}
+    results = dict.fromkeys(["magic", "letter", "california_housing"], own)
+    monkeypatch.setattr(page, "stored", lambda table: results)
+    text = page.filled("a\n<!-- table: search -->\nold\n<!-- end -->\nb")
+    assert "| letter | 5,000 | 2 | 12.5 | 0.0000 |" in text and "old" not in text
+    assert page.filled(text) == text
+    for path in page.PAGES:
+        assert {found[2] for found in page.MARKED.finditer(path.read_text("utf-8"))} <= {
+            *page.TABLES
+        }

@@ -159,8 +159,12 @@ def test_the_hulls_of_any_nu_are_apart_touch_or_overlap(width):
         assert any(line.get_label() == "boundary" for line in ax.lines) == (word == "apart")
         if width == 2:
             weight = np.where(y == 0, 1.2, 1)
-            expected = SoftHull(X[y == 0], 2 * 1.2 / (nu * weight.sum())).vertices()
-            assert_allclose(ax.patches[0].get_xy()[:-1], expected, atol=1e-4)
+            expected = SoftHull(X[y == 0], 2 * 1.2 / (nu * weight.sum()))
+            for direction in np.random.default_rng(0).normal(size=(50, 2)):
+                drawn = (ax.patches[0].get_xy() @ direction).max()
+                assert drawn == pytest.approx(
+                    expected.extreme_point(direction) @ direction, abs=1e-4
+                )
     with pytest.raises(ValueError, match="infeasible"):
         plot.hulls(model, X, y, nu=1.0)
 
@@ -204,3 +208,12 @@ def test_the_reasons_of_all_rows_and_of_many_classes():
     for wrong in {"row": 60}, {"output": "7"}, {"most": 0}:
         with pytest.raises(ValueError, match=f"{next(iter(wrong))} must be"):
             plot.contributions(found, **wrong)
+
+
+def test_hulls_touch_at_the_least_nu_where_nusvc_keeps_above_it(ax):
+    random = np.random.default_rng(4)
+    X = np.r_[random.normal(0, [1.3, 1], (70, 2)), random.normal([2.9, 1.1], [0.8, 0.9], (45, 2))]
+    y = np.repeat([0, 1], [70, 45])
+    low = nu_range(X, y, kernel="linear").low
+    drawn = plot.hulls(SVC(kernel="linear").fit(X, y), X, y, nu=low, ax=ax)
+    assert drawn.get_title().endswith("touch")

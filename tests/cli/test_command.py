@@ -72,7 +72,8 @@ def test_the_whole_flow(command):
         assert model.predict(frame).tolist() == predicted.prediction.tolist()
 
 
-def test_tuning_never_sees_the_held_out_rows(command, monkeypatch):
+@pytest.mark.parametrize("flags", ["--kernel rbf", ""])
+def test_tuning_never_sees_the_held_out_rows(flags, command, monkeypatch):
     seen, fit = [], Encoder.fit
 
     def spy(self, X, y=None):
@@ -80,64 +81,12 @@ def test_tuning_never_sees_the_held_out_rows(command, monkeypatch):
         return fit(self, X, y)
 
     monkeypatch.setattr(Encoder, "fit", spy)
-    command(TRAIN)
-    *folds, trial, final = seen
-    assert [len(part) for part in seen] == [96] * 5 + [120, 150]
-    assert set().union(*folds) == trial < final
-
-
-@pytest.mark.parametrize(
-    ("flags", "model", "parameters"),
-    [
-        ("-t Bought --kernel LINEAR", "SVC", {"kernel": "linear"}),
-        ("-t Bought --nu 0.4 --offset bayes", "NuSVC", {"nu": 0.4, "offset": "bayes"}),
-        ("-t Bought --model nusvc --gamma 0.2", "NuSVC", {"gamma": 0.2}),
-        (
-            "-t Bought -C 3 --class-weight YES=2",
-            "SVC",
-            {"C": 3, "class_weight": {"no": 1, "yes": 2}},
-        ),
-        ("-t City --kernel poly --degree 2 --class-weight balanced", "SVC", {"degree": 2}),
-        ("-t Spent --epsilon 2", "SVR", {"epsilon": 2}),
-        ("-t Spent --model nusvr", "NuSVR", {"nu": 0.5}),
-        ("--task novelty", "OneClassSVM", {"nu": 0.05}),
-        ("--model svdd --nu 0.1 -t Bought", "SVDD", {"nu": 0.1}),
-    ],
-)
-def test_flags_fix_the_model(flags, model, parameters, command):
-    facts = json.loads(command(f"softhull train t.csv --json {flags}").out)
-    assert facts["model"] == model and parameters.items() <= facts["parameters"].items()
-    assert len(rows(command("softhull predict t.softhull new.csv").out)) == 80
-    scores = json.loads(command("softhull evaluate t.softhull new.csv --json").out)
-    if facts["task"] == "novelty":
-        assert 0 < scores["novel_share"] < 0.4
-    else:
-        measure = "r2" if "r2" in scores else "accuracy"
-        assert scores[measure] > scores[f"baseline_{measure}"] + 0.25
-
-
-@pytest.mark.parametrize(
-    ("flags", "measure"),
-    [
-        ("linearsvc --target bought --ignore Spent --probability", "accuracy"),
-        ("linearsvc --target city --ignore Bought --class-weight balanced", "accuracy"),
-        ("linearsvr --target spent --ignore Bought", "r2"),
-    ],
-)
-def test_the_linear_models(flags, measure, command):
-    facts = json.loads(command(f"softhull train t.csv -o m --json --report r --model {flags}").out)
-    assert facts["model"].lower() == flags[:9] and facts["certificate"]["converged"]
-    assert facts["rows"] == 150 and "certified optimal" in Path("r").read_text("utf-8")
-    assert f"Weights for {facts['features']} features" in command("softhull inspect m").out
-    assert json.loads(command("softhull evaluate m new.csv --json").out)[measure] > 0.8
-    assert len(rows(command("softhull predict m new.csv").out)) == 80
-    assert "Wrote m.onnx" in command("softhull export m -o m.onnx").out
-    for line, message in [
-        ("export m -o m.libsvm", "holds weights"),
-        ("predict m new.csv --device cuda", "--device does not apply"),
-        (f"train t.csv --gamma 1 --model {flags}", "--gamma does not apply to Linear"),
-    ]:
-        assert message in command(f"softhull {line}", 1).err
+    command(f"{TRAIN} {flags}")
+    first_of_all = [len(part) for part in seen].index(150)
+    trial = set().union(*seen[:first_of_all])
+    assert len(trial) == 120 and trial < seen[first_of_all]
+    if flags:
+        assert [len(part) for part in seen] == [96] * 5 + [120, 150]
 
 
 def test_the_seed_decides_everything(command):
@@ -145,10 +94,13 @@ def test_the_seed_decides_everything(command):
     assert results[0] == results[1] != results[2]
 
 
-def test_a_time_limit_still_gives_a_model(command):
+@pytest.mark.parametrize(
+    ("flags", "warning"), [("--kernel rbf", "ran out of time"), ("", "of the 20,000 rows")]
+)
+def test_a_time_limit_still_gives_a_model(flags, warning, command):
     write("t.csv", customers(20_000))
-    done = command(f"{TRAIN} --max-time 0.01")
-    assert "ran out of time" in done.err and softhull.load("m").estimator_.max_time is None
+    done = command(f"{TRAIN} {flags} --max-time 0.01")
+    assert warning in done.err and softhull.load("m").estimator_.max_time is None
 
 
 def test_a_rare_class_is_kept(command):

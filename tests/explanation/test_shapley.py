@@ -290,3 +290,12 @@ def test_shap_s_plots_take_it():
         plt.close("all")
     by_class = explain(SVC(multi_class="ovr").fit(X, np.arange(60) % 3), X)
     assert (shap.Explanation(**vars(by_class))[:, :, "2"].values == by_class.values[:, :, 2]).all()
+
+
+def test_an_explanation_leaves_no_trace_in_a_later_sparse_prediction():
+    X = sp.random(60, 60, density=0.05, random_state=0, format="csr").sign()
+    model = SVR(n_jobs=1).fit(X, X @ np.arange(60.0))
+    before = model.predict(X)
+    other = np.random.default_rng(0).normal(size=(20, 8))
+    explain(SVR(n_jobs=1).fit(other, other[:, 0]), other)
+    assert (model.predict(X) == before).all()

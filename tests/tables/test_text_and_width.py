@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -77,9 +78,10 @@ def test_gene_expression(train):
     X[-1, :3] = "NA"
     table = {f"gene {k}": column for k, column in enumerate(X)} | {"y": y}
     facts, model = train(table, "--report r.html")
-    assert (facts["model"], facts["features"]) == ("LinearSVC", 6001)
+    assert (model.estimator_.kernel, facts["features"]) == ("linear", 6001)
     assert facts["held_out"]["accuracy"] == 1 and (model.predict(table) == y).all()
-    assert "most promising of 6,000 columns" in Path("r.html").read_text("utf-8")
+    named = re.findall(r'<th scope="row">gene (\d+)</th>', Path("r.html").read_text("utf-8"))
+    assert len(named) >= 5 and all(int(k) < 150 for k in named[:5])
 
 
 def test_rare_categories_are_pooled(train, command):

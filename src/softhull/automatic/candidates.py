@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from softhull._arrays import stored_values
+from softhull._arrays import Matrix, stored_values
 from softhull.automatic.encoder import LearnedEncoder, without_extremes
 from softhull.automatic.rows import Rows
 from softhull.automatic.wishes import Wishes
@@ -22,6 +22,8 @@ _MOST_TO_LEARN = 1000  # columns after the encoding
 _FEW_ROWS = 400  # With fewer, or with more numeric columns than the next, a plain model may win.
 _MANY_COLUMNS = 100
 _ALIKE_FROM = 20  # numeric columns, which may be one measurement at many places
+_ALIKE_WITHIN = 2.0  # times the least deviation of a column
+_PROBED_ROWS = 1000
 _LINEAR_KERNEL_UP_TO = 1000  # rows. With more, a model that holds weights is faster.
 _AGAINST_REST_UP_TO = 10  # classes, each of which then has a decision function of its own
 
@@ -56,7 +58,7 @@ def _plain(rows: Rows, wishes: Wishes, has_text: bool) -> list[Candidate]:
     one_kind = not features.others and len(features) >= _ALIKE_FROM
     mostly_zeros = np.count_nonzero(values) < 0.25 * np.prod(rows.X.shape)
     encoders = [Encoder(features, alike=True)] if one_kind else []
-    if not (one_kind and sp.issparse(rows.X) and mostly_zeros):
+    if not (one_kind and ((sp.issparse(rows.X) and mostly_zeros) or _are_alike(rows.X))):
         encoders.append(Encoder(features))
     found = []
     for encoder in encoders:
@@ -68,6 +70,14 @@ def _plain(rows: Rows, wishes: Wishes, has_text: bool) -> list[Candidate]:
         encoder = Encoder(features, centred=False, alike=True)
         found.insert(0, Candidate(encoder, _with_kernel(Tanimoto.name, rows, wishes)))
     return found
+
+
+def _are_alike(X: Matrix) -> bool:
+    """Whether the columns vary so equally that standardising each would change little."""
+    if not isinstance(X, np.ndarray):
+        return False
+    deviations = X[:_PROBED_ROWS].std(axis=0)
+    return bool(deviations.max() < _ALIKE_WITHIN * deviations.min())
 
 
 def _with_kernel(kernel: str, rows: Rows, wishes: Wishes) -> Estimator:

@@ -32,6 +32,8 @@ _RACE_ROWS = 2000  # on which plain candidates are compared, or so many for each
 _RACE_ROWS_PER_CLASS = 40
 _LEARNED_ROWS = 3000  # on which learned ones are, if there are no others
 _TUNING_ROWS = 20_000  # on which a plain winner is then tuned
+_RACE_HELD_OUT = 600  # rows, which are enough to tell candidates apart
+_TUNING_HELD_OUT = 4000
 _COST_FACTORS = 1.0, 3.0  # on the C that a learned metric suggests
 _MOST_COST = 100.0  # in deviations of the target
 _TUBE = 0.3  # of the held-out error
@@ -113,18 +115,19 @@ class _Chooser:
         size = _LEARNED_ROWS if self._all_learned else _RACE_ROWS
         self._race_rows = max(size, _RACE_ROWS_PER_CLASS * classes)
 
-    def _sample(self, size: int) -> tuple[Rows, list[Pair]]:
+    def _sample(self, size: int, held_out: int) -> tuple[Rows, list[Pair]]:
         """The first rows and their folds. The user's folds may need all rows to be usable."""
         rows = self._rows.take(np.arange(min(size, len(self._rows))))
         folding = self._folding
         if folding.pairs is None:
-            pairs = usable(own_folds(rows, folding.folds, self._wishes.seed), rows)
+            pairs = usable(own_folds(rows, folding.folds or 5, self._wishes.seed), rows)
         else:
             pairs = usable(among(folding.pairs, self._sources[: len(rows)]), rows)
         if pairs:
-            return rows, first_few(pairs) if folding.just_enough else pairs
+            few = folding.just_enough or (folding.pairs is None and not folding.folds)
+            return rows, first_few(pairs, held_out) if few else pairs
         if len(rows) < len(self._rows):
-            return self._sample(4 * size)
+            return self._sample(4 * size, held_out)
         raise ValueError(
             "No rows can be held out to choose a model on. That takes two groups, and for a "
             "classifier two classes on the training side and a class with several rows."
@@ -132,7 +135,7 @@ class _Chooser:
 
     def tried(self, candidate: Candidate, clock: Clock) -> _Trial | None:
         """None for a candidate that has no chance."""
-        rows, pairs = self._sample(self._race_rows)
+        rows, pairs = self._sample(self._race_rows, _RACE_HELD_OUT)
         encoder = clone(candidate.encoder)
         svm = clone(candidate.svm)
         if not isinstance(encoder, LearnedEncoder):
@@ -149,11 +152,13 @@ class _Chooser:
         return self._searched(Candidate(encoder, svm), grid, rows, pairs, clock)
 
     def refined(self, trial: _Trial, clock: Clock) -> _Trial:
-        """A plain winner is tuned on more rows, if there are many more."""
-        few_more = len(self._rows) < 1.5 * self._race_rows
-        if few_more or isinstance(trial.candidate.encoder, LearnedEncoder):
+        """A plain winner is tuned again, if there are more folds or many more rows for that."""
+        if isinstance(trial.candidate.encoder, LearnedEncoder):
             return trial
-        better = self._searched(trial.candidate, None, *self._sample(_TUNING_ROWS), clock)
+        rows, pairs = self._sample(_TUNING_ROWS, _TUNING_HELD_OUT)
+        if len(rows) < 1.5 * self._race_rows and len(pairs) <= trial.search.n_splits_:
+            return trial
+        better = self._searched(trial.candidate, None, rows, pairs, clock)
         return trial if clock.is_up() else better
 
     def _of_encoder(self, rows: Rows) -> Arguments:

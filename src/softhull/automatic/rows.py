@@ -12,7 +12,6 @@ from softhull.encoding.features import Features
 from softhull.engine.training import copies, folds
 
 _FIRST_OF_CLASS = 20  # rows, which even a small sample has
-_ENOUGH_HELD_OUT = 600  # rows, after which no further fold is taken
 
 
 class Pair(NamedTuple):
@@ -100,20 +99,18 @@ def distinct(given: Rows, most: int, seed: int) -> Distinct:
     return Distinct(rows, sources)
 
 
-def own_folds(rows: Rows, count: int | None, seed: int) -> list[Pair]:
-    """With no count, a few of five."""
+def own_folds(rows: Rows, count: int, seed: int) -> list[Pair]:
     labels = rows.labels
     labels = np.zeros(len(rows), np.int64) if labels is None else labels
-    fold = folds.stratified(labels, rows.units, np.random.RandomState(seed), count or 5)
-    pairs = [Pair(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(count or 5)]
-    return pairs if count else first_few(pairs)
+    fold = folds.stratified(labels, rows.units, np.random.RandomState(seed), count)
+    return [Pair(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(count)]
 
 
-def first_few(pairs: Iterable[Pair]) -> list[Pair]:
-    """As many as hold out enough rows to tell candidates apart."""
+def first_few(pairs: Iterable[Pair], enough: int) -> list[Pair]:
+    """As many as hold out enough rows."""
     found = list[Pair]()
     for pair in pairs:
-        if sum(len(each.test) for each in found) < _ENOUGH_HELD_OUT:
+        if sum(len(each.test) for each in found) < enough:
             found.append(pair)
     return found
 

@@ -140,7 +140,8 @@ def _indicators(feature: Feature, positions: Indices) -> Matrix:
 class Encoder(TransformerMixin, BaseEstimator):
     """Numbers are standardised, or if not `centred` scaled to a greatest size of 1.
 
-    Numbers that are `alike`, such as pixels or wavelengths, all get the same scale. A gap gets the
+    Numbers that are `alike`, such as pixels or wavelengths, all get the same scale. It gives rows a
+    length of about 1, at which a linear model's intercept counts as much as a row. A gap gets the
     median. But if it is `detecting`, an unusual gap gets a number far outside.
     """
 
@@ -194,7 +195,7 @@ class Encoder(TransformerMixin, BaseEstimator):
                 centre = np.where(full & ~binary, mean, 0)
                 scale = np.where(~binary & (low < high), np.sqrt(squares / rows), 1)
                 if self.alike and (low < high).any():
-                    scale[:] = np.sqrt(np.mean(squares[low < high]) / rows)
+                    scale[:] = np.sqrt(np.sum(squares[low < high]) / rows)
             else:
                 centre = np.zeros(width)
                 size = np.maximum(np.abs(low), np.abs(high))

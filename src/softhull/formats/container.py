@@ -1,6 +1,6 @@
 """The model file's container: a JSON tree whose arrays follow it as raw bytes.
 
-docs/formats.md has the layout.
+docs/file-format.md has the layout.
 """
 
 import json

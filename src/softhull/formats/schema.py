@@ -1,6 +1,6 @@
 """Today's stored format: its number, and the names under which a fit is stored.
 
-Model files and pickles hold the same entries, and docs/formats.md says what each means. `state`
+Model files and pickles hold the same entries, and docs/file-format.md says what each means. `state`
 converts between them and a `Model`. A change to an entry takes a new number, and a step in
 `migrations`.
 """

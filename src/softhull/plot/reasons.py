@@ -61,7 +61,7 @@ def contributions(
     else:
         _dots(ax, values[:, :, chosen or 0], explanation, most)
     if chosen is not None and len(names) > 1:
-        ax.set_title(plain(names[chosen]))
+        ax.set_title(plain(names[chosen]), pad=24)  # above the legend
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     return ax
@@ -99,7 +99,7 @@ def _steps(ax: Axes, values: Floats, base: float, labels: list[str], most: int) 
     ax.use_sticky_edges = False
     ax.margins(x=0.15)
     ax.set_xlabel("decision value")
-    with_legend(ax)
+    ax.legend(frameon=False, fontsize="small", ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
 def _brief(value: float) -> str:

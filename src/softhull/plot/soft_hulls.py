@@ -13,7 +13,7 @@ from softhull.estimators.classification import BaseClassifier
 from softhull.estimators.classifiers import NuSVC
 from softhull.estimators.running import Supervision, supervised
 from softhull.geometry.description import Description, descriptions
-from softhull.geometry.nu import NuPath
+from softhull.geometry.nu import NuPath, nu_range
 from softhull.geometry.polygon import corners
 from softhull.geometry.projection import on_plane
 from softhull.plot.style import (
@@ -43,6 +43,7 @@ class _Hulls(NamedTuple):
     mu: Floats
     nu: float
     pair: Description | None  # of a model of this nu, or of the least at which there is one
+    touch: bool = False  # whether nu is about that at which the hulls part
 
 
 def hulls(
@@ -115,8 +116,7 @@ def hulls(
         nearest = [shown.pair.weights[side] @ points[side] for side in sides]
         _draw_between(ax, shown.pair, nearest, points, model.offset, offsets, flat)
     else:
-        touch = shown.pair and shown.pair.nu <= shown.nu * (1 + _TOUCHING)
-        ax.set_title(f"nu = {shown.nu:.3g}: the soft hulls {'touch' if touch else 'overlap'}")
+        ax.set_title(f"nu = {shown.nu:.3g}: the soft hulls {'touch' if shown.touch else 'overlap'}")
     return with_legend(ax)
 
 
@@ -146,17 +146,25 @@ def _of_another_nu(
     factors = model.class_weight_[model.classes_.searchsorted(labels[rows])]
     weight = inputs.weights(sample_weight, len(labels))[rows] * factors
     X = np.asarray(X)[np.ix_(rows, rows)] if kernel.pairwise else take_rows(X, rows)
-    other = NuSVC(
-        nu=nu, kernel=kernel.argument, gamma=kernel.gamma, degree=kernel.degree, coef0=kernel.coef0
-    )
-    other.set_params(offset=model.offset, n_jobs=model.n_jobs)
+    of_kernel: dict[str, Any] = {
+        "kernel": kernel.argument,
+        "gamma": kernel.gamma,
+        "degree": kernel.degree,
+        "coef0": kernel.coef0,
+    }
+    other = NuSVC(nu=nu, offset=model.offset, n_jobs=model.n_jobs, **of_kernel)
     with supervised(Supervision.as_they_are()):  # The picture shows what it would warn of.
         other.fit(X, labels[rows], weight)
     pair = None
     if len(other.support_) or not _is_flat(other):  # Hulls about one centre are never apart.
         (pair,) = descriptions(other, X, labels[rows], weight)
     mu = 2 * weight / (nu * weight.sum())
-    return _Hulls(rows, (chosen[0], chosen[1]), mu, nu, pair), other, X
+    touch = False
+    if pair and pair.nu > nu * (1 + _SAME_NU):
+        # NuSVC keeps a little above the least nu, so its own does not tell.
+        usable = nu_range(X, labels[rows], sample_weight=weight, **of_kernel)
+        touch = bool(usable) and usable.low <= nu * (1 + _TOUCHING)
+    return _Hulls(rows, (chosen[0], chosen[1]), mu, nu, pair, touch), other, X
 
 
 def _draw_between(

@@ -1,4 +1,4 @@
-"""What a TableModel knows of its training table. docs/formats.md explains each entry."""
+"""What a TableModel knows of its training table. docs/file-format.md explains each entry."""
 
 import math
 from collections.abc import Sequence

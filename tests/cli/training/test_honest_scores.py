@@ -273,7 +273,7 @@ def test_the_metric_decides_the_tuning(train):
     random = np.random.default_rng(0)
     y = random.random(1000) < 0.1
     table = {"a": random.normal(y), "b": random.normal(y), "y": y}
-    by_auc, by_f1 = (train(table, f"--metric {name}")[0] for name in ("auc", "f1"))
+    by_auc, by_f1 = (train(table, f"--kernel rbf --metric {name}")[0] for name in ("auc", "f1"))
     assert by_auc["auc"] > by_f1["auc"] + 0.1
 
 

@@ -29,9 +29,11 @@ def report(command):
     return make
 
 
-def test_the_report_finds_what_was_planted(report):
-    page, flipped = report("-t Bought --ignore Spent")
-    assert f"<tr><td>{flipped}</td>" in page.split("mislabelled")[1].split("</tr>")[1]
+# A learned map is flat beyond the rows that it saw, so the farthest row stands out less.
+@pytest.mark.parametrize(("flags", "among"), [("--kernel rbf", 1), ("", 3)])
+def test_the_report_finds_what_was_planted(flags, among, report):
+    page, flipped = report(f"-t Bought --ignore Spent {flags}")
+    assert str(flipped) in re.findall(r"<tr><td>(\d+)</td>", page.split("mislabelled")[1])[:among]
     names = re.findall(
         r'<th scope="row">(.*?)</th>', page.split("Importance")[1].split("</table>")[0]
     )
