@@ -40,30 +40,36 @@ plugins:
             inherited_members: true
 
 nav:
-  - Start: index.md
-  - install.md
-  - gallery.md
-  - Using it:
-      - scikit-learn.md
-      - kernels.md
-      - linear.md
-      - quantiles.md
-      - reduced.md
+  - Start:
+      - index.md
+      - install.md
+      - tutorial.md
+      - gallery.md
+  - Guides:
+      - choosing.md
+      - automatic.md
       - search.md
       - studies.md
+      - explaining.md
+      - classes.md
+      - linear.md
+      - reduced.md
+      - quantiles.md
       - certificate.md
       - geometry.md
       - formats.md
-      - scaling.md
-  - Commands:
       - commands.md
+      - scaling.md
+      - scikit-learn.md
       - libsvm.md
   - Reference:
       - reference.md
       - api.md
+      - tables.md
       - performance.md
       - changelog.md
   - Inside:
       - algorithm.md
       - architecture.md
+      - file-format.md
       - contributing.md

@@ -1,4 +1,4 @@
-"""Shapley values of an rbf model of spambase, on one thread, beside shap's and shapiq's."""
+"""Shapley values of an rbf model of spambase, beside shap's and shapiq's."""
 
 import argparse
 import math
@@ -14,7 +14,6 @@ from contestant import best_time
 from results import record
 from shapiq.explainer.product_kernel import ProductKernelExplainer
 from sklearn import svm
-from threadpoolctl import threadpool_limits
 from workloads import Workload
 
 import softhull
@@ -41,7 +40,7 @@ def exact(model: Any, row: Any, background: Any) -> Any:
 def race(folder: Path) -> None:
     data = Workload("spambase", 3000).load(folder)
     theirs = svm.SVC(C=10, gamma=0.02).fit(data.X, data.y)
-    ours = softhull.from_sklearn(theirs).set_params(n_jobs=1)
+    ours = softhull.from_sklearn(theirs)
     background = data.X[:BACKGROUND]
     rows = data.X_test[:ROWS]
     truth = exact(theirs, rows[0], background)
@@ -49,7 +48,12 @@ def race(folder: Path) -> None:
     def error(values: Any) -> float:
         return float(np.abs(values - truth).max() / np.abs(truth).max())
 
-    for name, some in (("softhull, a row among 50", rows), ("softhull, one row", rows[:1])):
+    for name, threads, some in [
+        ("softhull, one thread", 1, rows[:1]),
+        ("softhull, two threads", 2, rows[:1]),
+        ("softhull, two threads, 50 rows at once", 2, rows),
+    ]:
+        ours.set_params(n_jobs=threads)
         explain = partial(softhull.explain, ours, some, background)
         figures = {"seconds": best_time(explain) / len(some), "error": error(explain().values[0])}
         record("explanation", name, figures)
@@ -81,6 +85,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of .npz files")
     warnings.simplefilter("ignore")
-    with threadpool_limits(1):
-        race(parser.parse_args().data)
-        growth()
+    race(parser.parse_args().data)
+    growth()

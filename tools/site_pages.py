@@ -12,6 +12,7 @@ from matplotlib import pyplot as plt
 from mkdocs.structure.files import File
 
 import softhull
+import softhull.model_selection
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"(?m)^\[\w+\.py\]\(\.\./(examples/gallery/(\w+)\.py)\)$")
@@ -50,9 +51,11 @@ def on_page_markdown(markdown, **_):
 
 
 def api():
-    parts = ["# API\n\nEach name's `help()`. The [reference](reference.md) is the overview."]
-    for module in softhull, softhull.geometry, softhull.plot:
+    parts = ["# API\n\nEach name's `help()`. [Names](reference.md) is the index."]
+    for module in softhull, softhull.model_selection, softhull.geometry, softhull.plot:
         for name in module.__all__:
+            if module is not softhull and name in softhull.__all__:
+                continue
             thing = getattr(module, name)
             methods = [
                 method
