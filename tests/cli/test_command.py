@@ -76,9 +76,9 @@ def test_the_whole_flow(command):
 def test_tuning_never_sees_the_held_out_rows(flags, command, monkeypatch):
     seen, fit = [], Encoder.fit
 
-    def spy(self, X, y=None):
+    def spy(self, X, y=None, **keywords):
         seen.append(set(X[:, 2]))
-        return fit(self, X, y)
+        return fit(self, X, y, **keywords)
 
     monkeypatch.setattr(Encoder, "fit", spy)
     command(f"{TRAIN} {flags}")

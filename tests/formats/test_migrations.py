@@ -87,7 +87,7 @@ def test_a_stored_one_class_search_still_scores_in_a_new_process(fixtures):
 
 
 def test_every_module_that_a_pickle_names_is_free_to_move(fixtures):
-    named = set()
+    named = modules_named(pickle.dumps([getattr(softhull, name) for name in softhull.__all__]))
     for path in fixtures.parent.glob("format*/**/*.pickle"):
         named |= modules_named(path.read_bytes()) | modules_named(pickle.dumps(opened(path)))
     assert named == migrations.OLD_MODULES.keys()

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import reference
 import scipy.sparse as sp
+from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import ESTIMATORS, counts_for, decisions
 from reference import BEYOND_LIBSVM, KERNELS, kernel_values
@@ -136,7 +137,7 @@ def test_the_geometry(kernel):
     assert geometry.nu_path(X, y, [0.5], kernel=kernel).distance == pytest.approx(pair.distance)
     ax = plot.hulls(model, X, y)
     assert f"{pair.distance:.3g} apart" in ax.get_title()
-    plot.plt.close(ax.figure)
+    plt.close(ax.figure)
 
 
 @each_kernel

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV
 from softhull import SVC, SVR, SearchCV
 from softhull.engine.devices.base import CPU
 from softhull.engine.kernels import kernel_of
-from softhull.model_selection import shared
+from softhull.model_selection import plain, shared, together
 
 
 @pytest.mark.parametrize("name", ["linear", "rbf", "laplacian"])
@@ -25,11 +25,20 @@ def test_blocks_and_products_over_several_strips_and_groups(name):
 
 
 @pytest.mark.parametrize("kind", [SVC, SVR])
-def test_a_linear_search_computes_one_gram_matrix_for_all_folds(kind, monkeypatch):
+@pytest.mark.parametrize("in_batches", [True, False])
+def test_a_linear_search_computes_one_gram_matrix_for_all_folds(kind, in_batches, monkeypatch):
     random, y = np.random.default_rng(0), np.arange(60) % 2
     X, grid = random.normal(size=(60, 300)) + 50 + 0.2 * y[:, None], {"C": [1e-3, 1e-2, 1]}
     made, matrix = [], shared._stored
     monkeypatch.setattr(shared, "_stored", lambda *given: made.append(1) or matrix(*given))
+    stack = together.GramStack
+    monkeypatch.setattr(
+        together,
+        "GramStack",
+        lambda kernels, **more: made.extend(kernels) or stack(kernels, **more),
+    )
+    if not in_batches:
+        monkeypatch.setattr(plain.Plain, "of", lambda *given: None)
     ours, theirs = (
         search(kind(kernel="linear"), grid).fit(X, y).cv_results_["mean_test_score"]
         for search in (SearchCV, GridSearchCV)
