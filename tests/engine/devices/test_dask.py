@@ -223,7 +223,9 @@ def test_search_spreads_its_chains(form, client, monkeypatch):
             X, y
         )
 
-    expected = [search("cpu", X, given) for given in (grid, None)]
+    with monkeypatch.context() as patch:  # The same chains run here, with no folds solved together.
+        patch.setattr(model_selection.plain.Plain, "of", lambda *given: None)
+        expected = [search("cpu", X, given) for given in (grid, None)]
     monkeypatch.delattr(_core, "smo")
     for given, local in zip((grid, None), expected, strict=True):
         found = search("dask", form(X), given)
