@@ -48,24 +48,6 @@ def speed_up(results: Results, task: str) -> float | None:
     return min(peers) / results["softhull"][task] if peers and "softhull" in results else None
 
 
-def draw(ratios: dict[str, tuple[float, float]], path: Path) -> None:
-    from matplotlib import pyplot as plt
-
-    figure, axes = plt.subplots(
-        1, 2, figsize=(9, 0.3 * len(ratios) + 1), sharey=True, layout="constrained"
-    )
-    for k, (ax, task) in enumerate(zip(axes, ("fit", "predict"), strict=True)):
-        colours = ["#0072B2"] * (len(ratios) - 1) + ["#E69F00"]
-        bars = ax.barh(list(ratios), [ratio[k] for ratio in ratios.values()], color=colours)
-        ax.bar_label(bars, fmt="{:.1f}x", padding=3)
-        ax.set(xscale="log", xlim=(0.5, 2.5 * max(r[k] for r in ratios.values())))
-        ax.set(xlabel=f"{task}: speed over the fastest peer")
-        ax.xaxis.set_major_formatter("{x:g}x")
-        ax.spines[["top", "right"]].set_visible(False)
-    axes[0].invert_yaxis()
-    figure.savefig(path, dpi=130)
-
-
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"any of: {', '.join([*GROUPS, *WORKLOADS])}")
@@ -77,7 +59,6 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--timeout", type=float, default=900, help="seconds for each process")
     parser.add_argument("--json", type=Path, help="also write the measurements to this file")
-    parser.add_argument("--chart", type=Path, help="also draw the ratios into this image")
     arguments = parser.parse_args()
     named = [each for name in arguments.workloads for each in GROUPS.get(name, [name])]
     arguments.workloads = named or list(STANDARD if arguments.data else GENERATED)
@@ -133,8 +114,6 @@ def main() -> int:
         print(f"\n{'over the fastest peer':22}{'fit':>8}{'predict':>9}")
         for name, (fit, predict) in ratios.items():
             print(f"{name:22}{fit:7.1f}x{predict:8.1f}x")
-        if arguments.chart:
-            draw(ratios, arguments.chart)
     return int("softhull" in contestants and any("softhull" not in r for r in table.values()))
 
 

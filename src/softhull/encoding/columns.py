@@ -101,8 +101,10 @@ class Encoding:
 
     def _scaled(self, matrix: Matrix) -> list[Part]:
         """The numeric features, and then their indicators of gaps and their calendars."""
-        fill, centre, scale, marked, dated, trend = self.numbers
-        scale = np.where(trend, scale, np.inf)
+        fill = self.numbers.fill
+        centre = self.numbers.centre
+        marked = self.numbers.marked
+        scale = np.where(self.numbers.trend, self.numbers.scale, np.inf)
         starts = self._starts[self.numeric]
         values, columns = matrices.entries(matrix)
         gaps = np.isnan(values)
@@ -113,7 +115,7 @@ class Encoding:
                 calendar.outputs(matrices.column(whole, k)),
                 starts[k] + 1 + marked[k] + np.arange(calendar.WIDTH),
             )
-            for k in np.flatnonzero(dated).tolist()
+            for k in np.flatnonzero(self.numbers.calendar).tolist()
         ]
         if isinstance(matrix, np.ndarray):
             return [

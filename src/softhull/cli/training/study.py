@@ -86,21 +86,25 @@ def summary_of(model: Pipeline, data: Dataset, rows: Indices) -> Matrix:
 
 def _chosen(fitter: Fitter, clock: Clock, verbose: bool) -> tuple[Pipeline, SearchCV]:
     """As AutoSVC and AutoSVR choose. In an order of time, the latest folds count."""
-    data, recipe, split = fitter
+    data = fitter.data
+    recipe = fitter.recipe
+    split = fitter.split
     scoring, folds = _scoring_and_folds(data, recipe, split)
     pairs = [Pair(*pair) for pair in (folds[::-1] if data.order else folds)]
     wishes = recipe.wishes(data, "neg_mean_squared_error" if scoring == "r2" else scoring)
     with progress_bar("Searching", verbose) as progress:
         folding = Folding(pairs, just_enough=True)
-        encoder, svm, search = choose(fitter.rows(split.kept), folding, wishes, clock, progress)
-    return Pipeline([("encode", encoder), ("svm", svm)]), search
+        choice = choose(fitter.rows(split.kept), folding, wishes, clock, progress)
+    return Pipeline([("encode", choice.encoder), ("svm", choice.svm)]), choice.search
 
 
 def _best_of(
     svms: list[BaseEstimator], fitter: Fitter, clock: Clock, verbose: bool
 ) -> tuple[Pipeline, SearchCV | None]:
     """Where flags fix a part of the model, the search finds the rest."""
-    data, recipe, split = fitter
+    data = fitter.data
+    recipe = fitter.recipe
+    split = fitter.split
     pipelines = [
         Pipeline([("encode", _encoder(data, svm._kernel_type())), ("svm", svm)]) for svm in svms
     ]

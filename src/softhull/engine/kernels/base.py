@@ -60,9 +60,14 @@ class BuiltInKernel(Kernel, ABC):
     feature_cost: ClassVar[float] = 1  # of one term, in multiply-adds
 
     @property
+    def power(self) -> int:
+        """Its degree, or 1 for a kernel that has none."""
+        return self.degree if "degree" in self.parameters else 1
+
+    @property
     def formula(self) -> tuple[str, str, int]:
         """As the core takes it."""
-        return self.accumulation, self.shape, self.degree if "degree" in self.parameters else 1
+        return self.accumulation, self.shape, self.power
 
     @property
     def definite(self) -> Definite:

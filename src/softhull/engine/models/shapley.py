@@ -41,10 +41,9 @@ def refusal(model: Model) -> str:
     kernel = model.kernel
     if not isinstance(kernel, BuiltInKernel):
         return "A precomputed kernel or a function does not say what each feature contributes."
-    _, shape, degree = kernel.formula
-    if shape == "tanh":
+    if kernel.shape == "tanh":
         return f"The {kernel.name} kernel is no sum, product or power of the features' terms."
-    if degree > _core.MOST_EXPLAINED_DEGREE:
+    if kernel.power > _core.MOST_EXPLAINED_DEGREE:
         return f"Beyond degree {_core.MOST_EXPLAINED_DEGREE}, rounding swamps the formula's terms."
     return ""
 
@@ -133,7 +132,7 @@ def _add_of_vectors(
             _add_of_vectors(narrow, vectors[empty], coef[empty], _mapped(X, np.sign), marks, out)
         vectors = vectors[~empty]
         coef = coef[~empty]
-    if not (vectors.shape[0] and kernel.formula[2]):
+    if not (vectors.shape[0] and kernel.power):
         return
     scale = kernel.frame(np.zeros((1, 1))).scale
     expansion = _Expansion(kernel, scale, vectors, coef, _at_zero(kernel, scale, vectors))
